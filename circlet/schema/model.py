@@ -1,0 +1,121 @@
+"""A model as plain, immutable data, the same for circle and tflite files."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Format = Literal["circle", "tflite"]
+
+
+class TensorType(enum.Enum):
+    """An element type. The value is the name that messages use."""
+
+    FLOAT16 = "float16"
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+    BOOL = "bool"
+    INT4 = "int4"
+    UINT4 = "uint4"
+    INT8 = "int8"
+    UINT8 = "uint8"
+    INT16 = "int16"
+    UINT16 = "uint16"
+    INT32 = "int32"
+    UINT32 = "uint32"
+    INT64 = "int64"
+    UINT64 = "uint64"
+    RESOURCE = "resource"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type that holds one element; 4-bit codes take a byte each once loaded."""
+        return np.dtype(_HELD_AS.get(self.value, self.value))
+
+    def __str__(self) -> str:
+        return self.value
+
+
+_HELD_AS = {"int4": "int8", "uint4": "uint8", "resource": "int32"}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """A code q means `scale * (q - zero_point)`: one pair, or one for each index along `axis`."""
+
+    scale: NDArray[np.float32]
+    zero_point: NDArray[np.int64]
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A tensor's declaration and, for a constant, its elements."""
+
+    name: str
+    type: TensorType
+    shape: tuple[int, ...]
+    shape_signature: tuple[int, ...]
+    """`shape`, with -1 for each dimension that may vary."""
+    quantization: Quantization | None = None
+    data: NDArray[Any] | None = None
+    """A constant's elements: read-only, aligned and dense, of `shape` and `type.dtype`."""
+    is_variable: bool = False
+    unsupported: str | None = None
+    """What circlet cannot read about this tensor, such as "Huffman compression"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """One node of a subgraph."""
+
+    name: str
+    """A builtin's name, such as "CONV_2D", or a custom operator's code."""
+    inputs: tuple[int, ...]
+    """Tensor indices; -1 is an omitted optional input."""
+    outputs: tuple[int, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """A builtin's options by schema name, with defaults filled in and enums as their names;
+    or a custom operator's FlexBuffers map."""
+    is_custom: bool = False
+    custom_options: bytes = b""
+    version: int = 1
+    intermediates: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    """Operators in execution order, and the tensors between them."""
+
+    name: str
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """A named entry point: a subgraph, with tensor indices by argument name."""
+
+    key: str
+    subgraph: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A checked model. Constants are views of `source`, the file's bytes."""
+
+    format: Format
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[Signature, ...]
+    metadata: Mapping[str, bytes]
+    description: str
+    source: bytes = field(repr=False)
