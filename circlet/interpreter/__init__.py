@@ -1,0 +1,1 @@
+"""The runtime graph, shape propagation, the arena and the Interpreter."""

@@ -1,0 +1,116 @@
+"""The public face of the runtime."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from circlet.errors import InputError, quoted
+from circlet.interpreter.locks import fork_safe_lock
+from circlet.interpreter.runner import Runner
+from circlet.interpreter.runtime import Runtime
+from circlet.kernels.node import Numerics
+from circlet.kernels.registry import Definition
+from circlet.limits import Limits
+from circlet.pal.interface import Pal, reset
+from circlet.pal.reference import ReferencePal
+from circlet.pal.views import Array, state
+from circlet.schema import load
+from circlet.schema.model import Model
+
+ModelSource = Model | str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class Interpreter(Runner):
+    """Runs a .circle or .tflite model.
+
+    Args:
+        model: a path, the file's bytes, or what `circlet.load` returned.
+        pal: "native", "reference", or a `Pal` of your own.
+        numerics: whose integers to reproduce: "tflm" (TFLite Micro) or "litert" (its reference kernels).
+        threads: how many cores a batch or one large inference may use. Results do not depend on it.
+        limits: bounds on what the model may ask for.
+        operators: custom operators, for this interpreter alone.
+
+    Raises:
+        ModelError: the file is invalid.
+        UnsupportedError: it needs something that is not implemented; the message lists every such node.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        pal: str | Pal = "native",
+        numerics: Numerics = "tflm",
+        threads: int = 1,
+        *,
+        limits: Limits = Limits(),  # noqa: B008 - immutable
+        operators: Sequence[Definition] = (),
+    ) -> None:
+        if numerics not in get_args(Numerics):
+            raise InputError(f"numerics is 'tflm' or 'litert', not {numerics!r}")
+        if not isinstance(threads, int) or threads < 1:
+            raise InputError(f"threads is a whole number from 1 up, not {threads!r}")
+        self.model = model if isinstance(model, Model) else load(model, limits)
+        self.numerics, self.threads, self.limits = numerics, threads, limits
+        self._pal, self._operators = pal, tuple(operators)
+        runtime = Runtime(self.model, _choose_pal(pal), numerics, threads, limits, operators)
+        runtime.require_runnable()
+        super().__init__(runtime, fork_safe_lock())
+        self._runners: dict[str, Runner] = {}
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The keys that `signature` takes."""
+        return tuple(signature.key for signature in self.model.signatures)
+
+    def signature(self, key: str) -> Runner:
+        """A named entry point, with the signature's names for its inputs and outputs. State is shared."""
+        if key not in self.signatures:
+            known = ", ".join(map(quoted, self.signatures)) or "none"
+            raise InputError(f"the model has no signature {quoted(key)}; it has {known}")
+        if key not in self._runners:
+            signature = self.model.signatures[self.signatures.index(key)]
+            self._runners[key] = Runner(self.runtime, self._lock, signature)
+        return self._runners[key]
+
+    def reset(self) -> None:
+        """Put all state back to its initial value."""
+        with self._lock:
+            reset(self.runtime.state_buffers())
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            saved = {key: view.array.copy() for key, view in self.runtime.state.items()}
+        settings = {
+            "pal": self._pal,
+            "numerics": self.numerics,
+            "threads": self.threads,
+            "limits": self.limits,
+        }
+        return {
+            "settings": {"model": self.model.source, "operators": self._operators, **settings},
+            "state": saved,
+        }
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        Interpreter.__init__(self, **pickled["settings"])
+        saved: dict[Hashable, Array] = pickled["state"]
+        for key, array in saved.items():
+            # State that loading does not make, because its shape was not known yet, starts from zeros.
+            self.runtime.state.setdefault(key, state(np.zeros_like(array))).array[...] = array
+
+
+def _choose_pal(pal: str | Pal) -> Pal:
+    if isinstance(pal, Pal):
+        return pal
+    if pal == "reference":
+        return ReferencePal()
+    if pal == "native":
+        from circlet.pal.native import NativePal
+
+        return NativePal()
+    raise InputError(f"pal is 'native', 'reference' or a Pal object, not {pal!r}")

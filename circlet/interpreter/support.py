@@ -1,0 +1,80 @@
+"""Whether an operator, with its tensors' types, can run at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from circlet.errors import CircletError, ModelError, UnsupportedError, printable, quoted
+from circlet.kernels.forms import Form
+from circlet.kernels.registry import Definition
+from circlet.schema.model import Operator, Subgraph, Tensor, TensorType
+
+_NPU_OPERATORS = {
+    "ethos-u": "an Arm Ethos-U NPU (by Vela)",
+    "edgetpu-custom-op": "a Coral Edge TPU",
+    "NeutronGraph": "an NXP Neutron NPU",
+    "DISPATCH_OP": "an NPU (by LiteRT)",
+}
+_RARE_TYPES = {"float16", "float64", "uint16", "uint32", "uint64", "int4", "uint4"}
+"""A combination with one of these may well be valid in a runtime that circlet does not follow."""
+
+
+def label(subgraph: int, position: int, operator: Operator) -> str:
+    """How messages name a node."""
+    where = f"subgraph {subgraph}, " if subgraph else ""
+    return f"{where}node {position} ({printable(operator.name[:80])})"
+
+
+def require_readable(tensor: Tensor, index: int) -> None:
+    if tensor.unsupported is not None:
+        name = quoted(tensor.name) if tensor.name else f"tensor {index}"
+        raise UnsupportedError(f"{name} uses {tensor.unsupported}, which is not implemented")
+
+
+def resolve(
+    operator: Operator, subgraph: Subgraph, definitions: Mapping[tuple[str, bool], Definition]
+) -> tuple[Definition, Form]:
+    """The operator's definition, and the form that its types match."""
+    definition = definitions.get((operator.name, operator.is_custom))
+    if definition is None:
+        raise UnsupportedError(_why_missing(operator))
+    used = [index for index in operator.inputs + operator.outputs if index >= 0]
+    for index in used:
+        require_readable(subgraph.tensors[index], index)
+    inputs, outputs = (
+        [subgraph.tensors[index].type if index >= 0 else None for index in side]
+        for side in (operator.inputs, operator.outputs)
+    )
+    for form in definition.forms:
+        if form.accepts(inputs, outputs):
+            return definition, form
+    is_plausible = any(subgraph.tensors[index].type.value in _RARE_TYPES for index in used) or any(
+        form.bind(inputs, outputs) is not None for form in definition.forms
+    )
+    names = ", ".join(quoted(subgraph.tensors[index].name or f"tensor {index}") for index in used[:6])
+    raise (UnsupportedError if is_plausible else ModelError)(
+        f"no {'implemented ' if is_plausible else ''}form takes the types ({_list(inputs)}) and gives "
+        f"({_list(outputs)}), found on {names}; the forms are [{'], ['.join(map(str, definition.forms))}]"
+    )
+
+
+def _list(types: Sequence[TensorType | None]) -> str:
+    return ", ".join("omitted" if found is None else found.value for found in types[:32])
+
+
+def _why_missing(operator: Operator) -> str:
+    if not operator.is_custom:
+        return "this operator is not implemented"
+    if operator.name in _NPU_OPERATORS:
+        return f"the model is compiled for {_NPU_OPERATORS[operator.name]}; run the file it was compiled from"
+    if operator.name.startswith("Flex"):
+        return "this operator needs TensorFlow itself; convert the model with builtin operators only"
+    return "no kernel is registered for this custom operator; pass one in Interpreter(operators=...)"
+
+
+def refusal(problems: Sequence[CircletError]) -> CircletError:
+    """One error that lists them all. It is a ModelError if any of them is."""
+    if len(problems) == 1:
+        return problems[0]
+    kind = ModelError if any(isinstance(problem, ModelError) for problem in problems) else UnsupportedError
+    return kind("\n  ".join([f"the model cannot run, for {len(problems)} reasons:", *map(str, problems)]))

@@ -1,0 +1,269 @@
+"""What a kernel sees, and what it returns.
+
+A kernel is one function. Called with a `Node`, it configures: it checks ranks and quantization,
+infers output shapes and derives multipliers. It returns a `Kernel`, whose `execute` records
+primitives on the ports' views.
+
+Configure runs at load, where a dimension may be None, and again for each set of concrete shapes.
+Execute only ever sees concrete shapes. The runtime deals with unknown ranks, types (by the
+operator's forms), constant folding and the node's name in errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from circlet.errors import ModelError, UnsupportedError, quoted
+from circlet.limits import Limits
+from circlet.pal import intervals
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, Role, View, allocate, constant
+from circlet.schema.model import Format, Quantization, Tensor, TensorType
+
+Dim: TypeAlias = int | None
+Shape: TypeAlias = tuple[Dim, ...]
+Numerics: TypeAlias = Literal["tflm", "litert"]
+T = TypeVar("T")
+
+UNKNOWN_ELEMENT = -(2**31) + 1
+"""Stands for an unknown dimension inside a shape that is held as a tensor."""
+
+
+class Fact(NamedTuple):
+    """What is known of a tensor. A shape of None is an unknown rank."""
+
+    shape: Shape | None
+    view: View | None = None
+    """Where its elements are: known for constants and state, and for every tensor while recording."""
+    sketch: Array | None = None
+    """A shape held as a tensor, with `UNKNOWN_ELEMENT` for what is not known yet."""
+
+    @staticmethod
+    def of(view: View) -> Fact:
+        return Fact(view.shape, view)
+
+    @property
+    def value(self) -> Array | None:
+        return self.view.array if self.view is not None and self.view.is_constant else None
+
+
+class Port:
+    """One input or output of a node. An omitted optional input is a false port."""
+
+    def __init__(self, tensor: Tensor, index: int, fact: Fact) -> None:
+        self.tensor, self.index, self.fact = tensor, index, fact
+        self.type: TensorType = tensor.type
+        self.quantization: Quantization | None = tensor.quantization
+        self.is_needed = False
+
+    def __bool__(self) -> bool:
+        return self.index >= 0
+
+    def __str__(self) -> str:
+        return quoted(self.tensor.name) if self.tensor.name else f"tensor {self.index}"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        assert self.fact.shape is not None, "an output has no shape until configure returns"
+        return self.fact.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def value(self) -> Array | None:
+        """The elements, if they happen to be known now."""
+        return self.fact.value
+
+    def need(self) -> Array | None:
+        """The elements, which the kernel cannot execute without.
+
+        On None, return the shapes that are certain regardless. The runtime will compute the value,
+        come back to Python, and configure again. It keeps a program for each value that it sees.
+        """
+        self.is_needed = True
+        return self.value
+
+    def need_dims(self) -> Shape | None:
+        """`need` for a vector of dimensions, with None for each that is not known yet."""
+        self.require_rank(1)
+        value = self.need()
+        if value is not None:
+            return tuple(value.tolist())
+        if self.fact.sketch is not None:
+            return tuple(None if dim == UNKNOWN_ELEMENT else dim for dim in self.fact.sketch.tolist())
+        length = self.shape[0]
+        return None if length is None or length > _LONGEST_SHAPE else (None,) * length
+
+    @property
+    def view(self) -> View:
+        """During execute: the dense elements of an input, or where an output's go."""
+        if self.fact.view is None:
+            self.fact = Fact.of(allocate(self.dtype, concrete(self.shape)))
+        assert self.fact.view is not None
+        return self.fact.view
+
+    def share(self, pal: Recorder, view: View) -> None:
+        """Make `view` this output. It is copied only if it is not dense or may be overwritten."""
+        if view.buffer.role in (Role.STATE, Role.MUTABLE) or not view.is_dense:
+            view = pal.computed(view.dtype, view.shape, view)
+        self.fact = Fact.of(view.reshape(*view.shape))
+
+    def require_rank(self, *ranks: int) -> None:
+        if self.rank not in ranks:
+            raise ModelError(f"{self} has rank {self.rank}, not {' or '.join(map(str, ranks))}")
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether the elements are codes with a scale."""
+        return self.quantization is not None and self.dtype.kind in "iu"
+
+    @property
+    def code_range(self) -> tuple[int, int]:
+        return {TensorType.INT4: (-8, 7), TensorType.UINT4: (0, 15)}.get(self.type) or intervals.of_type(
+            self.dtype
+        )
+
+    @property
+    def scale(self) -> float:
+        """The one positive scale, widened to float64."""
+        scale = float(self._per_tensor().scale[0])
+        if not scale > 0:
+            raise ModelError(f"{self} has scale {scale}; it must be positive")
+        return scale
+
+    @property
+    def zero_point(self) -> int:
+        """The one zero point, which is a code of the type."""
+        zero_point, (low, high) = int(self._per_tensor().zero_point[0]), self.code_range
+        if not low <= zero_point <= high:
+            raise ModelError(f"{self} has zero point {zero_point}, which is no {self.type} value")
+        return zero_point
+
+    def _per_tensor(self) -> Quantization:
+        if self.quantization is None:
+            raise ModelError(f"{self} is {self.type} but has no scale")
+        if len(self.quantization.scale) != 1:
+            raise UnsupportedError(f"{self} has a scale for each channel, where one scale is supported")
+        return self.quantization
+
+
+_LONGEST_SHAPE = 64
+OMITTED = Port(Tensor("", TensorType.FLOAT32, (), ()), -1, Fact(()))
+
+
+class NeedsPython(Exception):
+    """A subgraph cannot be recorded whole: a shape in it depends on data, or it has a NumPy operator."""
+
+
+class Callee(Protocol):
+    """A subgraph, as IF, WHILE and CALL_ONCE use it."""
+
+    @property
+    def input_types(self) -> list[TensorType]: ...
+    @property
+    def output_types(self) -> list[TensorType]: ...
+
+    def passes_through(self, position: int) -> bool:
+        """Whether the output at `position` is the input at `position`."""
+
+    def infer(self, arguments: Sequence[Fact]) -> list[Fact]:
+        """What can be known of the outputs without data."""
+
+    def inline(self, pal: Recorder, arguments: Sequence[Fact]) -> list[Fact]:
+        """Record the subgraph's steps. May raise `NeedsPython`."""
+
+    def run(self, arguments: Sequence[Array]) -> Sequence[Array]:
+        """Run it now, from Python."""
+
+
+class Environment(Protocol):
+    """What the nodes of one interpreter share."""
+
+    format: Format
+    numerics: Numerics
+    limits: Limits
+    state: dict[Hashable, View]
+    """Memory that outlives a call, by a picklable key. Add to it with `views.state`."""
+    resources: dict[tuple[str, str], int]
+    """The number of each resource variable, by container and name."""
+
+    def callee(self, index: int) -> Callee: ...
+
+    def count_iteration(self) -> None:
+        """Note one iteration of a loop that runs from Python; fails past the limit."""
+
+
+@dataclass(eq=False)
+class Node:
+    """An operator in a graph, with what is known of its inputs."""
+
+    name: str
+    options: Mapping[str, Any]
+    inputs: tuple[Port, ...]
+    """Padded with false ports to the length of the operator's form."""
+    outputs: tuple[Port, ...]
+    intermediates: tuple[Port, ...]
+    environment: Environment
+    key: tuple[int, int]
+    """Its subgraph and its position there."""
+    memo: dict[Hashable, Any] = field(repr=False)
+
+    @property
+    def output(self) -> Port:
+        return self.outputs[0]
+
+    @property
+    def numerics(self) -> Numerics:
+        return self.environment.numerics
+
+    def once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """Derive something that no input shape affects, such as a table, once for this node."""
+        if key not in self.memo:
+            self.memo[key] = derive()
+        derived: T = self.memo[key]
+        return derived
+
+    def derived(self, port: Port, key: Hashable, derive: Callable[[Array], Array]) -> View:
+        """A constant made from the constant `port`, made once for as long as that constant lives."""
+        view = port.view
+        known, full_key = view.buffer.derived, (self.key, key, *view[1:])
+        if full_key not in known:
+            known[full_key] = constant(derive(view.array))
+        result: View = known[full_key]
+        return result
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A configured node: its output shapes (None for an unknown rank), and how to compute them."""
+
+    shapes: Sequence[Shape | None]
+    execute: Callable[[Recorder], None] | None = None
+    """Fills each output's `view`, or calls its `share`."""
+    compute: Callable[..., Sequence[Array]] | None = None
+    """NumPy instead, from input arrays (None if omitted) to outputs. With `execute`, the fallback
+    for `NeedsPython`."""
+    values: Sequence[Array] | None = None
+    """The outputs themselves, where configure already knows them. May hold `UNKNOWN_ELEMENT`."""
+    in_place: bool = False
+    """Elementwise: the output may overwrite an input of its own shape and element size."""
+    aliases: bool = False
+    """The output is the bytes of the first input."""
+    multiply_adds: int = 0
+
+
+def concrete(shape: Shape) -> tuple[int, ...]:
+    """A shape that is known to have no unknown dimension."""
+    dims = tuple(dim for dim in shape if dim is not None)
+    assert len(dims) == len(shape), shape
+    return dims

@@ -1,0 +1,92 @@
+"""Fixed-point multiplication, as TFLite Micro's reference kernels do it.
+
+Where the originals overflow or shift too far, these give the exact result instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from circlet.pal.formula import Operand, Value, clamp, minimum, saturate, value_of
+from circlet.pal.views import Array
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    """A real factor as `mantissa * 2**(exponent - 31)`; arrays give one for each channel."""
+
+    mantissa: Array
+    exponent: Array
+
+    @staticmethod
+    def of(ratio: ArrayLike) -> Multiplier:
+        """The nearest multiplier to a finite `ratio`. Below 2^-32 it is zero."""
+        fraction, exponent = np.frexp(np.asarray(ratio, np.float64))
+        mantissa = round_half_away(fraction * 2**31)
+        carried = mantissa == 2**31
+        mantissa, exponent = np.where(carried, 2**30, mantissa), exponent + carried
+        vanishes = exponent < -31
+        return Multiplier(np.where(vanishes, 0, mantissa), np.where(vanishes, 0, exponent).astype(np.int64))
+
+    @property
+    def short_mantissa(self) -> Array:
+        """The mantissa rounded to 15 bits."""
+        return np.asarray(np.minimum((self.mantissa + 2**15) >> 16, 2**15 - 1))
+
+
+def round_half_away(real: ArrayLike) -> Array:
+    """The nearest int64, with ties away from zero as in C. Saturates at 2^62."""
+    real = np.clip(np.asarray(real, np.float64), -(2.0**62), 2.0**62)
+    whole = np.trunc(real)
+    return np.asarray(whole + np.trunc(2 * (real - whole))).astype(np.int64)
+
+
+def high_product(a: Operand, b: Operand) -> Value:
+    """`a * b / 2^31` for int32 values, with ties upward: gemmlowp's doubling high multiply."""
+    return minimum((value_of(a) * b + 2**30) >> 31, 2**31 - 1)
+
+
+def rounding_shift_right(x: Value, count: Operand) -> Value:
+    """`x / 2^count`, with ties away from zero: gemmlowp's RoundingDivideByPOT."""
+    count = clamp(count, 0, 62)
+    minus_one_if_negative = (x >> 63) & -minimum(count, 1)
+    return (x + minus_one_if_negative + ((1 << count) >> 1)) >> count
+
+
+def saturating_shift_left(x: Value, count: Operand) -> Value:
+    """`x * 2^count`, saturated to int32."""
+    return saturate(saturate(x, np.int32) << minimum(count, 31), np.int32)
+
+
+def rescale(x: Value, by: Multiplier) -> Value:
+    """`x` times a multiplier, rounded twice: TFLite's MultiplyByQuantizedMultiplier."""
+    return rescale_by(x, by.mantissa, by.exponent)
+
+
+def rescale_by(x: Value, mantissa: Operand, exponent: Operand) -> Value:
+    """`rescale` for a multiplier that may be computed at run time."""
+    exponent = value_of(exponent)
+    product = high_product(saturating_shift_left(x, exponent), mantissa)
+    return rounding_shift_right(product, -exponent)
+
+
+def rescale_wide(x: Value, by: Multiplier) -> Value:
+    """`x` times a multiplier cut to 15 bits, rounded once: TFLite's form for 64-bit accumulators."""
+    x = clamp(x, -(2**47), 2**47 - 1)
+    count = 15 - by.exponent
+    if count.min() < 1:
+        x, count = saturating_shift_left(x, np.maximum(1 - count, 0)), np.maximum(count, 1)
+    return (x * by.short_mantissa + (1 << (count - 1))) >> count
+
+
+def requantize(x: Value, by: Multiplier, zero_point: int, low: int, high: int) -> Value:
+    """`rescale(x, by) + zero_point`, clamped to `low..high`."""
+    if low < zero_point or by.mantissa.min() < 0 or by.exponent.max() > 0 or not x.fits(np.int32):
+        return clamp(rescale(x, by) + zero_point, low, high)
+    # Negative results clamp anyway, and for the others both roundings go up: one shift does both.
+    count = -by.exponent
+    rounding = 2**30 + np.where(count > 0, 1 << (30 + count), 0)
+    return clamp(((x * by.mantissa + rounding) >> (31 + count)) + zero_point, low, high)

@@ -1,0 +1,418 @@
+"""Formulas: arithmetic written once, as ordinary Python, and evaluated by every PAL.
+
+Operators on a `Value` build a small expression graph, whose leaves are literals, views and an
+accumulator. Views broadcast against each other as NumPy arrays do.
+
+Integers are exact up to 64 bits and wrap beyond, so a formula never says how wide a value is.
+Instead each value carries the interval it can lie in. A PAL picks lane widths from the intervals,
+clamps that cannot bite vanish, and computed addresses are proved to lie inside their buffers.
+Every operation is defined for every input, NaN included, and floats round after each one.
+
+`MEANING` is the definition of each operation; whatever is constant is folded through it at once.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from circlet.pal import intervals
+from circlet.pal.intervals import Interval
+from circlet.pal.views import Array, Role, View, constant
+
+
+class Kind(enum.Enum):
+    """What a value is. The member's value is the NumPy type that holds it."""
+
+    BOOL = np.bool_
+    INT = np.int64
+    FLOAT32 = np.float32
+    FLOAT64 = np.float64
+
+    @staticmethod
+    def of(dtype: np.dtype[Any]) -> Kind:
+        return Kind.INT if dtype.kind in "iu" else Kind(dtype.type)
+
+
+class Value:
+    """A node of a formula. Values compare by identity; use `equal` to compare what they hold."""
+
+    __slots__ = ("args", "detail", "high", "kind", "low", "op")
+    __array_ufunc__ = None  # so that `array + value` comes here too
+
+    def __init__(
+        self,
+        op: str,
+        kind: Kind,
+        args: tuple[Value, ...] = (),
+        detail: Any = None,
+        interval: Interval = intervals.ANY,
+    ) -> None:
+        self.op, self.kind, self.args = op, kind, args
+        self.detail = detail
+        """A literal's number, a load's view, a check's message or a truncation's interval."""
+        self.low, self.high = interval
+
+    def __add__(self, other: Operand) -> Value:
+        return _binary("add", self, other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return _binary("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return _binary("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Value:
+        return _binary("multiply", self, other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return _binary("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return _binary("divide", other, self)
+
+    def __lshift__(self, count: Operand) -> Value:
+        return _binary("shift_left", self, clamp(count, 0, 63))
+
+    def __rshift__(self, count: Operand) -> Value:
+        """Rounds toward minus infinity. As for `<<`, the count is clamped to 0..63."""
+        return _binary("shift_right", self, clamp(count, 0, 63))
+
+    def __rlshift__(self, other: Operand) -> Value:
+        return value_of(other) << self
+
+    def __rrshift__(self, other: Operand) -> Value:
+        return value_of(other) >> self
+
+    def __and__(self, other: Operand) -> Value:
+        return _binary("and", self, other)
+
+    def __or__(self, other: Operand) -> Value:
+        return _binary("or", self, other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return _binary("xor", self, other)
+
+    __radd__, __rmul__, __rand__, __ror__, __rxor__ = __add__, __mul__, __and__, __or__, __xor__
+
+    def __lt__(self, other: Operand) -> Value:
+        return _binary("less", self, other)
+
+    def __le__(self, other: Operand) -> Value:
+        return _binary("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return _binary("less", other, self)
+
+    def __ge__(self, other: Operand) -> Value:
+        return _binary("less_equal", other, self)
+
+    def __neg__(self) -> Value:
+        return 0 - self if self.kind is Kind.INT else apply("negate", self)
+
+    def __invert__(self) -> Value:
+        return self ^ (True if self.kind is Kind.BOOL else -1)
+
+    def __abs__(self) -> Value:
+        return apply("absolute", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula cannot branch on a value; use select()")
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the value is a constant."""
+        return self.op == "literal" or (self.op == "load" and not self.args and self.detail.is_constant)
+
+    @property
+    def known(self) -> Array:
+        """A constant's elements, with axes that only repeat shrunk to one."""
+        return np.asarray(
+            self.detail if self.op == "literal" else self.detail.unbroadcast().array, self.kind.value
+        )
+
+    def within(self, low: int, high: int) -> bool:
+        """Whether an integer is proved to lie in `low..high`."""
+        return low <= self.low and self.high <= high
+
+    def fits(self, dtype: DTypeLike) -> bool:
+        return self.within(*intervals.of_type(np.dtype(dtype)))
+
+
+Operand: TypeAlias = "Value | View | Array | np.generic | int | float"
+
+
+def _quotient(a: Array, b: Array) -> Array:
+    divisor = np.where(b == 0, 1, b)
+    return np.asarray((a - np.fmod(a, divisor)) // divisor)
+
+
+def _bit_length(x: Array) -> Array:
+    return np.asarray(np.frexp(x)[1], np.int64)
+
+
+MEANING: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "quotient": _quotient,
+    "negate": np.negative,
+    "absolute": np.abs,
+    "minimum": lambda a, b: np.minimum(a, b) if a.dtype.kind == "i" else np.where(b < a, b, a),
+    "maximum": lambda a, b: np.maximum(a, b) if a.dtype.kind == "i" else np.where(a < b, b, a),
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "bit_length": _bit_length,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "equal": np.equal,
+    "select": np.where,
+    "float32": lambda x: x.astype(np.float32),
+    "float64": lambda x: x.astype(np.float64),
+    "truncate": lambda x: x.astype(np.int64),
+    "float_bits": lambda x: x.view(np.int32).astype(np.int64),
+    "from_bits": lambda x: x.astype(np.int32).view(np.float32),
+    "floor": np.floor,
+    "round_even": np.rint,
+    "sqrt": np.sqrt,
+    # The C library's functions, on float64 alone.
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "pow": np.power,
+    "atan2": np.arctan2,
+    "fmod": np.fmod,
+}
+
+_RESULT_KIND = {
+    **dict.fromkeys(("less", "less_equal", "equal"), Kind.BOOL),
+    **dict.fromkeys(("truncate", "float_bits"), Kind.INT),
+    **dict.fromkeys(("float32", "from_bits"), Kind.FLOAT32),
+    "float64": Kind.FLOAT64,
+}
+_COMMUTATIVE = frozenset({"add", "multiply", "and", "or", "xor"})
+_NEUTRAL = {"add": 0, "multiply": 1, "shift_left": 0, "shift_right": 0, "quotient": 1, "or": 0, "and": -1}
+
+
+def literal(number: Any, kind: Kind) -> Value:
+    if kind is Kind.INT:
+        return Value("literal", kind, (), int(number), (int(number), int(number)))
+    with np.errstate(over="ignore"):
+        return Value("literal", kind, (), kind.value(number).item())
+
+
+def value_of(operand: Operand, like: Kind | None = None) -> Value:
+    """`operand` as a value. A number or an array takes the kind `like` if that is a float."""
+    if isinstance(operand, Value):
+        return operand
+    if isinstance(operand, View):
+        return load(operand)
+    if type(operand) is int and like in (None, Kind.INT):
+        return literal(operand, Kind.INT)
+    array = np.asarray(operand)
+    if like in (Kind.FLOAT32, Kind.FLOAT64):
+        with np.errstate(over="ignore"):
+            array = array.astype(like.value)
+    if array.size == 1:
+        return literal(array.item(), Kind.of(array.dtype))
+    return load(constant(array))
+
+
+def load(view: View, offset: Value | None = None) -> Value:
+    """The elements of `view`, each taken `offset` elements further on in its buffer."""
+    kind = Kind.of(view.dtype)
+    if offset is not None and offset.op == "literal":
+        view, offset = view.strided(view.shape, view.strides, offset.detail), None
+    args = () if offset is None else (offset,)
+    if view.buffer.role is not Role.CONSTANT or not view.size or not view.buffer.nbytes:
+        return Value("load", kind, args, view, intervals.of_type(view.dtype))
+    if not args and not view.moves and view.unbroadcast().size == 1:
+        return literal(view.unbroadcast().array.astype(kind.value).item(), kind)
+    if kind is not Kind.INT:
+        return Value("load", kind, args, view)
+    low, high = intervals.of_view(view)
+    if low == high and not args:
+        return literal(low, kind)
+    return Value("load", kind, args, view, (low, high))
+
+
+def apply(op: str, *args: Value, detail: Any = None) -> Value:
+    """The operation `op` of `MEANING`, folded or dropped where its arguments allow."""
+    kind = _RESULT_KIND.get(op) or args[-1].kind
+    if all(arg.is_known for arg in args):
+        with np.errstate(all="ignore"):
+            return value_of(np.asarray(MEANING[op](*(arg.known for arg in args))))
+    if op in _COMMUTATIVE and args[0].is_known:
+        args = args[::-1]
+    if op == "select" and args[0].op == "literal":
+        return args[1] if args[0].detail else args[2]
+    if args[-1].kind is Kind.INT and len(args) == 2 and (shorter := _shorten(op, *args)) is not None:
+        return shorter
+    if kind is not Kind.INT:
+        return Value(op, kind, args, detail)
+    interval = detail if op == "truncate" else intervals.of_operation(op, [(a.low, a.high) for a in args])
+    if interval[0] == interval[1] and not any(node.op == "check" for node in walk(args)):
+        return literal(interval[0], kind)
+    return Value(op, kind, args, detail, interval)
+
+
+def _shorten(op: str, a: Value, b: Value) -> Value | None:
+    """What an integer operation comes to, where a constant and an interval settle it."""
+    if not b.is_known:
+        return None
+    if b.op == "literal" and _NEUTRAL.get(op) == b.detail:
+        return a
+    if (op == "minimum" and a.high <= b.low) or (op == "maximum" and a.low >= b.high):
+        return a
+    if op == "subtract" and b.low > intervals.ANY[0]:
+        return a + (-b)
+    return None
+
+
+def _values(a: Operand, b: Operand) -> tuple[Value, Value]:
+    if isinstance(b, Value | View):
+        second = value_of(b)
+        first = value_of(a, second.kind)
+    else:
+        first = value_of(a)
+        second = value_of(b, first.kind)
+    assert first.kind is second.kind, f"a formula mixes {first.kind.name} and {second.kind.name}"
+    return first, second
+
+
+def _binary(op: str, a: Operand, b: Operand) -> Value:
+    return apply(op, *_values(a, b))
+
+
+def equal(a: Operand, b: Operand) -> Value:
+    return _binary("equal", a, b)
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    """As in C++: `a` unless `b` is less, so a NaN in `a` survives and one in `b` does not."""
+    return _binary("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    """As in C++: `a` unless `b` is greater."""
+    return _binary("maximum", a, b)
+
+
+def clamp(x: Operand, low: Operand, high: Operand) -> Value:
+    if type(x) is int and type(low) is int and type(high) is int:
+        return literal(min(max(x, low), high), Kind.INT)
+    return minimum(maximum(x, low), high)
+
+
+def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    """Both alternatives are evaluated, and so are their checks."""
+    return apply("select", condition, *_values(if_true, if_false))
+
+
+def quotient(a: Operand, b: Operand) -> Value:
+    """Integer division toward zero. A divisor of 0 counts as 1; `check` it if it comes from data."""
+    return _binary("quotient", a, b)
+
+
+def bit_length(x: Value) -> Value:
+    """The number of bits in `x`, which is first clamped to 0..2^52."""
+    return apply("bit_length", clamp(x, 0, 2**52))
+
+
+def to_float(x: Operand, kind: Kind = Kind.FLOAT32) -> Value:
+    """The nearest float."""
+    x = value_of(x)
+    if x.kind is Kind.BOOL:
+        x = select(x, 1, 0)
+    return x if x.kind is kind else apply(kind.name.lower(), x)
+
+
+def to_int(x: Value, low: int, high: int) -> Value:
+    """A float rounded toward zero and saturated to `low..high`. NaN gives `low`."""
+    assert low >= intervals.ANY[0]
+    assert high <= intervals.ANY[1]
+    # A wide type's limits need not be floats: clamp to the floats inside, then add what is missing.
+    floor, ceiling = (_float_toward_zero(limit, x.kind) for limit in (low, high))
+    result = apply("truncate", minimum(maximum(floor, x), ceiling), detail=(int(floor), int(ceiling)))
+    if int(ceiling) != high:
+        result = select(x > ceiling, high, result)
+    return result if int(floor) == low else select(x >= floor, result, low)
+
+
+def _float_toward_zero(number: int, kind: Kind) -> float:
+    nearest = kind.value(number)
+    return float(np.nextafter(nearest, kind.value(0)) if abs(int(nearest)) > abs(number) else nearest)
+
+
+def wrap(x: Value, dtype: DTypeLike) -> Value:
+    """What storing `x` as `dtype` leaves of it: an integer's low bits."""
+    if x.kind is not Kind.INT or x.fits(dtype):
+        return x
+    low, high = intervals.of_type(np.dtype(dtype))
+    return ((x - low) & (high - low)) + low
+
+
+def saturate(x: Value, dtype: DTypeLike) -> Value:
+    return clamp(x, *intervals.of_type(np.dtype(dtype)))
+
+
+def check(x: Value, condition: Value, message: str) -> Value:
+    """`x`; but where `condition` is false the call fails with an InputError that says `message`."""
+    if condition.is_known and condition.known.all():
+        return x
+    return Value("check", x.kind, (x, condition), message, (x.low, x.high))
+
+
+def check_range(x: Value, low: int, high: int, message: str) -> Value:
+    """An integer from data, proved to lie in `low..high` and so safe to use in an address."""
+    return x if x.within(low, high) else check(clamp(x, low, high), (x >= low) & (x <= high), message)
+
+
+def look_up(table: View | Array, index: Value) -> Value:
+    """`table[index]` for a one-dimensional table. The index's interval must lie inside it."""
+    view = table if isinstance(table, View) else constant(table)
+    if index.is_known and view.is_constant:
+        return value_of(np.asarray(view.array[index.known]))
+    return load(view.at(0, 0), index * view.strides[0])
+
+
+def walk(roots: Iterable[Value]) -> list[Value]:
+    """Every node under `roots` once, arguments before their users."""
+    order: list[Value] = []
+    seen: set[Value] = set()
+    stack = [(root, False) for root in roots]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend([(arg, False) for arg in node.args[::-1]])
+    return order
+
+
+def rewrite(root: Value, replace: Callable[[Value], Value]) -> Value:
+    """Rebuild a formula from the leaves up, passing each rebuilt node through `replace`."""
+    done: dict[Value, Value] = {}
+    for node in walk([root]):
+        args = tuple([done[arg] for arg in node.args])
+        if args == node.args:
+            rebuilt = node
+        elif node.op == "load":
+            rebuilt = load(node.detail, *args)
+        elif node.op == "check":
+            rebuilt = check(args[0], args[1], node.detail)
+        else:
+            rebuilt = apply(node.op, *args, detail=node.detail)
+        done[node] = replace(rebuilt)
+    return done[root]

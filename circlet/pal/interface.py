@@ -1,0 +1,92 @@
+"""What the runtime asks of a PAL."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from circlet.limits import Limits
+from circlet.pal.program import Origin, Program
+from circlet.pal.views import Array, Buffer
+
+Arrays: TypeAlias = tuple[Array, ...]
+
+
+class Executable(ABC):
+    """A compiled program. The executables of one compiler are never called at the same time."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @abstractmethod
+    def run(self, inputs: Arrays) -> Arrays:
+        """New output arrays, from dense, aligned inputs of exactly the program's types and shapes."""
+
+    @abstractmethod
+    def profile(self, inputs: Arrays) -> dict[Origin, float]:
+        """Run once, and give the seconds that the steps of each origin took."""
+
+    def run_batch(self, inputs: Arrays, count: int) -> Arrays:
+        """`run` for each of `count` samples along a leading axis, each from fresh state."""
+        outputs = tuple(np.empty((count, *view.shape), view.dtype) for view in self.program.outputs)
+        for index, results in enumerate(run_each(self.run, inputs, count, lambda: self.program.state)):
+            for stack, result in zip(outputs, results, strict=True):
+                stack[index] = result
+        return outputs
+
+    @property
+    def shortcut(self) -> Callable[[tuple[Any, ...]], Arrays | None]:
+        """A quicker `run` that takes a caller's own objects, and gives None unless they suit exactly."""
+        return no_shortcut
+
+
+Compiler: TypeAlias = Callable[[Program], Executable]
+
+
+class Pal(ABC):
+    """A platform abstraction layer: the inner loops."""
+
+    @abstractmethod
+    def compiler(self, threads: int, limits: Limits) -> Compiler:
+        """What turns the programs of one interpreter into executables."""
+
+
+def no_shortcut(inputs: tuple[Any, ...]) -> None:
+    return None
+
+
+def reset(state: Sequence[Buffer]) -> None:
+    for buffer in state:
+        assert buffer.data is not None
+        buffer.data[...] = buffer.initial
+
+
+@contextmanager
+def restoring(state: Callable[[], Sequence[Buffer]], always: bool) -> Iterator[None]:
+    """Put state back as it is now if the block fails, or `always`. State made meanwhile is reset."""
+    saved = [(buffer.data, buffer.data.copy()) for buffer in state() if buffer.data is not None]
+    failed = True
+    try:
+        yield
+        failed = False
+    finally:
+        if failed or always:
+            reset(state())
+            for data, copy in saved:
+                data[...] = copy
+
+
+def run_each(
+    run: Callable[[Arrays], Arrays], inputs: Arrays, count: int, state: Callable[[], Sequence[Buffer]]
+) -> list[Arrays]:
+    """The outputs for each sample from fresh state, leaving the state as it was."""
+    results = []
+    with restoring(state, always=True):
+        for index in range(count):
+            reset(state())
+            results.append(run(tuple(stack[index, ...] for stack in inputs)))
+    return results

@@ -1,0 +1,88 @@
+"""Interval arithmetic: the range of each integer operation of a formula, from its arguments' ranges."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from circlet.pal.views import View
+
+Interval: TypeAlias = tuple[int, int]
+
+ANY: Interval = (-(2**63), 2**63 - 1)
+
+
+@cache
+def of_type(dtype: np.dtype[Any]) -> Interval:
+    """uint64 is held as its int64 bits."""
+    if dtype.kind not in "iu" or dtype.itemsize == 8:
+        return ANY
+    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+
+
+def of_view(view: View) -> Interval:
+    """The range of a constant's whole buffer, or else of the view's type."""
+    buffer = view.buffer
+    if buffer.data is None or buffer.initial is not None or not buffer.nbytes or view.dtype == np.uint64:
+        return of_type(view.dtype)
+    if view.dtype not in buffer.derived:
+        elements = buffer.data.view(view.dtype)
+        buffer.derived[view.dtype] = int(elements.min()), int(elements.max())
+    interval: Interval = buffer.derived[view.dtype]
+    return interval
+
+
+def magnitude(interval: Interval) -> int:
+    return max(-interval[0], interval[1])
+
+
+def signed_bits(interval: Interval) -> int:
+    """The fewest bits of two's complement that hold the interval."""
+    return max(~interval[0], interval[1], 0).bit_length() + 1
+
+
+def wrapped(low: int, high: int) -> Interval:
+    """The interval of a result that wraps at 64 bits."""
+    return (low, high) if ANY[0] <= low and high <= ANY[1] else ANY
+
+
+def of_operation(op: str, args: list[Interval]) -> Interval:
+    if op == "float_bits":
+        return of_type(np.dtype(np.int32))
+    if op == "absolute":
+        return wrapped(max(args[0][0], -args[0][1], 0), magnitude(args[0]))
+    if op == "bit_length":
+        return args[0][0].bit_length(), args[0][1].bit_length()
+    return wrapped(*_of_binary(op, *args[-2:]))
+
+
+def _of_binary(op: str, a: Interval, b: Interval) -> Interval:
+    match op:
+        case "add":
+            return a[0] + b[0], a[1] + b[1]
+        case "subtract":
+            return a[0] - b[1], a[1] - b[0]
+        case "multiply":
+            corners = [x * y for x in a for y in b]
+        case "shift_left":
+            corners = [x << y for x in a for y in b]
+        case "shift_right":
+            corners = [x >> y for x in a for y in b]
+        case "quotient":
+            largest = magnitude(a) // max(b[0], 1)
+            return (0 if a[0] >= 0 and b[0] >= 0 else -largest), largest
+        case "minimum":
+            return min(a[0], b[0]), min(a[1], b[1])
+        case "maximum":
+            return max(a[0], b[0]), max(a[1], b[1])
+        case "select":
+            corners = [*a, *b]
+        case "and" if a[0] >= 0 or b[0] >= 0:
+            return 0, min(high for low, high in (a, b) if low >= 0)
+        case _:
+            assert op in ("and", "or", "xor"), op
+            half = 1 << (max(signed_bits(a), signed_bits(b)) - 1)
+            return (0 if a[0] >= 0 and b[0] >= 0 else -half), half - 1
+    return min(corners), max(corners)

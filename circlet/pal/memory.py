@@ -1,0 +1,95 @@
+"""Lays a program's temporary buffers out in one block of working memory.
+
+A buffer lives from the first step that touches it to the last; if it is also touched outside a loop,
+it lives for the whole of that loop. A map that reads a dying buffer element by element writes over it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from circlet.limits import Limits
+from circlet.pal import planner
+from circlet.pal.program import Map, Repeat, Step, While, blocks_of, views_of
+from circlet.pal.views import Buffer, Role
+
+ALIGNMENT = 64
+"""A cache line, and the widest vector."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    offsets: dict[Buffer, int]
+    size: int
+
+
+class _Lifetimes:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.first: dict[Buffer, int] = {}
+        self.last: dict[Buffer, int] = {}
+        self.maps: list[tuple[int, Map]] = []
+        self._time = 0
+        self._loops: list[tuple[int, int, set[Buffer]]] = []
+        self._carried: set[Buffer] = set()
+        self._visit(steps)
+        for start, end, inside in self._loops:
+            for buffer in inside:
+                first, last = self.first[buffer], self.last[buffer]
+                if first <= start or last >= end or buffer in self._carried:
+                    self.first[buffer], self.last[buffer] = min(first, start), max(last, end)
+
+    def _visit(self, steps: Sequence[Step]) -> set[Buffer]:
+        touched: set[Buffer] = set()
+        for step in steps:
+            self._time += 1
+            start = self._time
+            inside: set[Buffer] = set()
+            for view in views_of(step):
+                if view.buffer.role in (Role.TEMPORARY, Role.MUTABLE):
+                    self.first.setdefault(view.buffer, start)
+                    self.last[view.buffer] = start
+                    inside.add(view.buffer)
+                    if view.moves or view.buffer.role is Role.MUTABLE:
+                        self._carried.add(view.buffer)
+            for block in blocks_of(step):
+                inside |= self._visit(block)
+            if isinstance(step, Repeat | While):
+                self._time += 1
+                self._loops.append((start, self._time, inside))
+            elif isinstance(step, Map):
+                self.maps.append((start, step))
+            touched |= inside
+        return touched
+
+
+def lay_out(steps: Sequence[Step], limits: Limits, in_place: bool = True) -> Layout:
+    lifetimes = _Lifetimes(steps)
+    first, last = lifetimes.first, lifetimes.last
+    home = {buffer: buffer for buffer in first}
+    ends = dict(last)
+    for time, step in lifetimes.maps if in_place else ():
+        out = step.out
+        if first.get(out.buffer) != time or out.moves or step.offset is not None:
+            continue
+        for view in step.reads:
+            if last.get(view.buffer) == time and _can_overwrite(step, view.buffer):
+                home[out.buffer] = home[view.buffer]
+                ends[home[out.buffer]] = last[out.buffer]
+                break
+    owners = [buffer for buffer in first if home[buffer] is buffer]
+    plan = planner.plan([planner.Block(b.nbytes, first[b], ends[b]) for b in owners], ALIGNMENT)
+    limits.check("arena_bytes", plan.size, "the byte size of the working memory")
+    offsets = dict(zip(owners, plan.offsets, strict=True))
+    return Layout({buffer: offsets[home[buffer]] for buffer in first}, plan.size)
+
+
+def _can_overwrite(step: Map, source: Buffer) -> bool:
+    out = step.out
+    return source.nbytes >= out.buffer.nbytes and all(
+        not node.args
+        and node.detail.dtype.itemsize == out.dtype.itemsize
+        and node.detail[2:] == out[2:]  # shape, strides, offset and moves
+        for node in step.nodes
+        if node.op == "load" and node.detail.buffer is source
+    )

@@ -1,0 +1,234 @@
+"""A program: what executing a graph once, on symbolic buffers, leaves for a PAL to run.
+
+Four primitives compute. Each fills the view `out` from the formula `value`; in all but `Map` the
+formula is an epilogue, in which one leaf stands for the accumulator. Three more steer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+from circlet.errors import InputError, LimitError
+from circlet.limits import Limits
+from circlet.pal.formula import Value, walk
+from circlet.pal.views import Buffer, Counter, Extents, Role, View
+
+Reduction: TypeAlias = Literal["sum", "product", "minimum", "maximum"]
+
+
+class Origin(NamedTuple):
+    """Where a step comes from. A PAL only quotes it and compares it."""
+
+    label: str
+    """Such as "node 7 (CONV_2D)"."""
+    subgraph: int = 0
+    node: int = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Compute:
+    """A step that writes one view. It may read `out` only at the very element it is writing."""
+
+    origin: Origin
+    out: View
+    value: Value
+
+    @property
+    def formulas(self) -> tuple[Value, ...]:
+        return (self.value,)
+
+    @property
+    def factors(self) -> tuple[View, ...]:
+        """The views that are read directly, not through a formula."""
+        return ()
+
+    @property
+    def depth(self) -> Extents:
+        """The axes that each element of `out` accumulates over."""
+        return ()
+
+    @property
+    def operations(self) -> int:
+        return self.out.size * math.prod(self.depth)
+
+    @cached_property
+    def nodes(self) -> list[Value]:
+        return walk(self.formulas)
+
+    @cached_property
+    def reads(self) -> list[View]:
+        return [*self.factors, *(node.detail for node in self.nodes if node.op == "load")]
+
+    @cached_property
+    def can_fail(self) -> bool:
+        return any(node.op == "check" for node in self.nodes)
+
+    def failure(self, message: str) -> InputError:
+        return InputError(f"{self.origin.label}: {message}")
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Compute):
+    """`out[i] = value[i]`: arithmetic, and with a bare load as its formula all data movement."""
+
+    offset: Value | None = None
+    """One number, computed from data, that moves the whole of `out` along its buffer."""
+
+    @property
+    def formulas(self) -> tuple[Value, ...]:
+        return (self.value,) if self.offset is None else (self.value, self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Compute):
+    """The accumulator at i combines `terms[i, j]` over all j in `over`. Extrema skip NaN."""
+
+    how: Reduction
+    terms: Value
+    over: Extents
+
+    @property
+    def formulas(self) -> tuple[Value, ...]:
+        return (self.value, self.terms)
+
+    @property
+    def depth(self) -> Extents:
+        return self.over
+
+
+@dataclass(frozen=True, eq=False)
+class Dot(Compute):
+    """The accumulator at [b, i, n] is the sum over k of `x[b, i, k] * weights[b, k, n]`.
+
+    b, i and k each stand for any number of axes. With overlapping windows as `x`, it is a convolution.
+    """
+
+    x: View
+    weights: View
+
+    @property
+    def factors(self) -> tuple[View, ...]:
+        return (self.x, self.weights)
+
+    @property
+    def depth(self) -> Extents:
+        return self.x.shape[self.out.rank - 1 :]
+
+    @property
+    def batch_rank(self) -> int:
+        return self.weights.rank - len(self.depth) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Depthwise(Compute):
+    """The accumulator at [i, c] is the sum over k of `x[i, k, c] * weights[k, c]`."""
+
+    x: View
+    weights: View
+
+    @property
+    def factors(self) -> tuple[View, ...]:
+        return (self.x, self.weights)
+
+    @property
+    def depth(self) -> Extents:
+        return self.weights.shape[:-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """Run `body` once for each value of `counter`."""
+
+    counter: Counter
+    body: Sequence[Step]
+
+
+@dataclass(frozen=True, eq=False)
+class While:
+    """Run `test`, which sets the one-element bool `flag`; while that is true, run `body` and test again."""
+
+    origin: Origin
+    test: Sequence[Step]
+    flag: View
+    body: Sequence[Step]
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """Run one of two blocks, by the one-element bool `flag`."""
+
+    flag: View
+    if_true: Sequence[Step]
+    if_false: Sequence[Step]
+
+
+Step: TypeAlias = Compute | Repeat | While | Branch
+
+
+def blocks_of(step: Step) -> tuple[Sequence[Step], ...]:
+    match step:
+        case Repeat():
+            return (step.body,)
+        case While():
+            return (step.test, step.body)
+        case Branch():
+            return (step.if_true, step.if_false)
+    return ()
+
+
+def with_blocks(step: Step, blocks: Sequence[Sequence[Step]]) -> Step:
+    """`step` with others in place of `blocks_of(step)`."""
+    match step:
+        case Repeat():
+            return Repeat(step.counter, blocks[0])
+        case While():
+            return While(step.origin, blocks[0], step.flag, blocks[1])
+        case Branch():
+            return Branch(step.flag, blocks[0], blocks[1])
+    return step
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    """`steps` and every step nested in them."""
+    for step in steps:
+        yield step
+        if not isinstance(step, Compute):
+            for block in blocks_of(step):
+                yield from all_steps(block)
+
+
+def views_of(step: Step) -> list[View]:
+    """The views that `step` itself touches."""
+    if isinstance(step, Compute):
+        return [step.out, *step.reads]
+    return [] if isinstance(step, Repeat) else [step.flag]
+
+
+def endless_loop(origin: Origin, limits: Limits) -> LimitError:
+    return limits.exceeded("loop_iterations", f"{origin.label}: the loop is still running")
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Steps from dense inputs to dense outputs, each the whole of its own buffer."""
+
+    inputs: tuple[View, ...]
+    outputs: tuple[View, ...]
+    steps: Sequence[Step]
+
+    @cached_property
+    def state(self) -> list[Buffer]:
+        buffers = (view.buffer for step in all_steps(self.steps) for view in views_of(step))
+        return list(dict.fromkeys(buffer for buffer in buffers if buffer.role is Role.STATE))
+
+    @cached_property
+    def can_fail(self) -> bool:
+        """Whether a call can stop part of the way through."""
+        return any(
+            isinstance(step, While) or (isinstance(step, Compute) and step.can_fail)
+            for step in all_steps(self.steps)
+        )
