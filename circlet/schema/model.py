@@ -10,6 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from circlet.limits import Limits
+
 Format = Literal["circle", "tflite"]
 
 
@@ -31,17 +33,49 @@ class TensorType(enum.Enum):
     INT64 = "int64"
     UINT64 = "uint64"
     RESOURCE = "resource"
+    # Types that a file may declare but circlet cannot hold.
+    STRING = "string"
+    VARIANT = "variant"
+    COMPLEX64 = "complex64"
+    COMPLEX128 = "complex128"
+    BFLOAT16 = "bfloat16"
+    INT2 = "int2"
+    FLOAT8_E4M3FN = "float8_e4m3fn"
+    FLOAT8_E5M2 = "float8_e5m2"
+    GGML_Q4_0 = "ggml_q4_0"
+    GGML_Q4_1 = "ggml_q4_1"
+    GGML_Q8_0 = "ggml_q8_0"
+    GGML_Q8_1 = "ggml_q8_1"
+    MXFP4 = "mxfp4"
+    MXINT8 = "mxint8"
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type that holds one element; 4-bit codes take a byte each once loaded."""
-        return np.dtype(_HELD_AS.get(self.value, self.value))
+        return np.dtype(_HELD_AS.get(self.value) or _STAND_INS.get(self.value, self.value))
+
+    @property
+    def is_supported(self) -> bool:
+        """Whether circlet holds such elements; if not, `dtype` is only a stand-in."""
+        return self.value not in _STAND_INS
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a file stores two elements in each byte."""
+        return self in (TensorType.INT4, TensorType.UINT4)
 
     def __str__(self) -> str:
         return self.value
 
 
 _HELD_AS = {"int4": "int8", "uint4": "uint8", "resource": "int32"}
+_STAND_INS = {
+    "complex64": "complex64",
+    "complex128": "complex128",
+    "bfloat16": "uint16",
+    **dict.fromkeys(("string", "variant", "int2", "float8_e4m3fn", "float8_e5m2"), "uint8"),
+    **dict.fromkeys(("ggml_q4_0", "ggml_q4_1", "ggml_q8_0", "ggml_q8_1", "mxfp4", "mxint8"), "uint8"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,3 +153,11 @@ class Model:
     metadata: Mapping[str, bytes]
     description: str
     source: bytes = field(repr=False)
+    limits: Limits = field(default=Limits(), repr=False)
+    """The limits that the file was loaded under."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Reading the file again keeps constants as views, where pickling them would copy each.
+        from circlet.schema.reader import load
+
+        return load, (self.source, self.limits)

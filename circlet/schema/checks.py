@@ -1,0 +1,90 @@
+"""Checks on how a model's parts refer to each other: dataflow in a subgraph, and calls between them."""
+
+from collections.abc import Iterable, Sequence
+
+from circlet.errors import ModelError, quoted
+from circlet.limits import Limits
+from circlet.schema.model import Operator, Subgraph
+
+# Vela hands this operator its scratch memory as inputs that nothing writes.
+_READS_SCRATCH = "ethos-u"
+
+
+def node_label(index: int, name: str, is_custom: bool) -> str:
+    """How messages refer to a node."""
+    return f"node {index} ({quoted(name) if is_custom else name})"
+
+
+def tensor_label(index: int, name: str) -> str:
+    """How messages refer to a tensor."""
+    return f"tensor {index} ({quoted(name)})" if name else f"tensor {index}"
+
+
+def check_indices(indices: Iterable[int], count: int, role: str, lowest: int = 0) -> None:
+    """Check that each index names one of `count` tensors."""
+    for index in indices:
+        if not lowest <= index < count:
+            raise ModelError(f"{role} is tensor {index}, but the subgraph has {count} tensors")
+
+
+def check_dataflow(graph: Subgraph) -> None:
+    """Check that each tensor gets its value from one place, before anything reads it."""
+    tensors = graph.tensors
+    origins = {i: "a constant" for i, tensor in enumerate(tensors) if tensor.data is not None}
+
+    def label(index: int) -> str:
+        return tensor_label(index, tensors[index].name)
+
+    def has_value(index: int) -> bool:
+        # An unsupported tensor may be a constant whose elements could not be read.
+        return index == -1 or index in origins or tensors[index].unsupported is not None
+
+    for index in graph.inputs:
+        if index in origins:
+            raise ModelError(f"{label(index)} is listed as an input, but is already {origins[index]}")
+        origins[index] = "an input"
+    origins |= {i: "a variable" for i, tensor in enumerate(tensors) if tensor.is_variable}
+    for position, operator in enumerate(graph.operators):
+        node = node_label(position, operator.name, operator.is_custom)
+        for index in operator.inputs:
+            if not has_value(index) and operator.name != _READS_SCRATCH:
+                raise ModelError(f"{node}: it reads {label(index)}, which has no data and no earlier writer")
+        for index in operator.outputs:
+            if index in origins:
+                raise ModelError(f"{node}: it writes {label(index)}, which is already {origins[index]}")
+            origins[index] = f"written by {node}"
+    for index in graph.outputs:
+        if not has_value(index):
+            raise ModelError(f"{label(index)} is an output, but nothing writes it")
+
+
+def called_subgraphs(operator: Operator) -> list[int]:
+    """The indices of the subgraphs that an operator runs."""
+    if operator.is_custom:
+        return []
+    return [value for name, value in operator.options.items() if "subgraph" in name]
+
+
+def check_calls(graphs: Sequence[Subgraph], limits: Limits) -> None:
+    """Check that no subgraph calls itself, however indirectly, and that calls do not nest too deeply."""
+    callees = [{callee for op in graph.operators for callee in called_subgraphs(op)} for graph in graphs]
+    callers: list[list[int]] = [[] for _ in graphs]
+    for caller, called in enumerate(callees):
+        for callee in called:
+            callers[callee].append(caller)
+    # Peel the call graph from its leaves: what is never reached leads into a cycle.
+    depths = [0] * len(graphs)
+    finished = [index for index, called in enumerate(callees) if not called]
+    for callee in finished:
+        for caller in callers[callee]:
+            depths[caller] = max(depths[caller], depths[callee] + 1)
+            callees[caller].remove(callee)
+            if not callees[caller]:
+                finished.append(caller)
+    if len(finished) < len(graphs):
+        index, seen = next(i for i, called in enumerate(callees) if called), set()
+        while index not in seen:
+            seen.add(index)
+            index = min(callees[index])
+        raise ModelError(f"subgraph {index} is recursive: it calls itself, directly or through others")
+    limits.check("nesting", max(depths), "the nesting depth of subgraph calls")

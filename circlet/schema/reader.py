@@ -1,0 +1,206 @@
+"""Turns the bytes of a circle or tflite file into a checked `Model`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from circlet.errors import CircletError, ModelError, UnsupportedError, quoted
+from circlet.limits import Limits
+from circlet.schema import checks, codes, flexbuffer, layouts
+from circlet.schema.flatbuffer import File, Table
+from circlet.schema.model import Model, Operator, Signature, Subgraph
+from circlet.schema.options import options_table
+from circlet.schema.source import Source, identify, read_source
+from circlet.schema.tensors import TensorReader, stored_bytes
+
+_DEFAULT_LIMITS = Limits()
+
+
+def load(source: Source, limits: Limits = _DEFAULT_LIMITS) -> Model:
+    """Read a model from a file, an nnpackage folder or bytes.
+
+    Raises `ModelError` if it is invalid and `LimitError` if it passes one of the `limits`. A model
+    loads even if circlet cannot run it, so that it can be inspected.
+    """
+    return _Reader(read_source(source), limits).model()
+
+
+class _Within:
+    """Prefixes the errors raised in a `with` block with the place that they concern."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def __enter__(self) -> "_Within":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, CircletError) and self.place:
+            error.args = (f"{self.place}: {error}",)
+
+
+class _Opcode(NamedTuple):
+    name: str
+    is_custom: bool
+    version: int
+
+
+class _Reader:
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        self.format = identify(data)
+        self.limits = limits
+        self.file = File(data, codes.ENUMS[self.format])
+        self.root = self.file.root(layouts.MODEL)
+        self.tensors = TensorReader(self.root, limits)
+        self.opcodes = [self.opcode(t) for t in self.root.children("operator_codes", layouts.OPERATOR_CODE)]
+        self.graph_tables = list(self.root.children("subgraphs", layouts.SUBGRAPH[self.format]))
+
+    def model(self) -> Model:
+        if not self.graph_tables:
+            raise ModelError("the model has no subgraph")
+        if self.format == "tflite" and self.root["version"] != codes.VERSIONS["tflite"]:
+            raise UnsupportedError(f"the file has tflite schema version {self.root['version']}, not 3")
+        nodes = sum(table.count("operators") for table in self.graph_tables)
+        self.limits.check("nodes", nodes, "the number of operators")
+        metadata = self.metadata()
+        compressed = _compressed_tensors(metadata)
+        graphs = []
+        for index, table in enumerate(self.graph_tables):
+            with _Within(f"subgraph {index}" if len(self.graph_tables) > 1 else ""):
+                graphs.append(self.subgraph(table, compressed[index]))
+        checks.check_calls(graphs, self.limits)
+        return Model(
+            self.format,
+            tuple(graphs),
+            self.signatures(graphs),
+            MappingProxyType(metadata),
+            self.root["description"],
+            self.file.data,
+            self.limits,
+        )
+
+    def opcode(self, table: Table) -> _Opcode:
+        narrow, wide = table["deprecated_builtin_code"], table["builtin_code"]
+        if self.format == "tflite":
+            code = max(narrow, wide)
+        else:
+            # Circle's own opcodes are negative, and old files have only the narrow field.
+            code = wide if narrow in (0, codes.EXTENDED_OPCODE) else narrow
+        name = self.file.enums["BuiltinOperator"].get(code, f"BUILTIN_{code}")
+        if name != "CUSTOM":
+            return _Opcode(name, False, table["version"])
+        if not table["custom_code"]:
+            raise ModelError("a custom operator has no name")
+        return _Opcode(table["custom_code"], True, table["version"])
+
+    def metadata(self) -> dict[str, bytes]:
+        entries = {}
+        for table in self.root.children("metadata", layouts.METADATA):
+            name = table["name"]
+            with _Within(f"metadata {quoted(name)}"):
+                entries[name] = self.file.copy(*self.tensors.buffer(table["buffer"]))
+        return entries
+
+    def subgraph(self, table: Table, unsupported: dict[int, str]) -> Subgraph:
+        count = table.count("tensors")
+        inputs, outputs = table["inputs"], table["outputs"]
+        checks.check_indices(inputs, count, "an input")
+        checks.check_indices(outputs, count, "an output")
+        operators = tuple(
+            self.operator(index, operator, count)
+            for index, operator in enumerate(table.children("operators", layouts.OPERATOR))
+        )
+        written = set(inputs).union(*(operator.outputs for operator in operators))
+        for operator in operators:
+            if not operator.is_custom and operator.options.get("quant_spec"):
+                unsupported |= dict.fromkeys(operator.inputs[1:2], "quantization by a quant_spec")
+        if table.get("data_format") == "CHANNELS_FIRST":
+            unsupported = dict.fromkeys(range(count), "the channels-first data format")
+        tensors = []
+        for index, tensor in enumerate(table.children("tensors", layouts.TENSOR[self.format])):
+            with _Within(f"tensor {index}") as within:
+                name = tensor["name"]
+                within.place = checks.tensor_label(index, name)
+                tensors.append(self.tensors.read(tensor, name, index in written, unsupported.get(index)))
+        graph = Subgraph(table["name"], tuple(tensors), operators, inputs, outputs)
+        checks.check_dataflow(graph)
+        return graph
+
+    def operator(self, index: int, table: Table, tensor_count: int) -> Operator:
+        code = table["opcode_index"]
+        if code >= len(self.opcodes):
+            raise ModelError(f"node {index}: it has operator code {code}, but there are {len(self.opcodes)}")
+        name, is_custom, version = self.opcodes[code]
+        with _Within(checks.node_label(index, name, is_custom)):
+            inputs, outputs, intermediates = table["inputs"], table["outputs"], table["intermediates"]
+            checks.check_indices(inputs, tensor_count, "an input", lowest=-1)
+            checks.check_indices(outputs, tensor_count, "an output")
+            checks.check_indices(intermediates, tensor_count, "an intermediate")
+            raw = b""
+            if is_custom:
+                fields = "custom_options", "large_custom_options_offset", "large_custom_options_size"
+                raw = self.file.copy(*stored_bytes(table, *fields))
+                options = flexbuffer.read_map(raw, self.file)
+            else:
+                options = self.builtin_options(table, name)
+            operator = Operator(
+                name, inputs, outputs, MappingProxyType(options), is_custom, raw, version, intermediates
+            )
+            for callee in checks.called_subgraphs(operator):
+                self.check_subgraph_index(callee)
+        return operator
+
+    def builtin_options(self, operator: Table, name: str) -> dict[str, Any]:
+        tag, layout = options_table(name, self.format)
+        if not layout:
+            return {}
+        found = operator["builtin_options_type"]
+        if found not in (0, tag):
+            raise ModelError(f"its options are another operator's: table type {found} instead of {tag}")
+        table = operator.child("builtin_options", layout) if found else None
+        table = table or Table(self.file, None, layout)
+        return {field: table[field] for field in layout}
+
+    def check_subgraph_index(self, index: int) -> None:
+        if not 0 <= index < len(self.graph_tables):
+            raise ModelError(f"it refers to subgraph {index}, but the model has {len(self.graph_tables)}")
+
+    def signatures(self, graphs: list[Subgraph]) -> tuple[Signature, ...]:
+        ends = [(set(graph.inputs), set(graph.outputs)) for graph in graphs]
+        signatures: dict[str, Signature] = {}
+        for table in self.root.children("signature_defs", layouts.SIGNATURE_DEF):
+            key, index = table["signature_key"], table["subgraph_index"]
+            with _Within(f"signature {quoted(key)}"):
+                if key in signatures:
+                    raise ModelError("it is defined twice")
+                self.check_subgraph_index(index)
+                inputs, outputs = ends[index]
+                signatures[key] = Signature(
+                    key, index, _arguments(table, "inputs", inputs), _arguments(table, "outputs", outputs)
+                )
+        return tuple(signatures.values())
+
+
+def _arguments(signature: Table, side: str, allowed: set[int]) -> Mapping[str, int]:
+    arguments = {}
+    for table in signature.children(side, layouts.TENSOR_MAP):
+        name, index = table["name"], table["tensor_index"]
+        if name in arguments:
+            raise ModelError(f"two of its {side} are named {quoted(name)}")
+        if index not in allowed:
+            raise ModelError(f"{quoted(name)} is tensor {index}, which is not among its subgraph's {side}")
+        arguments[name] = index
+    return MappingProxyType(arguments)
+
+
+def _compressed_tensors(metadata: Mapping[str, bytes]) -> defaultdict[int, dict[int, str]]:
+    """By subgraph, the tensors that TFLite Micro's tools replaced with indices into a table."""
+    found: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    if "COMPRESSION_METADATA" in metadata:
+        with _Within("metadata 'COMPRESSION_METADATA'"):
+            root = File(metadata["COMPRESSION_METADATA"]).root(layouts.COMPRESSION)
+            for index, graph in enumerate(root.children("subgraphs", layouts.COMPRESSED_SUBGRAPH)):
+                for entry in graph.children("lut_tensors", layouts.COMPRESSED_TENSOR):
+                    found[index][entry["tensor"]] = "TFLite Micro's look-up table compression"
+    return found

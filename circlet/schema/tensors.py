@@ -1,0 +1,157 @@
+"""Reads and checks a tensor: its shape, its quantization and a constant's elements."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from circlet.errors import ModelError, UnsupportedError
+from circlet.limits import Limits
+from circlet.schema import layouts, sparse
+from circlet.schema.flatbuffer import Table, frozen
+from circlet.schema.model import Quantization, Tensor, TensorType
+
+Extent = tuple[int, int]
+"""The position and size of some bytes in the file."""
+
+_NUMPY_MAX_RANK = 64
+
+
+def stored_bytes(table: Table, inline: str, offset: str, size: str) -> Extent:
+    """Bytes that are either in the vector `inline` or, given an offset above 1, after the FlatBuffer."""
+    extent = (table[offset], table[size]) if table[offset] > 1 else table.extent(inline)
+    table.file.require(*extent)
+    return extent
+
+
+class TensorReader:
+    """Reads the tensors of one file, which share its buffers."""
+
+    def __init__(self, model: Table, limits: Limits) -> None:
+        self._file = model.file
+        self._limits = limits
+        self._buffers = [
+            stored_bytes(buffer, "data", "offset", "size")
+            for buffer in model.children("buffers", layouts.BUFFER)
+        ]
+        self._decoded: dict[tuple[Extent, TensorType], NDArray[Any]] = {}
+        self._expanded_bytes = 0
+
+    def buffer(self, index: int) -> Extent:
+        """Where a buffer's bytes are. Buffer 0 means none, even in a file without buffers."""
+        if index < len(self._buffers):
+            return self._buffers[index]
+        if index:
+            raise ModelError(f"it refers to buffer {index}, but the file has {len(self._buffers)}")
+        return 0, 0
+
+    def read(self, table: Table, name: str, is_written: bool, unsupported: str | None) -> Tensor:
+        """A tensor, which `is_written` if an operator or the subgraph's caller gives it a value."""
+        type: TensorType = table["type"]
+        shape, signature = self._shapes(table, type)
+        parameters = table.child("quantization", layouts.QUANTIZATION)
+        unsupported = unsupported or _unsupported(table, type, parameters)
+        quantization = None
+        if parameters is not None and not parameters["details_type"]:
+            quantization = _quantization(parameters, shape)
+        extent = self.buffer(table["buffer"])
+        sparsity = table.child("sparsity", layouts.SPARSITY)
+        is_variable = table["is_variable"]
+        # An empty constant has no bytes to show for itself, and neither has a sparse one of zeros.
+        implied = (0 in shape or sparsity is not None) and not is_written and not is_variable
+        data = None
+        if (extent[1] or implied) and not unsupported:
+            if -1 in table["shape"]:
+                raise ModelError("it is a constant, but its shape has an unknown dimension")
+            data, signature = self._constant(extent, type, shape, sparsity), shape
+        if is_variable and data is not None:
+            unsupported = "a variable with initial contents" if data.any() else None
+            data = None
+        return Tensor(name, type, shape, signature, quantization, data, is_variable, unsupported)
+
+    def _shapes(self, table: Table, type: TensorType) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        declared = table["shape"]
+        self._limits.check("rank", len(declared), "its rank")
+        if len(declared) > _NUMPY_MAX_RANK:
+            raise UnsupportedError(f"its rank is {len(declared)}, and NumPy stops at {_NUMPY_MAX_RANK}")
+        marks = table["shape_signature"] or declared
+        if len(marks) != len(declared):
+            raise ModelError(f"its shape has rank {len(declared)}, but its shape signature {len(marks)}")
+        for sizes in (declared, marks):
+            if min(sizes, default=0) < -1:
+                raise ModelError(f"its shape {list(sizes)} has a negative dimension")
+        shape = tuple(map(abs, declared))
+        # An empty tensor's other dimensions count too, because strides are made of them.
+        size = math.prod(filter(None, shape)) * type.dtype.itemsize
+        self._limits.check("tensor_bytes", size, "its size in bytes")
+        return shape, tuple(-1 if mark == -1 else size for mark, size in zip(marks, declared, strict=True))
+
+    def _constant(
+        self, extent: Extent, type: TensorType, shape: tuple[int, ...], sparsity: Table | None
+    ) -> NDArray[Any]:
+        size = math.prod(shape)
+        if sparsity is None:
+            return self._elements(extent, type, size).reshape(shape)
+        levels, count = sparse.read_levels(sparsity, shape)
+        values = self._elements(extent, type, count)
+        self._file.spend(values.nbytes)
+        self._expanded_bytes += size * values.itemsize
+        self._limits.check("arena_bytes", self._expanded_bytes, "the size of the sparse constants, expanded,")
+        return frozen(sparse.expand(values, levels, size)).reshape(shape)
+
+    def _elements(self, extent: Extent, type: TensorType, count: int) -> NDArray[Any]:
+        needed = (count + 1) // 2 if type.is_packed else count * type.dtype.itemsize
+        if extent[1] != needed:
+            raise ModelError(f"its {count:,} {type} elements take {needed:,} bytes, but it has {extent[1]:,}")
+        if (extent, type) not in self._decoded:
+            self._file.spend(needed)
+            self._decoded[extent, type] = frozen(_decode(self._file.array("B", *extent), type))
+        return self._decoded[extent, type][:count]
+
+
+def _decode(raw: NDArray[np.uint8], type: TensorType) -> NDArray[Any]:
+    if type.is_packed:
+        # With each nibble at the top of a byte, the shift back extends the sign of a signed type.
+        return np.stack([raw << 4, raw], axis=1).ravel().view(type.dtype) >> 4
+    if type is TensorType.BOOL and raw.max(initial=0) > 1:
+        return raw.astype(np.bool_)
+    return raw.view(type.dtype)
+
+
+def _unsupported(table: Table, type: TensorType, parameters: Table | None) -> str | None:
+    if not type.is_supported:
+        return f"type {type}"
+    if parameters is not None and parameters["details_type"]:
+        return f"{parameters['details_type']} quantization"
+    if table.get("compression_type") == "HUFFMAN":
+        return "Huffman compression"
+    if table.get("external_buffer"):
+        return "data in an external file"
+    return None
+
+
+def _quantization(table: Table, shape: tuple[int, ...]) -> Quantization | None:
+    scale = table.array("scale")
+    if not scale.size:
+        return None
+    # A zero scale passes: converters give one to channels and tensors that hold only zeros.
+    if not 0 <= scale.min() <= scale.max() < np.inf:
+        wrong = scale[~(np.isfinite(scale) & (scale >= 0))][0]
+        raise ModelError(f"it has a scale of {wrong}; scales must be finite and not negative")
+    zero_point = table.array("zero_point")
+    if zero_point.size != scale.size:
+        if zero_point.size > 1:
+            raise ModelError(f"it has {scale.size} scales but {zero_point.size} zero points")
+        zero_point = frozen(np.full(scale.size, zero_point.sum(), np.int64))
+    # Whether a zero point suits the type is for kernels to say; runtimes hold each in an int32.
+    for extreme in (int(zero_point.min()), int(zero_point.max())):
+        if not -(2**31) <= extreme < 2**31:
+            raise ModelError(f"its zero point {extreme} does not fit in 32 bits")
+    if scale.size == 1:
+        return Quantization(scale, zero_point)
+    # Older converters gave a bias the quantized axis of its filter.
+    axis = 0 if len(shape) == 1 else table["quantized_dimension"]
+    if not 0 <= axis < len(shape) or shape[axis] != scale.size:
+        raise ModelError(f"it has {scale.size} scales for axis {axis} of shape {list(shape)}")
+    return Quantization(scale, zero_point, axis)

@@ -1,0 +1,145 @@
+"""Runs models on TFLite Micro and LiteRT, each in a child process because they abort on some models.
+
+Run as a script, this file is that child: it answers pickled requests until its input closes.
+"""
+
+import atexit
+import os
+import pickle
+import select
+import subprocess
+import sys
+import tempfile
+import threading
+
+import numpy as np
+
+TIMEOUT_SECONDS = 120
+
+
+class PeerRefused(Exception):
+    """The peer rejected the model or its inputs, crashed, or took too long."""
+
+
+def tflm(model, steps, *, arena_size=None, timeout=TIMEOUT_SECONDS):
+    """TFLite Micro's outputs for each list of inputs in `steps`, run in order on one interpreter."""
+    return _PEERS["tflm"].ask(model, steps, timeout, arena_size=arena_size)
+
+
+def litert(model, steps, *, timeout=TIMEOUT_SECONDS):
+    """The same from LiteRT's reference kernels, with inputs resized as needed."""
+    return _PEERS["litert"].ask(model, steps, timeout)
+
+
+class _Peer:
+    def __init__(self, name):
+        self.name = name
+        self.process = None
+        self.lock = threading.Lock()
+        atexit.register(self.stop)
+
+    def start(self):
+        self.log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives as long as the child
+        self.process = subprocess.Popen(
+            [sys.executable, "-I", __file__, self.name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+        )
+
+    def stop(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.communicate()
+            self.log.close()
+            self.process = None
+
+    def ask(self, model, steps, timeout, **options):
+        request = pickle.dumps((bytes(model), [[np.asarray(x) for x in step] for step in steps], options))
+        with self.lock:
+            if self.process is None or self.process.poll() is not None:
+                self.stop()
+                self.start()
+            self.log.truncate(0)
+            answered = False
+            try:
+                answered, answer = self.exchange(request, timeout)
+                if isinstance(answer, str):
+                    self.log.seek(0)
+                    printed = self.log.read()[-2000:].decode(errors="replace")
+                    raise PeerRefused(f"{self.name}: {answer}\n{printed}".strip())
+                return answer
+            finally:
+                # Also after Ctrl-C: a late answer would be taken for that of the next request.
+                if not answered:
+                    self.stop()
+
+    def exchange(self, request, timeout):
+        """Whether the child answered, and its outputs or a description of the failure."""
+        try:
+            self.process.stdin.write(request)
+            self.process.stdin.flush()
+            if not select.select([self.process.stdout], [], [], timeout)[0]:
+                return False, f"no answer within {timeout} s"
+            return True, pickle.load(self.process.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            return False, f"the process died with status {self.process.wait()}"
+
+
+_PEERS = {name: _Peer(name) for name in ("tflm", "litert")}
+
+
+def _run_tflm(model, steps, arena_size):
+    from tflite_micro.python.tflite_micro import runtime
+
+    graph = runtime.schema_fb.Model.GetRootAs(model, 0).Subgraphs(0)
+    # The wheel's default of ten times the file's size is too little for models without weights.
+    arena_size = arena_size or 2**24 + 10 * len(model)
+    interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena_size)
+    for inputs in steps:
+        for index, array in enumerate(inputs):
+            interpreter.set_input(array.copy(order="C"), index)
+        if interpreter.invoke():
+            raise RuntimeError("invoke failed")
+        yield [np.array(interpreter.get_output(index)) for index in range(graph.OutputsLength())]
+
+
+def _run_litert(model, steps):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    allocated = False
+    for inputs in steps:
+        pairs = list(zip(interpreter.get_input_details(), inputs, strict=True))
+        for details, array in pairs:
+            if tuple(details["shape"]) != array.shape:
+                interpreter.resize_tensor_input(details["index"], array.shape)
+                allocated = False
+        # Allocating resets variable tensors, so it happens only when it must.
+        if not allocated:
+            interpreter.allocate_tensors()
+            allocated = True
+        for details, array in pairs:
+            interpreter.set_tensor(details["index"], array.copy(order="C"))
+        interpreter.invoke()
+        yield [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+    if not allocated:
+        interpreter.allocate_tensors()
+
+
+def _serve(run):
+    # The peers print to standard output too, which would corrupt the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while sys.stdin.buffer.peek(1):
+        model, steps, options = pickle.load(sys.stdin.buffer)
+        try:
+            answer = list(run(model, steps, **options))
+        except (RuntimeError, ValueError, IndexError, TypeError, MemoryError) as error:
+            answer = f"{type(error).__name__}: {error}"
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    _serve({"tflm": _run_tflm, "litert": _run_litert}[sys.argv[1]])
