@@ -1,0 +1,169 @@
+"""Lays out blocks of memory in one arena, so that blocks alive at the same time do not overlap.
+
+No layout is smaller than the peak sum of live sizes, and finding the smallest is NP-hard. So `plan` tries
+a few greedy strategies, cheapest first, and stops at one that reaches that bound:
+
+1. Two stacks. In order of first use, each block goes to the bottom or the top of an arena of the bound's
+   size. In a chain of layers, inputs and outputs then alternate between the ends.
+2. Lowest fit by falling size. This is TFLite Micro's planner, so the result is never worse than that.
+3. Lowest fit in other orders, each then repaired by moving the blocks that stick out to the front.
+
+A block is only compared with those alive at the same time, which keeps the work near linear for networks.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+_REPAIR_ROUNDS = 24
+_REPAIR_WORK = 60_000
+"""The placements and comparisons that repairs may spend on each order, so that large graphs stay quick."""
+
+
+class Block(NamedTuple):
+    """`size` bytes that are needed from time `first_use` to `last_use`, both included."""
+
+    size: int
+    first_use: int
+    last_use: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each block's offset in bytes, the arena's size, and the size that no plan can beat."""
+
+    offsets: tuple[int, ...]
+    size: int
+    lower_bound: int
+
+
+def plan(blocks: Sequence[Block], alignment: int = 16) -> Plan:
+    """A layout in which every offset is a multiple of `alignment`."""
+    rounded = _rounded(blocks, alignment)
+    bound = lower_bound(rounded, 1)
+    best = None
+    for offsets in _layouts(rounded, bound):
+        size = max((offset + block.size for offset, block in zip(offsets, rounded, strict=True)), default=0)
+        if best is None or size < best.size:
+            best = Plan(tuple(offsets), size, bound)
+        if size == bound:
+            break
+    assert best is not None
+    return best
+
+
+def lower_bound(blocks: Sequence[Block], alignment: int = 16) -> int:
+    """The peak sum of live sizes, each rounded up to `alignment`."""
+    changes = []
+    for size, first_use, last_use in _rounded(blocks, alignment):
+        changes += [(first_use, size), (last_use + 1, -size)]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
+
+
+def find_overlaps(blocks: Sequence[Block], plan: Plan) -> list[tuple[int, int]]:
+    """The index pairs of blocks that share a byte while both are alive: none, in a sound plan."""
+    return sorted(
+        (min(a, b), max(a, b))
+        for a, live in _arrivals(blocks)
+        for b in live
+        if plan.offsets[a] < plan.offsets[b] + blocks[b].size
+        and plan.offsets[b] < plan.offsets[a] + blocks[a].size
+    )
+
+
+def _rounded(blocks: Sequence[Block], alignment: int) -> list[Block]:
+    return [Block(size + -size % alignment, first_use, last_use) for size, first_use, last_use in blocks]
+
+
+def _arrivals(blocks: Sequence[Block]) -> Iterator[tuple[int, list[int]]]:
+    """Each block that takes space, in order of first use, with the earlier ones still alive then."""
+    live: list[int] = []
+    for index in sorted(range(len(blocks)), key=lambda i: (blocks[i].first_use, -blocks[i].last_use)):
+        size, now, _ = blocks[index]
+        if size:
+            live = [other for other in live if blocks[other].last_use >= now]
+            yield index, live
+            live.append(index)
+
+
+def _layouts(blocks: list[Block], bound: int) -> Iterator[list[int]]:
+    """The offsets that each strategy finds."""
+    if (stacked := _two_stacks(blocks, bound)) is not None:
+        yield stacked
+    rivals: list[list[int]] = [[] for _ in blocks]
+    for index, live in _arrivals(blocks):
+        rivals[index] += live
+        for other in live:
+            rivals[other].append(index)
+    # Among equals, TFLite Micro takes the block that was added last.
+    by_size = sorted(reversed(range(len(blocks))), key=lambda i: -blocks[i].size)
+    orders = [
+        by_size,
+        sorted(by_size, key=lambda i: -blocks[i].size * (blocks[i].last_use - blocks[i].first_use + 1)),
+        sorted(by_size, key=lambda i: -blocks[i].last_use),
+        sorted(by_size, key=lambda i: blocks[i].first_use),
+    ]
+    work = len(blocks) + sum(map(len, rivals))
+    for _ in range(1 + min(_REPAIR_ROUNDS, _REPAIR_WORK // work)):
+        for order in orders:
+            offsets = _lowest_fit(blocks, rivals, order)
+            yield offsets
+            order.sort(key=lambda i: offsets[i] + blocks[i].size <= bound)
+
+
+def _lowest_fit(blocks: list[Block], rivals: list[list[int]], order: list[int]) -> list[int]:
+    """Put each block in turn at the lowest offset that is clear of the rivals placed before it."""
+    offsets = [0] * len(blocks)
+    spans: list[tuple[int, int] | None] = [None] * len(blocks)
+    for index in order:
+        size, offset = blocks[index].size, 0
+        for start, end in sorted(filter(None, map(spans.__getitem__, rivals[index]))):
+            if start - offset >= size:
+                break
+            if end > offset:
+                offset = end
+        offsets[index] = offset
+        spans[index] = (offset, offset + size)
+    return offsets
+
+
+def _two_stacks(blocks: list[Block], capacity: int) -> list[int] | None:
+    """Put each block in a gap as it arrives, beside the neighbour that stays longest; None if stuck."""
+    offsets = [0] * len(blocks)
+    forever = max((block.last_use for block in blocks), default=0) + 1
+    # Free gaps as (start, end), and when the block at each edge of a gap leaves.
+    gaps = [(0, capacity)]
+    ends_at, starts_at = {0: forever}, {capacity: forever}
+    departures: list[tuple[int, int]] = []
+    for index in sorted(range(len(blocks)), key=lambda i: (blocks[i].first_use, -blocks[i].last_use)):
+        size, now, last_use = blocks[index]
+        if not size:
+            continue
+        while departures and -departures[-1][0] < now:
+            gone = departures.pop()[1]
+            _release(gaps, offsets[gone], offsets[gone] + blocks[gone].size)
+        fitting = [gap for gap in gaps if gap[1] - gap[0] >= size]
+        if not fitting:
+            return None
+        start, end = max(fitting, key=lambda gap: max(ends_at[gap[0]], starts_at[gap[1]]))
+        at_bottom = ends_at[start] >= starts_at[end]
+        offset = offsets[index] = start if at_bottom else end - size
+        rest = (start + size, end) if at_bottom else (start, end - size)
+        position = bisect_left(gaps, (start, end))
+        gaps[position : position + 1] = [rest] if rest[0] < rest[1] else []
+        starts_at[offset] = ends_at[offset + size] = last_use
+        insort(departures, (-last_use, index))
+    return offsets
+
+
+def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    """Add a gap to the sorted list, merged with those that it touches."""
+    position = bisect_left(gaps, (start, end))
+    if position < len(gaps) and gaps[position][0] == end:
+        end = gaps.pop(position)[1]
+    if position and gaps[position - 1][1] == start:
+        position -= 1
+        start = gaps.pop(position)[0]
+    gaps.insert(position, (start, end))
