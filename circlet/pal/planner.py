@@ -45,13 +45,20 @@ def plan(blocks: Sequence[Block], alignment: int = 16) -> Plan:
     bound = lower_bound(rounded, 1)
     best = None
     for offsets in _layouts(rounded, bound):
-        size = max((offset + block.size for offset, block in zip(offsets, rounded, strict=True)), default=0)
+        size = _extent(rounded, offsets)
         if best is None or size < best.size:
             best = Plan(tuple(offsets), size, bound)
         if size == bound:
             break
     assert best is not None
     return best
+
+
+def greedy_size(blocks: Sequence[Block], alignment: int = 16) -> int:
+    """The arena that TFLite Micro's planner makes of these blocks, when they are added in this order."""
+    rounded = _rounded(blocks, alignment)
+    offsets = _lowest_fit(rounded, _rivals(rounded), _by_size(rounded))
+    return _extent(rounded, offsets)
 
 
 def lower_bound(blocks: Sequence[Block], alignment: int = 16) -> int:
@@ -88,17 +95,30 @@ def _arrivals(blocks: Sequence[Block]) -> Iterator[tuple[int, list[int]]]:
             live.append(index)
 
 
-def _layouts(blocks: list[Block], bound: int) -> Iterator[list[int]]:
-    """The offsets that each strategy finds."""
-    if (stacked := _two_stacks(blocks, bound)) is not None:
-        yield stacked
+def _extent(blocks: list[Block], offsets: list[int]) -> int:
+    return max((offset + block.size for offset, block in zip(offsets, blocks, strict=True)), default=0)
+
+
+def _rivals(blocks: list[Block]) -> list[list[int]]:
+    """For each block, those that are alive at the same time."""
     rivals: list[list[int]] = [[] for _ in blocks]
     for index, live in _arrivals(blocks):
         rivals[index] += live
         for other in live:
             rivals[other].append(index)
+    return rivals
+
+
+def _by_size(blocks: list[Block]) -> list[int]:
     # Among equals, TFLite Micro takes the block that was added last.
-    by_size = sorted(reversed(range(len(blocks))), key=lambda i: -blocks[i].size)
+    return sorted(reversed(range(len(blocks))), key=lambda i: -blocks[i].size)
+
+
+def _layouts(blocks: list[Block], bound: int) -> Iterator[list[int]]:
+    """The offsets that each strategy finds."""
+    if (stacked := _two_stacks(blocks, bound)) is not None:
+        yield stacked
+    rivals, by_size = _rivals(blocks), _by_size(blocks)
     orders = [
         by_size,
         sorted(by_size, key=lambda i: -blocks[i].size * (blocks[i].last_use - blocks[i].first_use + 1)),
