@@ -106,7 +106,7 @@ class Graph:
             kernel = None
             try:
                 with blaming(site.origin):
-                    kernel = self._infer_site(site, facts)
+                    kernel = self.infer_site(site, facts)
             except LimitError:
                 raise
             except UnsupportedError as error:
@@ -166,6 +166,7 @@ class Graph:
             self.runtime,
             (self.index, site.origin.node),
             site.memo,
+            operator.custom_options,
         )
         kernel = site.definition.configure(node)
         if len(kernel.shapes) != len(node.outputs):
@@ -193,7 +194,7 @@ class Graph:
                 "tensor_bytes", f"{port} of shape {shapes.show(port.shape)} takes {size:,} bytes"
             )
 
-    def _infer_site(self, site: Site, facts: Facts) -> Kernel | None:
+    def infer_site(self, site: Site, facts: Facts) -> Kernel | None:
         definition, inputs = site.definition, [index for index in site.operator.inputs if index >= 0]
         if definition is None or site.is_folded:
             return None

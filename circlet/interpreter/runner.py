@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from circlet.errors import CircletError, InputError, ModelError, quoted
+from circlet.interpreter.arena import Arena, plan_arena
 from circlet.interpreter.executor import Executor
 from circlet.interpreter.runtime import Runtime
+from circlet.interpreter.survey import filled, survey
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.interpreter.trace import Trace
 from circlet.kernels.node import Fact, Port, Shape
@@ -50,12 +52,18 @@ class Runner:
             TensorInfo(
                 name,
                 index,
-                _filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
+                filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
                 _marked(signatures.get(index, Fact(None)).shape),
                 graph.tensors[index],
             )
             for name, index in zip(names, wanted, strict=True)
         )
+
+    @cached_property
+    def arena(self) -> Arena:
+        """The activation memory that a device needs, at the input shapes that the file stores."""
+        with self._lock:
+            return plan_arena(survey(self._graph))
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Arrays:
         """The outputs for inputs given in order or by name, as new arrays."""
@@ -193,11 +201,3 @@ class Runner:
 
 def _marked(shape: Shape | None) -> tuple[int, ...] | None:
     return None if shape is None else tuple(-1 if dim is None else dim for dim in shape)
-
-
-def _filled(shape: Shape | None, declared: tuple[int, ...]) -> tuple[int, ...]:
-    """`shape`, with the file's hint wherever only data can tell."""
-    if shape is None:
-        return declared
-    hints = declared if len(declared) == len(shape) else (1,) * len(shape)
-    return tuple(hint if dim is None else dim for dim, hint in zip(shape, hints, strict=True))

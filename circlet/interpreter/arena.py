@@ -1,0 +1,189 @@
+"""The dense activation arena that a device needs for one inference.
+
+Time counts nodes in the order they run, with a subgraph's nodes inside the node that calls it. A tensor
+lives from its writer to its last reader; inputs live from the start and outputs to the end. A reshape
+joins its input's buffer, and an elementwise output takes over a buffer that nothing reads afterwards.
+Constants and state are never in the arena, so they are never overwritten. A device runs the file as it
+stands, so the outputs of nodes that circlet folds do take space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from circlet.interpreter.survey import Step, Survey
+from circlet.pal import planner
+from circlet.pal.program import Origin
+from circlet.schema.model import TensorType
+
+ALIGNMENT = 16
+"""TFLite Micro's, in bytes."""
+
+
+class TensorId(NamedTuple):
+    subgraph: int
+    tensor: int
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """`size` bytes at `offset`, held from time `first_use` to `last_use` by tensors that share them."""
+
+    offset: int
+    size: int
+    first_use: int
+    last_use: int
+    tensors: tuple[TensorId, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Arena:
+    """Where activations go. Sizes are in bytes, and leave out state and the scratch memory of kernels."""
+
+    size: int
+    lower_bound: int
+    """The peak sum of live buffers, each rounded up to 16 bytes. No layout of them is smaller."""
+    allocations: tuple[Allocation, ...]
+    timeline: tuple[Origin, ...]
+    """What runs at each time."""
+    assumed: tuple[TensorId, ...]
+    """Tensors that count at their declared size, because data decides it or their node cannot run."""
+
+    def __repr__(self) -> str:
+        return f"Arena(size={self.size}, lower_bound={self.lower_bound})"
+
+    @cached_property
+    def live_bytes(self) -> tuple[int, ...]:
+        """The sum of live buffers at each time."""
+        changes = [0] * (len(self.timeline) + 1)
+        for allocation in self.allocations:
+            changes[allocation.first_use] += allocation.size
+            changes[allocation.last_use + 1] -= allocation.size
+        return tuple(accumulate(changes[:-1]))
+
+    @property
+    def peak_time(self) -> int:
+        """The first time at which most is live, preferring one at which a node runs."""
+        times = range(len(self.timeline))
+        return max(times, key=lambda time: (self.live_bytes[time], self.timeline[time].node >= 0))
+
+
+class Device:
+    """What a device's runtime does with memory. This one shares buffers wherever the kernel allows."""
+
+    def may_share(self, call: Survey, step: Step) -> bool:
+        return True
+
+    def size(self, call: Survey, tensor: int) -> int:
+        return call.size(tensor)
+
+
+def plan_arena(survey: Survey, device: Device = Device()) -> Arena:  # noqa: B008 - stateless
+    """The smallest layout that the planner finds."""
+    shared = Lifetimes(survey, device, shares=True)
+    plan = planner.plan(shared.blocks, ALIGNMENT)
+    if plan.size > plan.lower_bound:
+        # Shared buffers live longer, which can make them harder to pack than the tensors were apart.
+        apart = Lifetimes(survey, device, shares=False)
+        other = planner.plan(apart.blocks, ALIGNMENT)
+        if other.size < plan.size:
+            return replace(apart.laid_out(other), lower_bound=plan.lower_bound)
+    return shared.laid_out(plan)
+
+
+@dataclass(eq=False)
+class _Buffer:
+    first_use: int
+    last_use: int = 0
+    size: int = 0
+    tensors: dict[TensorId, None] = field(default_factory=dict)
+
+
+class Lifetimes:
+    """The buffers of one inference, and when each is needed."""
+
+    def __init__(self, survey: Survey, device: Device, shares: bool) -> None:
+        self._survey, self._device, self._shares = survey, device, shares
+        self._timeline: list[Origin] = []
+        self._by_owner: dict[TensorId, _Buffer] = {}
+        self._follow(survey)
+        self._buffers = [buffer for _, buffer in sorted(self._by_owner.items()) if buffer.size]
+        self.blocks = [planner.Block(b.size, b.first_use, b.last_use) for b in self._buffers]
+        """In the order of their tensors' indices."""
+
+    def laid_out(self, plan: planner.Plan) -> Arena:
+        allocations = tuple(
+            Allocation(offset, b.size + -b.size % ALIGNMENT, b.first_use, b.last_use, tuple(b.tensors))
+            for offset, b in zip(plan.offsets, self._buffers, strict=True)
+        )
+        calls = self._survey.with_calls()
+        assumed = {TensorId(call.graph.index, tensor) for call in calls for tensor in call.assumed}
+        return Arena(plan.size, plan.lower_bound, allocations, tuple(self._timeline), tuple(sorted(assumed)))
+
+    @property
+    def _now(self) -> int:
+        return len(self._timeline) - 1
+
+    def _follow(self, call: Survey) -> None:
+        graph, subgraph = call.graph, call.graph.subgraph
+        last_read = {i: position for position, op in enumerate(subgraph.operators) for i in op.inputs}
+        last_read.update(dict.fromkeys(subgraph.outputs, len(subgraph.operators)))
+        held: dict[int, _Buffer] = {}
+        needed_until: dict[_Buffer, int] = {}
+
+        def hold(tensor: int, buffer: _Buffer | None) -> None:
+            declared = graph.tensors[tensor]
+            if declared.is_variable or declared.type is TensorType.RESOURCE:
+                return
+            # A subgraph that is called twice has the same buffers each time.
+            name = TensorId(graph.index, tensor)
+            buffer = held[tensor] = buffer or self._by_owner.setdefault(name, _Buffer(self._now))
+            buffer.tensors[name] = None
+            buffer.size = max(buffer.size, self._device.size(call, tensor))
+            buffer.last_use = self._now
+            needed_until[buffer] = max(needed_until.get(buffer, -1), last_read.get(tensor, -1))
+
+        def keep(tensors: tuple[int, ...]) -> None:
+            for tensor in tensors:
+                if tensor in held:
+                    held[tensor].last_use = self._now
+
+        def reusable(position: int, step: Step) -> Iterator[_Buffer]:
+            if step.kernel is None or not (self._shares and self._device.may_share(call, step)):
+                return
+            inputs = step.site.operator.inputs
+            if step.kernel.aliases and inputs[0] in held:
+                yield held[inputs[0]]
+            for tensor in _overwritable(call, step) if step.kernel.in_place else ():
+                if tensor in held and needed_until[held[tensor]] == position:
+                    yield held[tensor]
+
+        where = f"subgraph {graph.index}'s" if graph.index else "the"
+        self._timeline.append(Origin(f"{where} inputs", graph.index))
+        for tensor in subgraph.inputs:
+            hold(tensor, None)
+        for position, step in enumerate(call.steps):
+            operator = step.site.operator
+            self._timeline.append(step.site.origin)
+            for tensor in operator.outputs:
+                hold(tensor, next(reusable(position, step), None) if len(operator.outputs) == 1 else None)
+            for callee in step.calls:
+                self._follow(callee)
+            keep(operator.inputs + operator.outputs)
+        keep(subgraph.outputs)
+
+
+def _overwritable(call: Survey, step: Step) -> list[int]:
+    """The inputs whose elements line up, byte for byte, with the output's."""
+    tensors, (out,) = call.graph.tensors, step.site.operator.outputs
+    return [
+        tensor
+        for tensor in step.site.operator.inputs
+        if tensor >= 0
+        and call.size(tensor) == call.size(out)
+        and tensors[tensor].type.dtype.itemsize == tensors[out].type.dtype.itemsize
+    ]
