@@ -111,7 +111,7 @@ def _rivals(blocks: list[Block]) -> list[list[int]]:
 
 def _by_size(blocks: list[Block]) -> list[int]:
     # Among equals, TFLite Micro takes the block that was added last.
-    return sorted(reversed(range(len(blocks))), key=lambda i: -blocks[i].size)
+    return sorted(range(len(blocks)), key=lambda i: (-blocks[i].size, -i))
 
 
 def _layouts(blocks: list[Block], bound: int) -> Iterator[list[int]]:

@@ -21,16 +21,17 @@ SCALARS = {kind: struct.Struct(f"<{kind}") for kind in "?bBhHiIqQefd"}
 # A file without sharing spends at most 16 units a byte, as a table and its offset take 8 bytes or more.
 _BUDGET_PER_BYTE = 16
 _TABLE_COST = 128
-_BASE_BUDGET = 2**20
 
 
 class File:
     """Untrusted bytes, and the enumerations that their tables use."""
 
+    base_budget = 2**20
+
     def __init__(self, data: bytes, enums: Mapping[str, Mapping[int, Any]] | None = None) -> None:
         self.data = data
         self.enums = enums or {}
-        self._budget = _BASE_BUDGET + _BUDGET_PER_BYTE * len(data)
+        self._budget = self.base_budget + _BUDGET_PER_BYTE * len(data)
         self._vtables: dict[int, tuple[int, ...]] = {}
 
     def spend(self, cost: int) -> None:

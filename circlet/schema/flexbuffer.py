@@ -21,7 +21,7 @@ _NUMBERS = {
     _FLOAT: {2: "e", 4: "f", 8: "d"},
 }
 _MAX_DEPTH = 32
-_VALUE_COST = 16
+_VALUE_COST = 8
 
 
 def read_map(data: bytes, payer: File | None = None) -> dict[str, Any]:
@@ -41,6 +41,8 @@ def read_map(data: bytes, payer: File | None = None) -> dict[str, Any]:
 
 
 class _Decoder(File):
+    base_budget = 2**14
+
     def __init__(self, data: bytes, payer: File | None) -> None:
         super().__init__(data)
         self._payer = payer

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from circlet.errors import CircletError, ModelError, UnsupportedError, quoted
+from circlet.errors import CircletError, LimitError, ModelError, UnsupportedError, quoted
 from circlet.limits import Limits
 from circlet.schema import checks, codes, flexbuffer, layouts
 from circlet.schema.flatbuffer import File, Table
@@ -23,7 +23,10 @@ def load(source: Source, limits: Limits = _DEFAULT_LIMITS) -> Model:
     Raises `ModelError` if it is invalid and `LimitError` if it passes one of the `limits`. A model
     loads even if circlet cannot run it, so that it can be inspected.
     """
-    return _Reader(read_source(source), limits).model()
+    try:
+        return _Reader(read_source(source), limits).model()
+    except MemoryError as error:
+        raise LimitError("there is not enough memory to load the model") from error
 
 
 class _Within:

@@ -66,6 +66,7 @@ class TensorReader:
                 raise ModelError("it is a constant, but its shape has an unknown dimension")
             data, signature = self._constant(extent, type, shape, sparsity), shape
         if is_variable and data is not None:
+            self._file.spend(data.nbytes)
             unsupported = "a variable with initial contents" if data.any() else None
             data = None
         return Tensor(name, type, shape, signature, quantization, data, is_variable, unsupported)
@@ -113,7 +114,9 @@ class TensorReader:
 def _decode(raw: NDArray[np.uint8], type: TensorType) -> NDArray[Any]:
     if type.is_packed:
         # With each nibble at the top of a byte, the shift back extends the sign of a signed type.
-        return np.stack([raw << 4, raw], axis=1).ravel().view(type.dtype) >> 4
+        nibbles: NDArray[Any] = np.stack([raw << 4, raw], axis=1).ravel().view(type.dtype)
+        nibbles >>= 4
+        return nibbles
     if type is TensorType.BOOL and raw.max(initial=0) > 1:
         return raw.astype(np.bool_)
     return raw.view(type.dtype)
