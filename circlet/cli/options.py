@@ -1,0 +1,156 @@
+"""Options that several commands share. Each `add_*` has a `*_from` that turns them into objects."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from circlet.errors import InputError
+from circlet.limits import Limits
+
+if TYPE_CHECKING:
+    from circlet.interpreter.interpreter import Interpreter
+    from circlet.interpreter.runner import Runner
+    from circlet.workbench.inputs import Samples
+
+PALS = ("native", "reference")
+NUMERICS = ("tflm", "litert")
+_LIMITS = [field.name for field in dataclasses.fields(Limits)]
+
+
+def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
+    """`model`, `--json` and `--limit`, which every command has."""
+    parser.add_argument("model", metavar=metavar, help="a .circle or .tflite file, or an nnpackage folder")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.add_argument(
+        "--limit",
+        action="append",
+        default=[],
+        type=_limit,
+        metavar="NAME=N",
+        help=f"change one of the limits on a model: {', '.join(_LIMITS)}",
+    )
+
+
+def limits_from(args: argparse.Namespace) -> Limits:
+    return Limits(**dict(args.limit))
+
+
+def add_runtime(parser: argparse.ArgumentParser, numerics: str | None = "tflm") -> None:
+    """`--pal`, `--numerics` and `--threads`."""
+    group = parser.add_argument_group("runtime")
+    group.add_argument("--pal", choices=PALS, default="native", help="machine code (default) or NumPy")
+    group.add_argument(
+        "--numerics",
+        choices=NUMERICS,
+        default=numerics,
+        help=f"whose integers to reproduce (default: {numerics or 'as recorded'})",
+    )
+    group.add_argument("--threads", type=whole_number(1), default=1, metavar="N", help="cores to use")
+
+
+def interpreter_from(args: argparse.Namespace, **overrides: Any) -> Interpreter:
+    """The interpreter that `add_model` and `add_runtime` describe; `overrides` are its arguments."""
+    from circlet.interpreter.interpreter import Interpreter
+
+    settings = {name: getattr(args, name) for name in ("model", "pal", "numerics", "threads")}
+    return Interpreter(**settings | overrides, limits=limits_from(args))
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    """`inputs`, `--random`, `--seed`, and the flags that say how to read files."""
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="a .npy, .npz, raw, CSV, text, JSON, HDF5, image or WAV file, or a folder of them; "
+        "NAME=FILE binds it to an input by name, and FILE:KEY picks one array of several",
+    )
+    add = parser.add_argument_group("inputs").add_argument
+    add("--random", type=whole_number(1), metavar="N", help="use N random samples instead of files")
+    add("--seed", type=whole_number(0), default=0, metavar="S", help="the seed of --random (default: 0)")
+    add("--values", choices=("real", "codes"), help="what the numbers for a quantized input are")
+    add("--stack", action="store_true", help="cut each file into samples along its first axis")
+    add(
+        "--format",
+        choices=("npy", "npz", "raw", "text", "json", "jsonl", "hdf5", "image", "audio"),
+        help="the format of the input files (default: by extension)",
+    )
+    add("--raw-type", metavar="TYPE", help="the element type of raw files, such as int8 or float32")
+    add("--skip-rows", type=whole_number(0), metavar="N", help="text: the lines before the first data")
+    add("--columns", metavar="LIST", help="text: the columns to read, such as 2-65, 2- or x,y,z")
+    add("--decimal", choices=("point", "comma"), help="text: the decimal mark")
+    add(
+        "--pixel-range",
+        nargs=2,
+        type=finite_number,
+        metavar=("BLACK", "WHITE"),
+        help="the real values of pixels 0 and 255, such as 0 1, -1 1 or 0 255",
+    )
+    add("--mean", type=_numbers, metavar="R,G,B", help="subtract this from pixels, after --pixel-range")
+    add("--std", type=_numbers, metavar="R,G,B", help="then divide them by this")
+    add("--bgr", action="store_true", help="images: put blue first")
+    add(
+        "--resize",
+        choices=("stretch", "crop"),
+        help="stretch an image to the input's size (default) or keep its centre; crop also cuts or pads audio",
+    )
+
+
+def samples_from(args: argparse.Namespace, runner: Runner, default_random: int | None = None) -> Samples:
+    """The samples that `add_inputs` describes. With none named, `default_random` random ones."""
+    from circlet.workbench.inputs import ReadOptions, random_samples, read_samples
+
+    if args.inputs and args.random:
+        raise InputError("give input files or --random, not both")
+    if not args.inputs and (count := args.random or default_random):
+        return random_samples(runner, count, args.seed)
+    options = ReadOptions(
+        **{field.name: getattr(args, field.name) for field in dataclasses.fields(ReadOptions)}
+    )
+    return read_samples(runner, args.inputs, options)
+
+
+def add_calls(parser: argparse.ArgumentParser) -> None:
+    """`--sequence` and `--signature`."""
+    parser.add_argument(
+        "--sequence",
+        action="store_true",
+        help="carry state from each sample to the next (default: each starts from fresh state)",
+    )
+    parser.add_argument("--signature", metavar="KEY", help="call this entry point of the model")
+
+
+def whole_number(minimum: int) -> Callable[[str], int]:
+    """An argparse type."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"takes a whole number from {minimum} up, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def finite_number(text: str) -> float:
+    """An argparse type."""
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"takes a number, not {text!r}")
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(finite_number, text.split(",")))
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, number = text.partition("=")
+    if name not in _LIMITS:
+        raise argparse.ArgumentTypeError(f"there is no limit {name!r}; there are: {', '.join(_LIMITS)}")
+    return name, whole_number(0)(number)

@@ -1,0 +1,1 @@
+"""Data files, goldens, diffs and reports: the functions behind the commands."""
