@@ -46,6 +46,15 @@ class Form:
     def input_count(self) -> int:
         return sum(not slot.repeats for slot in self._sides[0])
 
+    def validate(self) -> None:
+        """Catch a slip in a pattern that a user wrote, which would otherwise just match nothing."""
+        words = {name for slots in self._sides for slot in slots for name in slot.names}
+        words.update(" ".join(self.variables.values()).split())
+        unknown = words - {"any", *self.variables, *(member.value for member in TensorType)}
+        if unknown or len(self._sides) != 2:
+            fault = f"{min(unknown)!r} is not a type" if unknown else "it needs one '->'"
+            raise ValueError(f"{str(self)!r} is not a form such as 'float32, int32? -> float32': {fault}")
+
     def bind(
         self, inputs: Sequence[TensorType | None], outputs: Sequence[TensorType | None]
     ) -> dict[str, str] | None:

@@ -95,8 +95,13 @@ class Port:
 
     def need_dims(self) -> Shape | None:
         """`need` for a vector of dimensions, with None for each that is not known yet."""
+        self.need()
+        return self.known_dims()
+
+    def known_dims(self) -> Shape | None:
+        """`need_dims` for a kernel that can also execute without them. None is an unknown length."""
         self.require_rank(1)
-        value = self.need()
+        value = self.value
         if value is not None:
             return tuple(value.tolist())
         if self.fact.sketch is not None:
@@ -199,6 +204,9 @@ class Environment(Protocol):
 
     def callee(self, index: int) -> Callee: ...
 
+    def reserve_state(self, nbytes: int) -> None:
+        """Count memory that is about to be added to `state`; fails past the limit."""
+
     def count_iteration(self) -> None:
         """Note one iteration of a loop that runs from Python; fails past the limit."""
 
@@ -217,6 +225,8 @@ class Node:
     key: tuple[int, int]
     """Its subgraph and its position there."""
     memo: dict[Hashable, Any] = field(repr=False)
+    custom_options: bytes = field(default=b"", repr=False)
+    """A custom operator's options as the file holds them, for those that are not a FlexBuffers map."""
 
     @property
     def output(self) -> Port:
