@@ -1,0 +1,30 @@
+"""Custom operators, for `Interpreter(model, operators=[...])`.
+
+    def scale(x, *, factor=2.0):
+        return x * factor
+
+    Interpreter(model, operators=[custom.numpy_operator("Scale", scale)])
+
+`numpy_operator` wraps a NumPy function. `define` takes a kernel written as the builtins are, which can
+record primitives and so become part of the compiled program.
+"""
+
+from circlet.kernels.custom import define, list_option, numpy_operator, only_options, option
+from circlet.kernels.forms import Form, form
+from circlet.kernels.node import Kernel, Node, Port, Shape
+from circlet.kernels.registry import Definition
+
+__all__ = [
+    "Definition",
+    "Form",
+    "Kernel",
+    "Node",
+    "Port",
+    "Shape",
+    "define",
+    "form",
+    "list_option",
+    "numpy_operator",
+    "only_options",
+    "option",
+]

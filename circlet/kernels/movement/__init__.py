@@ -1,0 +1,1 @@
+"""Operators that move, select or generate elements rather than compute with them."""

@@ -1,0 +1,179 @@
+"""Operators that permute elements: transposes, reversals, and trades between space, depth and batch."""
+
+from __future__ import annotations
+
+import math
+
+from circlet.errors import ModelError
+from circlet.kernels import shapes
+from circlet.kernels.forms import form
+from circlet.kernels.movement.common import (
+    MOVABLE,
+    Transfer,
+    along,
+    bits,
+    coordinates,
+    deliver,
+    need_pairs,
+    real_zero,
+    rearranged,
+    require_indices,
+)
+from circlet.kernels.movement.padding import known_pairs, padded_shape, zero_of
+from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
+from circlet.kernels.registry import operator
+from circlet.pal.formula import check_range, clamp, load, select
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import View
+
+_WITH_AXES = form("T, int32|int64 -> T", T=MOVABLE)
+_WITH_BLOCKS = form("T, int32|int64, int32|int64 -> T", T=MOVABLE)
+
+
+def _distinct_axes(axes: Shape, rank: int) -> list[Dim]:
+    normalized = [None if axis is None else shapes.normalize_axis(axis, rank) for axis in axes]
+    known = [axis for axis in normalized if axis is not None]
+    if len(set(known)) < len(known):
+        raise ModelError(f"the axes {shapes.show(axes[:32])} name one axis twice")
+    return normalized
+
+
+def _times(dim: Dim, factor: Dim) -> Dim:
+    return shapes.element_count([dim, factor])
+
+
+def _over(dim: Dim, divisor: Dim, what: str) -> Dim:
+    if dim is None or divisor is None:
+        return None
+    if dim % divisor:
+        raise ModelError(f"{what} is {dim}, which does not divide into blocks of {divisor}")
+    return dim // divisor
+
+
+@operator("TRANSPOSE", _WITH_AXES)
+def transpose(node: Node) -> Kernel:
+    x, permutation = node.inputs
+    shapes.require_shape(permutation, x.rank)
+    order = tuple(_distinct_axes(permutation.need_dims() or (None,) * x.rank, x.rank))
+    shape = tuple(None if axis is None else x.shape[axis] for axis in order)
+    return rearranged(node, shape, lambda view: view.transpose(*concrete(order)))
+
+
+@operator("REVERSE_V2", _WITH_AXES, moves_elements=True)
+def reverse(node: Node) -> Kernel:
+    x, listed = node.inputs
+    axes = tuple(_distinct_axes(listed.need_dims() or (), x.rank))
+
+    def arrange(view: View) -> View:
+        for axis in concrete(axes):
+            view = view.slice(axis, view.shape[axis] - 1, view.shape[axis], -1)
+        return view
+
+    return rearranged(node, x.shape, arrange)
+
+
+@operator("REVERSE_SEQUENCE", _WITH_AXES)
+def reverse_sequence(node: Node) -> Kernel:
+    (x, lengths), out = node.inputs, node.output
+    time, batch = (shapes.normalize_axis(node.options[name], x.rank) for name in ("seq_dim", "batch_dim"))
+    if time == batch:
+        raise ModelError(f"axis {time} is both its seq_dim and its batch_dim")
+    shapes.require_shape(lengths, x.shape[batch])
+    require_indices(lengths, lengths.value, shapes.derive(lambda steps: steps + 1, x.shape[time]))
+    transfer = Transfer(node, x, out)
+
+    def execute(pal: Recorder) -> None:
+        steps = x.view.shape[time]
+        stated = load(lengths.view.reshape(lengths.view.size, *[1] * (x.rank - 1 - batch)))
+        length = check_range(stated, 0, steps, f"{lengths} holds a length outside 0 to {steps}")
+        step = coordinates(pal, steps, x.rank - 1 - time)
+        source = clamp(select(length > step, length - 1 - step, step), 0, steps - 1)
+        pal.map(bits(out.view), along(bits(transfer.view(pal)), time, source))
+
+    return Kernel([x.shape], execute if shapes.element_count(x.shape) != 0 else lambda pal: None)
+
+
+@operator("SPACE_TO_DEPTH", form("T -> T", T=MOVABLE))
+@operator("DEPTH_TO_SPACE", form("T -> T", T=MOVABLE))
+def trade_depth(node: Node) -> Kernel:
+    (x,), block = node.inputs, node.options["block_size"]
+    x.require_rank(4)
+    if block < 1:
+        raise ModelError(f"its block_size is {block}; it must be positive")
+    batch, height, width, depth = x.shape
+    if node.name == "SPACE_TO_DEPTH":
+        rows, columns = _over(height, block, "the height"), _over(width, block, "the width")
+        split: Shape = (batch, rows, block, columns, block, depth)
+        shape = (batch, rows, columns, _times(depth, block**2))
+    else:
+        channels = _over(depth, block**2, "the depth")
+        split = (batch, height, width, block, block, channels)
+        shape = (batch, _times(height, block), _times(width, block), channels)
+    return rearranged(node, shape, lambda view: view.reshape(*concrete(split)).transpose(0, 1, 3, 2, 4, 5))
+
+
+def _blocks_and_edges(node: Node) -> tuple[Shape, list[tuple[Dim, Dim]]] | None:
+    """The block size of each spatial axis, and the padding or cropping of every axis."""
+    x, sizes, amounts = node.inputs
+    blocks = sizes.need_dims()
+    if blocks is None:
+        return None
+    if len(blocks) >= x.rank:
+        raise ModelError(f"{sizes} has {len(blocks)} block sizes, too many for {x} of rank {x.rank}")
+    if any(block is not None and block < 1 for block in blocks):
+        raise ModelError(f"the block sizes {shapes.show(blocks)} must be positive")
+    return blocks, [(0, 0), *need_pairs(amounts, len(blocks)), *[(0, 0)] * (x.rank - 1 - len(blocks))]
+
+
+def _as_batches(space: View, blocks: tuple[int, ...]) -> View:
+    """[batch, *spatial, *rest] seen as [*blocks, batch, *(spatial / blocks), *rest]."""
+    spatial = slice(1, 1 + len(blocks))
+    shape, strides = list(space.shape), list(space.strides)
+    shape[spatial] = [size // block for size, block in zip(shape[spatial], blocks, strict=True)]
+    strides[spatial] = [stride * block for stride, block in zip(strides[spatial], blocks, strict=True)]
+    return space.strided([*blocks, *shape], [*space.strides[spatial], *strides])
+
+
+@operator("SPACE_TO_BATCH_ND", _WITH_BLOCKS)
+def space_to_batch(node: Node) -> Kernel:
+    x, out = node.inputs[0], node.output
+    transfer, zero = Transfer(node, x, out), real_zero(out)
+    if (geometry := _blocks_and_edges(node)) is None:
+        return Kernel([(None,) * x.rank])
+    blocks, padding = geometry
+    batch, *dims = padded_shape(x.shape, padding)
+    spatial = [_over(dim, block, "a padded size") for dim, block in zip(dims, blocks, strict=False)]
+
+    def execute(pal: Recorder) -> None:
+        space = pal.padded(bits(transfer.view(pal)), known_pairs(padding), zero_of(out.view, zero))
+        batches = _as_batches(space, concrete(blocks))
+        pal.map(bits(out.view).reshape(*batches.shape), batches)
+
+    return Kernel([(shapes.element_count([batch, *blocks]), *spatial, *dims[len(blocks) :])], execute)
+
+
+@operator("BATCH_TO_SPACE_ND", _WITH_BLOCKS)
+def batch_to_space(node: Node) -> Kernel:
+    x, out = node.inputs[0], node.output
+    transfer = Transfer(node, x, out)
+    if (geometry := _blocks_and_edges(node)) is None:
+        return Kernel([(None,) * x.rank])
+    blocks, crops = geometry
+    batch = _over(x.shape[0], shapes.element_count(blocks), "the batch size")
+    whole = (batch, *map(_times, x.shape[1:], blocks), *x.shape[1 + len(blocks) :])
+    shape = tuple(
+        shapes.derive(lambda dim, before, after: dim - before - after, dim, *pair)
+        for dim, pair in zip(whole, crops, strict=True)
+    )
+
+    def execute(pal: Recorder) -> None:
+        if not math.prod(concrete(shape)):
+            return
+        space = pal.temporary(out.dtype, concrete(whole))
+        batches = _as_batches(space, concrete(blocks))
+        pal.map(batches, transfer.view(pal).reshape(*batches.shape))
+        for axis, ((before, _), size) in enumerate(zip(known_pairs(crops), concrete(shape), strict=True)):
+            space = space.slice(axis, before, size)
+        deliver(pal, out, space)
+
+    return Kernel([shape], execute)
