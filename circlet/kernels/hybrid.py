@@ -1,0 +1,52 @@
+"""Quantizes float activations on the fly, as LiteRT's hybrid (dynamic-range) kernels do."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from circlet.pal.floatmath import nudge_half_away
+from circlet.pal.formula import Kind, Value, equal, load, maximum, minimum, select, to_float, to_int, value_of
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import View
+
+
+class QuantizedRows(NamedTuple):
+    """int8 codes, with a float32 scale and a zero point for each row. Both broadcast against `codes`."""
+
+    codes: View
+    scale: Value
+    zero_point: Value
+
+
+def quantize_rows(pal: Recorder, x: View, is_asymmetric: bool, row_rank: int = 1) -> QuantizedRows:
+    """Quantize each row of `x`, which is its last `row_rank` axes, over that row's own range."""
+    rows, over = x.shape[: x.rank - row_rank], x.shape[x.rank - row_rank :]
+    each = (*rows, *(1,) * row_rank)
+    top = pal.temporary(np.float32, each)
+    terms = load(x) if is_asymmetric else abs(load(x))
+    pal.reduce(top.reshape(*rows), "maximum", terms, over, lambda found: maximum(found, 0.0))
+    if not is_asymmetric:
+        reach = select(equal(top, 0.0), 127.0, top)
+        gain = pal.computed(np.float32, each, 127 / reach)
+        codes = pal.computed(np.int8, x.shape, to_int(nudge_half_away(load(x) * gain), -127, 127))
+        return QuantizedRows(codes, load(pal.computed(np.float32, each, reach / 127)), value_of(0))
+
+    bottom = pal.temporary(np.float32, each)
+    pal.reduce(bottom.reshape(*rows), "minimum", x, over, lambda found: minimum(found, 0.0))
+    step, zero = _spanning(to_float(bottom, Kind.FLOAT64), to_float(top, Kind.FLOAT64))
+    scale, zero_point = load(pal.computed(np.float32, each, step)), load(pal.computed(np.int8, each, zero))
+    shifted = to_float(zero_point) + load(x) * (1 / scale)
+    codes = pal.computed(np.int8, x.shape, to_int(nudge_half_away(shifted), -128, 127))
+    return QuantizedRows(codes, scale, zero_point)
+
+
+def _spanning(low: Value, high: Value) -> tuple[Value, Value]:
+    """The scale and the zero point that map `low..high`, which holds 0, onto int8."""
+    step = (high - low) / 255
+    below, above = low / step, high / step
+    # The two ends agree but for rounding, which decides ties: LiteRT starts from the nearer one.
+    zero = select(128 + abs(below) < 127 + abs(above), -128 - below, 127 - above)
+    is_flat = equal(low, high)
+    return select(is_flat, 1.0, to_float(step)), select(is_flat, 0, to_int(nudge_half_away(zero), -128, 127))

@@ -1,0 +1,122 @@
+"""Pools: a reduction over a view of the input's windows. Cells outside the image never count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from circlet.kernels.forms import QUANTIZED, form
+from circlet.kernels.node import Kernel, Node
+from circlet.kernels.products import scaled_codes
+from circlet.kernels.quantization import activation_range, bound, code_bounds
+from circlet.kernels.registry import operator
+from circlet.kernels.windows import (
+    Sweep,
+    borders,
+    positive_option,
+    spatial_axes,
+    sweeps_over,
+    window_counts,
+    windows,
+)
+from circlet.pal.floatmath import sqrt
+from circlet.pal.formula import Kind, Value, clamp, load, quotient, select
+from circlet.pal.program import Reduction
+from circlet.pal.recorder import Epilogue, Recorder, unchanged
+from circlet.pal.views import Array
+
+_FORM = form("T -> T", T=f"float32 {QUANTIZED}")
+_SAME_SCALE = 1e-6
+"""TFLite Micro takes scales this close to be one, and so pools raw codes."""
+
+_Finish: TypeAlias = Callable[[Value, Array], Value]
+"""From a window's accumulator and its number of cells to the output."""
+
+
+@operator("MAX_POOL_2D", _FORM)
+def max_pool_2d(node: Node) -> Kernel:
+    x = node.inputs[0]
+    lowest = -math.inf if x.dtype.kind == "f" else x.code_range[0]
+    rescaled, activation = _rescaling(node), _activation(node)
+
+    def finish(largest: Value, _: Array) -> Value:
+        return rescaled(largest, np.ones((), np.int64)) if rescaled else activation(largest)
+
+    return _pool(node, "maximum", lowest, finish)
+
+
+@operator("AVERAGE_POOL_2D", _FORM)
+def average_pool_2d(node: Node) -> Kernel:
+    activation = _activation(node)
+
+    def finish(total: Value, cells: Array) -> Value:
+        return activation(_rounded_quotient(total, cells) if total.kind is Kind.INT else total / cells)
+
+    return _pool(node, "sum", 0, _rescaling(node) or finish)
+
+
+@operator("L2_POOL_2D", form("float32 -> float32"))
+def l2_pool_2d(node: Node) -> Kernel:
+    activation = _activation(node)
+    return _pool(node, "sum", 0, lambda total, cells: activation(sqrt(total / cells)), lambda x: x * x)
+
+
+def _pool(node: Node, how: Reduction, fill: float, finish: _Finish, term: Epilogue = unchanged) -> Kernel:
+    x, out = node.inputs[0], node.output
+    x.require_rank(4)
+    axes = spatial_axes(node, "hw")
+    filter_sizes = (positive_option(node, "filter_height"), positive_option(node, "filter_width"))
+
+    def execute(pal: Recorder) -> None:
+        if not out.view.size:
+            return
+        sweeps = sweeps_over(x.view, axes, filter_sizes)
+        padding = borders(x.view, sweeps)
+        patches = windows(pal.padded(x.view, padding, fill), padding, sweeps).move_axis(-1, 3)
+        rows, columns = map(_cells_inside, x.view.shape[1:3], sweeps)
+        cells = np.outer(rows, columns)[..., None]
+        pal.reduce(out.view, how, term(load(patches)), patches.shape[4:], lambda found: finish(found, cells))
+
+    return Kernel([(x.shape[0], *window_counts(axes, x.shape[1:3], filter_sizes), x.shape[3])], execute)
+
+
+def _cells_inside(size: int, sweep: Sweep) -> Array:
+    """How many taps of each window meet the image; one number if all of them do."""
+    if sweep.start >= 0 and sweep.end <= size:
+        return np.array([sweep.taps], np.int64)
+    starts = sweep.start + np.arange(sweep.windows, dtype=np.int64) * sweep.stride
+    return np.asarray(np.minimum(starts + sweep.taps, size) - np.maximum(starts, 0))
+
+
+def _rounded_quotient(total: Value, cells: Array) -> Value:
+    """`total / cells`, with ties away from zero."""
+    dividend = abs(total) + cells // 2
+    # Vector units cannot divide. With this many bits, a reciprocal rounded up is exact.
+    shift = (dividend.high * int(cells.max())).bit_length()
+    if dividend.high << shift < 2**63:
+        size = (dividend * -(-(1 << shift) // cells)) >> shift
+    else:
+        size = quotient(dividend, cells)
+    return select(total < 0, -size, size)
+
+
+def _activation(node: Node) -> Epilogue:
+    out, limits = node.output, activation_range(node)
+    if out.dtype.kind == "f":
+        return lambda real: bound(real, limits)
+    low, high = out.code_range if limits[0] == -math.inf else code_bounds(out, limits)
+    return lambda codes: clamp(codes, low, high)
+
+
+def _rescaling(node: Node) -> _Finish | None:
+    """The mean of raw codes at the output's scale, if that is another. LiteRT never looks."""
+    x, out = node.inputs[0], node.output
+    if not (x.is_quantized or out.is_quantized) or node.numerics == "litert":
+        return None
+    if abs(x.scale - out.scale) <= _SAME_SCALE and x.zero_point == out.zero_point:
+        return None
+    ratio, output = x.scale / out.scale, (out.zero_point, *code_bounds(out, activation_range(node)))
+    return lambda total, cells: scaled_codes(total - cells * x.zero_point, ratio / cells, *output)
