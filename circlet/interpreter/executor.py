@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from circlet.errors import ModelError
+from circlet.interpreter import held
 from circlet.interpreter.graph import Facts, Graph, NeedsValues, blaming
 from circlet.kernels import shapes
 from circlet.kernels.node import Fact, Kernel, NeedsPython, Node
@@ -60,6 +61,7 @@ class Executor:
     def run(self, arguments: Arrays, call: Callable[[Executable, Arrays], Arrays] | None = None) -> Arrays:
         """`call` stands in for `Executable.run`."""
         live, start = dict(zip(self.graph.subgraph.inputs, arguments, strict=True)), 0
+        may_end_early = False
         while True:
             segment = self._segment(start, live)
             results: Arrays = ()
@@ -68,10 +70,16 @@ class Executor:
                 results = call(segment.executable, inputs) if call else segment.executable.run(inputs)
             start = segment.stop
             if start == len(self.graph.sites):
+                if may_end_early:
+                    held.hold(self.graph, self.wanted, results)
                 return results
             live.update(zip(segment.outputs, results, strict=True))
             if segment.python_step is not None:
                 self._compute(start, *segment.python_step, live)
+                if (ends_call := segment.python_step[1].ends_call) is not None:
+                    if ends_call():
+                        return held.recall(self.graph, self.wanted, arguments, live)
+                    may_end_early = True
                 start += 1
             live = {index: array for index, array in live.items() if self._last_use.get(index, -1) >= start}
 

@@ -113,7 +113,7 @@ class Port:
     def view(self) -> View:
         """During execute: the dense elements of an input, or where an output's go."""
         if self.fact.view is None:
-            self.fact = Fact.of(allocate(self.dtype, concrete(self.shape)))
+            self.fact = self.fact._replace(view=allocate(self.dtype, concrete(self.shape)))
         assert self.fact.view is not None
         return self.fact.view
 
@@ -121,7 +121,7 @@ class Port:
         """Make `view` this output. It is copied only if it is not dense or may be overwritten."""
         if view.buffer.role in (Role.STATE, Role.MUTABLE) or not view.is_dense:
             view = pal.computed(view.dtype, view.shape, view)
-        self.fact = Fact.of(view.reshape(*view.shape))
+        self.fact = Fact(view.shape, view.reshape(*view.shape), self.fact.sketch)
 
     def require_rank(self, *ranks: int) -> None:
         if self.rank not in ranks:
@@ -263,6 +263,8 @@ class Kernel:
     compute: Callable[..., Sequence[Array]] | None = None
     """NumPy instead, from input arrays (None if omitted) to outputs. With `execute`, the fallback
     for `NeedsPython`."""
+    ends_call: Callable[[], bool] | None = None
+    """Asked after `compute`: whether to skip the graph's remaining nodes, whose outputs then repeat."""
     values: Sequence[Array] | None = None
     """The outputs themselves, where configure already knows them. May hold `UNKNOWN_ELEMENT`."""
     in_place: bool = False

@@ -1,0 +1,40 @@
+"""The outputs of a call that a node ends early: as on a device, they keep the values that they had."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from circlet.interpreter.graph import Graph
+from circlet.kernels.node import Fact
+from circlet.pal.interface import Arrays
+from circlet.pal.views import Array, state
+
+
+def hold(graph: Graph, tensors: Sequence[int], arrays: Arrays) -> None:
+    """Keep a full call's results as state."""
+    for tensor, array in zip(tensors, arrays, strict=True):
+        key = (graph.index, tensor, "held")
+        if key not in graph.runtime.state or graph.runtime.state[key].shape != array.shape:
+            graph.runtime.state[key] = state(np.zeros_like(array))
+        graph.runtime.state[key].array[...] = array
+
+
+def recall(graph: Graph, tensors: Sequence[int], arguments: Arrays, computed: Mapping[int, Array]) -> Arrays:
+    """Each tensor as this call computed it, or else as the last full call did. Before that it is zeros."""
+
+    def latest(tensor: int) -> Array:
+        if tensor in computed:
+            return computed[tensor]
+        view = graph.fact({}, tensor).view or graph.runtime.state.get((graph.index, tensor, "held"))
+        if view is None:
+            graph.runtime.begin_pass()
+            facts, _ = graph.analyse([Fact(array.shape) for array in arguments])
+            shape = [dim or 0 for dim in graph.fact(facts, tensor).shape or ()]
+            zeros = np.zeros(shape, graph.tensors[tensor].type.dtype)
+            hold(graph, [tensor], (zeros,))
+            return zeros
+        return view.array
+
+    return tuple(latest(tensor).copy() for tensor in tensors)
