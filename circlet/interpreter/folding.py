@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from circlet.errors import InputError, ModelError
@@ -15,6 +17,7 @@ from circlet.pal.views import Role, View, allocate, constant
 
 _SMALL_ELEMENTS = 4096
 """A larger result is folded only if it is no larger than its inputs, so a small file stays small."""
+_SKETCHED_ELEMENTS = 128
 
 
 def fold(definition: Definition, origin: Origin, node: Node, kernel: Kernel) -> bool:
@@ -27,26 +30,46 @@ def fold(definition: Definition, origin: Origin, node: Node, kernel: Kernel) -> 
     if definition.has_effects or kernel.execute is None or not all(map(shapes.is_known, kernel.shapes)):
         return False
     unknown = [port for port in inputs if port.value is None]
-    if unknown and not (
-        definition.moves_elements and all(_is_movable_sketch(node, port) for port in unknown)
-    ):
+    if unknown:
+        return (
+            definition.moves_elements
+            and _can_follow(node, unknown)
+            and _follow(origin, node, kernel, unknown)
+        )
+    if _elements(node.outputs) > max(_SMALL_ELEMENTS, _elements(inputs)):
         return False
-    if _elements(list(node.outputs)) > max(_SMALL_ELEMENTS, _elements(inputs)):
-        return False
+    return _settle(node, _evaluate(origin, node, kernel), is_sketch=False)
+
+
+def _can_follow(node: Node, unknown: Sequence[Port]) -> bool:
+    """Whether the node moves the elements of short integer vectors, some of which are known.
+
+    Unknown elements may be moved about, but not used as an index, rescaled or cut to a narrow type.
+    """
+    data = node.inputs if node.name in ("PACK", "CONCATENATION") else node.inputs[:1]
+    moved = [*unknown, *node.outputs]
+    return (
+        all(port in data and not port.is_needed for port in unknown)
+        and all(port.dtype in (np.int32, np.int64) and not port.is_quantized for port in moved)
+        and all(shapes.is_known(port.shape) for port in moved)
+        and _elements(moved) <= _SKETCHED_ELEMENTS
+        and any(port.value is not None or port.fact.sketch is not None for port in data)
+    )
+
+
+def _follow(origin: Origin, node: Node, kernel: Kernel, unknown: Sequence[Port]) -> bool:
+    """Run the node on sketches of the `unknown` inputs."""
+    facts = [port.fact for port in unknown]
     for port in unknown:
-        assert port.fact.sketch is not None
-        port.fact = Fact.of(constant(port.fact.sketch))
-    return _settle(node, _evaluate(origin, node, kernel), is_sketch=bool(unknown))
+        blank = np.full(concrete(port.shape), UNKNOWN_ELEMENT, port.dtype)
+        port.fact = Fact.of(constant(blank if port.fact.sketch is None else port.fact.sketch))
+    results = _evaluate(origin, node, kernel)
+    for port, fact in zip(unknown, facts, strict=True):
+        port.fact = fact
+    return _settle(node, results, is_sketch=True)
 
 
-def _is_movable_sketch(node: Node, port: Port) -> bool:
-    """A partly known shape may be moved about, but not used as an index or cut to a narrow type."""
-    is_data = port is node.inputs[0] or node.name in ("PACK", "CONCATENATION")
-    is_wide = all(out.dtype in (np.int32, np.int64) for out in node.outputs)
-    return port.fact.sketch is not None and not port.is_needed and is_data and is_wide
-
-
-def _elements(ports: list[Port]) -> int:
+def _elements(ports: Sequence[Port]) -> int:
     return sum(shapes.element_count(port.shape) or 0 for port in ports)
 
 
@@ -69,10 +92,13 @@ def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
 
 
 def _settle(node: Node, results: list[View], is_sketch: bool) -> bool:
-    is_complete = True
+    """An output becomes a constant only once the kernel has checked every input that it needs."""
+    is_waiting = any(port.is_needed and port.value is None for port in node.inputs)
     for out, result in zip(node.outputs, results, strict=True):
-        if is_sketch and (result.array == UNKNOWN_ELEMENT).any():
-            out.fact, is_complete = Fact(result.shape, sketch=result.array), False
-        else:
-            out.fact = Fact.of(result)
-    return is_complete
+        is_partial = is_sketch and (is_waiting or _has_unknowns(result))
+        out.fact = Fact(result.shape, None if is_partial else result, result.array if is_sketch else None)
+    return all(out.value is not None for out in node.outputs)
+
+
+def _has_unknowns(result: View) -> bool:
+    return result.dtype in (np.int32, np.int64) and bool((result.array == UNKNOWN_ELEMENT).any())

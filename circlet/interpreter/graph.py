@@ -10,12 +10,14 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from circlet.errors import CircletError, LimitError, ModelError, UnsupportedError
 from circlet.interpreter import folding, support
+from circlet.interpreter.list_writes import find_list_writes
 from circlet.kernels import shapes
 from circlet.kernels.node import OMITTED, Fact, Kernel, NeedsPython, Node, Port
 from circlet.kernels.registry import Definition
@@ -79,6 +81,7 @@ class Graph:
         self.sites = [
             self._bind(position, operator) for position, operator in enumerate(self.subgraph.operators)
         ]
+        self._list_writes = find_list_writes(self.subgraph) if index else {}
 
     @property
     def input_types(self) -> list[TensorType]:
@@ -113,13 +116,23 @@ class Graph:
                 if not self.runtime.is_loading:
                     raise
                 self.runtime.note_problem(site.origin, error)
+            write = self._list_writes.get(site.origin.node)
+            if write and kernel and not site.is_folded and write.applies(partial(self.fact, facts)):
+                facts[site.operator.outputs[0]] = Fact(self.fact(facts, write.items).shape)
             kernels.append(kernel)
         return facts, kernels
 
     def inline(self, pal: Recorder, arguments: Sequence[Fact]) -> list[Fact]:
         facts, caller = dict(zip(self.subgraph.inputs, arguments, strict=True)), pal.origin
-        for site in self.sites:
-            self.record(site, pal, facts)
+        put_off = {position for write in self._list_writes.values() for position in write.slices}
+        for position, site in enumerate(self.sites):
+            write = self._list_writes.get(position)
+            if write and write.applies(partial(self.fact, facts)):
+                pal.origin = site.origin
+                facts[site.operator.outputs[0]] = Fact.of(write.record(pal, partial(self.fact, facts)))
+            elif position not in put_off:
+                for due in [*(write.slices if write else ()), position]:
+                    self.record(self.sites[due], pal, facts)
         pal.origin = caller
         return [self.fact(facts, index) for index in self.subgraph.outputs]
 
@@ -148,7 +161,7 @@ class Graph:
                     shapes.require_shape(out, *variable.view.shape)
                     pal.map(variable.view, out.view)
                 else:
-                    facts[out.index] = Fact.of(out.view)
+                    facts[out.index] = Fact(out.view.shape, out.view, out.fact.sketch)
 
     def configure(self, site: Site, facts: Facts) -> tuple[Node, Kernel]:
         assert site.definition is not None

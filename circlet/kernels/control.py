@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from circlet.kernels import shapes
 from circlet.kernels.forms import form
 from circlet.kernels.node import Callee, Fact, Kernel, NeedsPython, Node, Port, Shape
 from circlet.kernels.registry import operator
-from circlet.pal.program import Branch, While
+from circlet.pal.program import Branch, Map, Step, While, all_steps, views_of
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import Array, Role, View, state
 from circlet.schema.model import TensorType
 
 _LONGEST_UNROLLED_LOOP = 256
+_MOST_UNROLLED_STEPS = 4096
 
 
 def _callee(
@@ -25,9 +27,8 @@ def _callee(
     callee = node.environment.callee(node.options[option])
     for verb, found, wanted in (("takes", callee.input_types, takes), ("gives", callee.output_types, gives)):
         if found != list(wanted):
-            raise ModelError(
-                f"the {role} subgraph {verb} ({', '.join(map(str, found))}), not ({', '.join(map(str, wanted))})"
-            )
+            stated, needed = (", ".join(map(str, types[:32])) for types in (found, wanted))
+            raise ModelError(f"the {role} subgraph {verb} ({stated}), not ({needed})")
     return callee
 
 
@@ -114,7 +115,7 @@ def while_(node: Node) -> Kernel:
         try:
             with pal.block() as steps:
                 results = _record_loop(pal, test, body, initial)
-        except NeedsPython:
+        except (NeedsPython, ModelError):  # a body that cannot take these shapes may never run
             with pal.block() as steps:
                 results = _unroll_loop(pal, test, body, initial)
         pal.steps += steps
@@ -164,12 +165,43 @@ def _record_loop(pal: Recorder, test: Callee, body: Callee, initial: Sequence[Fa
             result = results[position]
             if result.shape != target.shape:
                 raise NeedsPython
-            if result.buffer.role is Role.MUTABLE:  # another carried value, about to be overwritten
+            if any(result.buffer is other.buffer for other in carried.values()):  # about to be overwritten
                 results[position] = pal.computed(result.dtype, result.shape, result)
         for position, target in carried.items():
-            pal.map(target, results[position])
+            is_only_use = sum(other.buffer is results[position].buffer for other in results) == 1
+            if not (is_only_use and _update_in_place(body_steps, results[position], target)):
+                pal.map(target, results[position])
     pal.steps.append(While(origin, test_steps, flag, body_steps))
     return facts
+
+
+def _update_in_place(steps: list[Step], result: View, carried: View) -> bool:
+    """If `result` is a copy of `carried` with parts overwritten, overwrite `carried` itself instead.
+
+    A loop that fills in one row on each turn then takes linear time, not quadratic.
+    """
+    if result.buffer.role is not Role.MUTABLE:
+        return False
+    uses = [at for at, step in enumerate(steps) if _touches(step, result)]
+    writes = [step for at in uses if isinstance(step := steps[at], Map)]
+    if not uses or len(writes) < len(uses):
+        return False
+    copy = writes[0]
+    if (
+        copy.out != result
+        or (copy.value.op, copy.value.detail, copy.value.args, copy.offset) != ("load", carried, (), None)
+        or any(view.buffer is result.buffer for write in writes for view in write.reads)
+        or any(_touches(step, carried) for step in steps[uses[0] + 1 :])
+    ):
+        return False
+    for at, write in zip(uses, writes, strict=True):
+        steps[at] = replace(write, out=write.out._replace(buffer=carried.buffer))
+    del steps[uses[0]]
+    return True
+
+
+def _touches(step: Step, view: View) -> bool:
+    return any(other.buffer is view.buffer for inner in all_steps([step]) for other in views_of(inner))
 
 
 def _unroll_loop(pal: Recorder, test: Callee, body: Callee, initial: Sequence[Fact]) -> list[Fact]:
@@ -177,7 +209,7 @@ def _unroll_loop(pal: Recorder, test: Callee, body: Callee, initial: Sequence[Fa
     facts = list(initial)
     for _ in range(min(_LONGEST_UNROLLED_LOOP, pal.limits.loop_iterations) + 1):
         flag = test.inline(pal, facts)[0].value
-        if flag is None:
+        if flag is None or len(pal.steps) > _MOST_UNROLLED_STEPS:
             break
         _require_one_condition(flag.shape)
         if not flag.item():

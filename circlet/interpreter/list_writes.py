@@ -1,0 +1,117 @@
+"""Recognises how TensorFlow's converter writes one item of a list, as recurrent loops do on each step.
+
+It writes `CONCATENATION(list[:i], item, list[i + 1:])`. The two slices change shape with `i`, which would
+keep the loop out of a compiled program; the result does not, so it is recorded as one indexed write.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from circlet.kernels.node import Fact
+from circlet.pal.formula import check_range, load
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Role, View
+from circlet.schema.model import Operator, Subgraph
+
+
+@dataclass(frozen=True)
+class ListWrite:
+    """The tensors of one write, and the positions of the two SLICE nodes that it makes needless."""
+
+    items: int
+    item: int
+    index: int
+    slices: tuple[int, int]
+
+    def applies(self, fact: Callable[[int], Fact]) -> bool:
+        """Whether the shapes may be those of a list, one item and one index."""
+        items, item, index = (fact(tensor).shape for tensor in (self.items, self.item, self.index))
+        return bool(items and items[0] != 0 and item == (1, *items[1:]) and index in ((), (1,)))
+
+    def record(self, pal: Recorder, fact: Callable[[int], Fact]) -> View:
+        items, item, index = (fact(tensor).view for tensor in (self.items, self.item, self.index))
+        assert items is not None and item is not None and index is not None  # noqa: PT018
+        last = items.shape[0] - 1
+        position = check_range(load(index.reshape()), 0, last, f"a list index lies outside 0 to {last}")
+        out = pal.temporary(items.dtype, items.shape, Role.MUTABLE)
+        pal.map(out, items)
+        pal.map(out.slice(0, 0, 1), item, position * out.strides[0])
+        return out
+
+
+def find_list_writes(subgraph: Subgraph) -> dict[int, ListWrite]:
+    """Each write, by the position of its CONCATENATION."""
+    matcher = _Matcher(subgraph)
+    found = {position: matcher.match(operator) for position, operator in enumerate(subgraph.operators)}
+    return {position: write for position, write in found.items() if write is not None}
+
+
+class _Matcher:
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._tensors, self._operators = subgraph.tensors, subgraph.operators
+        self._writers = {out: at for at, operator in enumerate(self._operators) for out in operator.outputs}
+        self._readers = Counter([*subgraph.outputs, *(i for op in self._operators for i in op.inputs)])
+
+    def match(self, join: Operator) -> ListWrite | None:
+        if not _is(join, "CONCATENATION") or len(join.inputs) != 3 or join.options["axis"]:
+            return None
+        head, item, tail = join.inputs
+        before, after = self._arguments(head, "SLICE"), self._arguments(tail, "SLICE")
+        if len(before) != 3 or len(after) != 3 or before[0] != after[0]:
+            return None
+        index, following = self._leading(before[2], -1), self._leading(after[1], 0)
+        is_write = (
+            self._readers[head] == self._readers[tail] == 1
+            and self._is_all(before[1], 0)
+            and self._is_all(after[2], -1)
+            and self._is_successor(following, index)
+            and self._are_alike([before[0], *join.inputs, *join.outputs])
+        )
+        return (
+            ListWrite(before[0], item, index, (self._writers[head], self._writers[tail]))
+            if is_write
+            else None
+        )
+
+    def _arguments(self, tensor: int, *names: str) -> tuple[int, ...]:
+        """The inputs of the node that writes `tensor`, if it is one of `names`."""
+        writer = self._operators[self._writers[tensor]] if tensor in self._writers else None
+        return writer.inputs if writer is not None and _is(writer, *names) else ()
+
+    def _is_all(self, tensor: int, number: int, depth: int = 2) -> bool:
+        if (data := self._tensors[tensor].data) is not None:
+            return bool((data == number).all())
+        parts = self._arguments(tensor, "CONCATENATION") or self._arguments(tensor, "FILL")[1:]
+        return bool(depth and parts) and all(self._is_all(part, number, depth - 1) for part in parts)
+
+    def _leading(self, vector: int, rest: int) -> int:
+        """What `vector` is made from, less any `rest` that it is filled up with."""
+        first, *others = self._arguments(vector, "CONCATENATION", "PACK") or [vector]
+        return self._unwrapped(first) if all(self._is_all(other, rest) for other in others) else vector
+
+    def _unwrapped(self, tensor: int) -> int:
+        return (self._arguments(tensor, "RESHAPE", "EXPAND_DIMS") or [tensor])[0]
+
+    def _is_successor(self, tensor: int, index: int) -> bool:
+        terms = self._arguments(tensor, "ADD")
+        return len(terms) == 2 and any(
+            self._unwrapped(a) == index and self._is_all(b, 1) for a, b in (terms, terms[::-1])
+        )
+
+    def _are_alike(self, indices: list[int]) -> bool:
+        """Whether elements pass between the tensors unchanged."""
+        tensors = [self._tensors[index] for index in indices]
+        kinds = {
+            (t.type, q and (q.scale.tobytes(), q.zero_point.tobytes()))
+            for t in tensors
+            for q in [t.quantization]
+        }
+        return len(kinds) == 1 and not any(tensor.is_variable for tensor in tensors)
+
+
+def _is(operator: Operator, *names: str) -> bool:
+    is_plain = operator.options.get("fused_activation_function", "NONE") == "NONE"
+    return operator.name in names and not operator.is_custom and is_plain and -1 not in operator.inputs
