@@ -91,12 +91,12 @@ def _present(node: Node, name: str, default: object) -> Any:
     return found
 
 
-def _checked(name: str, found: object, kind: type[Scalar]) -> Scalar:
+def _checked(name: str, found: Any, kind: type[Scalar]) -> Scalar:
     # Writers are loose about numbers: flags come as 0 and 1, and whole floats as integers.
     is_number = isinstance(found, int) and (kind is float or (kind is bool and found in (0, 1)))
     if not isinstance(found, kind) and not is_number:
         raise ModelError(f"the option {name} must be {kind.__name__}, not {_kind_of(found)}")
-    return kind(found)  # type: ignore[arg-type]
+    return kind(found)
 
 
 def _kind_of(found: object) -> str:

@@ -61,9 +61,9 @@ class Transfer:
         if out.dtype.kind != "f":
             self._scale, self._zero_point = np.float32(out.scale), out.zero_point
 
-    def value(self, read: Read = load, codes: View | None = None) -> Value:
+    def value(self, read: Read = load) -> Value:
         """The elements that `read` picks, ready to store in `bits(out.view)`."""
-        picked = read(codes or bits(self.source.view))
+        picked = read(bits(self.source.view))
         if self.is_copy:
             return picked
         scale, zero_point = self._quantization.scale, self._quantization.zero_point
@@ -109,9 +109,11 @@ def overwritable(pal: Recorder, out: Port) -> View:
     return bits(out.view)
 
 
-def real_zero(out: Port) -> int:
+def zero_of(out: Port) -> int | bool:
     """The element of `out` that stands for zero."""
-    return out.zero_point if out.is_quantized else 0
+    if out.quantization is None or out.dtype.kind not in "iu":
+        return False if out.dtype == bool else 0
+    return out.zero_point if out.quantization.zero_point.any() else 0
 
 
 def need_integer(port: Port) -> Dim:
@@ -177,3 +179,23 @@ def require_indices(port: Port, indices: Array | None, extent: Dim) -> None:
 def index(port: Port, view: View, extent: int) -> Value:
     """The indices in a `view` of `port`, checked against an axis."""
     return check_range(load(view), 0, extent - 1, f"{port} holds an index outside 0 to {extent - 1}")
+
+
+def index_depth(indices: Port, shape: Shape) -> Dim:
+    """How many leading axes of `shape` the last axis of `indices` gives a position on."""
+    if not indices.rank:
+        raise ModelError(f"{indices} is a scalar, but needs a last axis of coordinates")
+    depth, known = indices.shape[-1], indices.value
+    if depth is not None and depth > len(shape):
+        raise ModelError(f"{indices} holds {depth} coordinates for a tensor of rank {len(shape)}")
+    for axis in range(depth or 0):
+        require_indices(indices, None if known is None else known[..., axis], shape[axis])
+    return depth
+
+
+def offsets(port: Port, positions: View, target: View) -> Value:
+    """How far into `target` each of the `positions` lies. Their last axis runs over its leading axes."""
+    offset = value_of(0)
+    for axis in range(positions.shape[-1]):
+        offset += index(port, positions.at(-1, axis), target.shape[axis]) * target.strides[axis]
+    return offset

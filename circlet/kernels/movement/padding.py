@@ -13,13 +13,12 @@ from circlet.kernels.movement.common import (
     bits,
     need_pairs,
     quantized_alike,
-    real_zero,
     total,
+    zero_of,
 )
 from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import View
 
 
 def padded_shape(shape: Shape, padding: Sequence[tuple[Dim, Dim]]) -> Shape:
@@ -30,24 +29,19 @@ def known_pairs(pairs: Sequence[tuple[Dim, Dim]]) -> list[tuple[int, int]]:
     return [(before, after) for before, after in map(concrete, pairs)]
 
 
-def zero_of(view: View, code: int) -> int | bool:
-    """`code` as a number that a formula can store in `view`."""
-    return bool(code) if view.dtype == bool else code
-
-
 @operator("PAD", form("T, int32|int64, T? -> T", T=MOVABLE))
 @operator("PADV2", form("T, int32|int64, T? -> T", T=MOVABLE))
 def pad(node: Node) -> Kernel:
     (x, amounts, filler), out = node.inputs, node.output
     padding, transfer = need_pairs(amounts, x.rank), Transfer(node, x, out)
-    zero, fill = real_zero(out), Transfer(node, filler, out) if filler else None
+    zero, fill = zero_of(out), Transfer(node, filler, out) if filler else None
     if fill is not None:
         shapes.require_single(filler)
         if fill.is_copy and not quantized_alike(filler, out):
             raise ModelError(f"the padding value {filler} must have the scale and zero point of {out}")
 
     def execute(pal: Recorder) -> None:
-        border = zero_of(out.view, zero) if fill is None else bits(fill.view(pal)).reshape()
+        border = zero if fill is None else bits(fill.view(pal)).reshape()
         pal.pad(bits(out.view), bits(transfer.view(pal)), known_pairs(padding), border)
 
     return Kernel([padded_shape(x.shape, padding)], execute)

@@ -15,11 +15,11 @@ from circlet.kernels.movement.common import (
     coordinates,
     deliver,
     need_pairs,
-    real_zero,
     rearranged,
     require_indices,
+    zero_of,
 )
-from circlet.kernels.movement.padding import known_pairs, padded_shape, zero_of
+from circlet.kernels.movement.padding import known_pairs, padded_shape
 from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.formula import check_range, clamp, load, select
@@ -83,6 +83,8 @@ def reverse_sequence(node: Node) -> Kernel:
     transfer = Transfer(node, x, out)
 
     def execute(pal: Recorder) -> None:
+        if not out.view.size:
+            return
         steps = x.view.shape[time]
         stated = load(lengths.view.reshape(lengths.view.size, *[1] * (x.rank - 1 - batch)))
         length = check_range(stated, 0, steps, f"{lengths} holds a length outside 0 to {steps}")
@@ -90,7 +92,7 @@ def reverse_sequence(node: Node) -> Kernel:
         source = clamp(select(length > step, length - 1 - step, step), 0, steps - 1)
         pal.map(bits(out.view), along(bits(transfer.view(pal)), time, source))
 
-    return Kernel([x.shape], execute if shapes.element_count(x.shape) != 0 else lambda pal: None)
+    return Kernel([x.shape], execute)
 
 
 @operator("SPACE_TO_DEPTH", form("T -> T", T=MOVABLE))
@@ -137,7 +139,7 @@ def _as_batches(space: View, blocks: tuple[int, ...]) -> View:
 @operator("SPACE_TO_BATCH_ND", _WITH_BLOCKS)
 def space_to_batch(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
-    transfer, zero = Transfer(node, x, out), real_zero(out)
+    transfer, zero = Transfer(node, x, out), zero_of(out)
     if (geometry := _blocks_and_edges(node)) is None:
         return Kernel([(None,) * x.rank])
     blocks, padding = geometry
@@ -145,7 +147,7 @@ def space_to_batch(node: Node) -> Kernel:
     spatial = [_over(dim, block, "a padded size") for dim, block in zip(dims, blocks, strict=False)]
 
     def execute(pal: Recorder) -> None:
-        space = pal.padded(bits(transfer.view(pal)), known_pairs(padding), zero_of(out.view, zero))
+        space = pal.padded(bits(transfer.view(pal)), known_pairs(padding), zero)
         batches = _as_batches(space, concrete(blocks))
         pal.map(bits(out.view).reshape(*batches.shape), batches)
 

@@ -74,6 +74,7 @@ def reshape(node: Node) -> Kernel:
         wanted = tuple(node.options.get("new_shape") or node.output.tensor.shape_signature)
         if wanted == (0,) and shapes.element_count(x.shape) == 1:
             wanted = ()
+    node.environment.limits.check("rank", len(wanted or ()), "the rank of its output")
     return _same_elements(node, None if wanted is None else reshaped(x.shape, wanted))
 
 

@@ -20,18 +20,18 @@ from circlet.pal.recorder import Recorder
 
 
 class _Run(NamedTuple):
-    """`count` positions along one axis. An unknown `start` is element `entry` of the begin tensor."""
+    """`length` positions along one axis. An unknown `start` is element `entry` of the begin tensor."""
 
     start: Dim
-    count: Dim
+    length: Dim
     step: int = 1
     entry: int = 0
 
     def starts(self, extent: int) -> tuple[int, int]:
         """The lowest and highest start that keep the run inside an axis."""
-        if not self.count:
+        if not self.length:
             return 0, extent
-        reach = (self.count - 1) * self.step
+        reach = (self.length - 1) * self.step
         return max(-reach, 0), extent - 1 - max(reach, 0)
 
 
@@ -43,7 +43,7 @@ def _window(node: Node, runs: Sequence[_Run], shape: Shape, wraps: bool) -> Kern
         if extent is not None:
             low, high = run.starts(extent)
             if not low <= (low if run.start is None else run.start) <= high:
-                start, count = shapes.show([run.start]), shapes.show([run.count])
+                start, count = shapes.show([run.start]), shapes.show([run.length])
                 raise ModelError(f"begin {start} and size {count} leave axis {axis} of {x}, of size {extent}")
 
     def execute(pal: Recorder) -> None:
@@ -54,7 +54,7 @@ def _window(node: Node, runs: Sequence[_Run], shape: Shape, wraps: bool) -> Kern
                 start = select(start < 0, start + extent, start) if wraps else start
                 complaint = f"{begin} puts the slice outside axis {axis} of {x}, of size {extent}"
                 offset += check_range(start, *run.starts(extent), complaint) * view.strides[axis]
-            count = concrete((run.count,))[0]
+            count = concrete((run.length,))[0]
             view = view.slice(axis, run.start or 0, count, run.step if count > 1 else 1)
         if any(run.start is None for run in runs) and view.size:
             pal.map(bits(out.view).reshape(*view.shape), load(bits(view), offset))
@@ -81,7 +81,7 @@ def slice_(node: Node) -> Kernel:
                 begin.need()
             count = shapes.derive(lambda whole, skipped: max(whole - skipped, 0), extent, start)
         runs.append(_Run(start, count, entry=axis))
-    return _window(node, runs, tuple(run.count for run in runs), wraps=False)
+    return _window(node, runs, tuple(run.length for run in runs), wraps=False)
 
 
 @operator(
@@ -116,7 +116,7 @@ def strided_slice(node: Node) -> Kernel:
         else:
             runs.append(_strided_run(node, entry, x.shape[len(runs)], steps[entry]))
             if not _is_set(node, "shrink_axis", entry):
-                shape.append(runs[-1].count)
+                shape.append(runs[-1].length)
     return _window(node, runs, tuple(shape), wraps=True)
 
 

@@ -1,0 +1,116 @@
+"""Tensors made from a rule: one value, a ramp, one-hot rows and diagonals."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from circlet.errors import ModelError
+from circlet.kernels import shapes
+from circlet.kernels.forms import form
+from circlet.kernels.movement.common import (
+    MOVABLE,
+    Transfer,
+    bits,
+    coordinates,
+    inserted,
+    need_integer,
+    need_sizes,
+    overwritable,
+    zero_of,
+)
+from circlet.kernels.node import Kernel, Node
+from circlet.kernels.registry import operator
+from circlet.pal.formula import Operand, equal, select
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, constant
+
+
+@operator("FILL", form("int32|int64, T -> T", T=MOVABLE))
+def fill(node: Node) -> Kernel:
+    (sizes, filler), out = node.inputs, node.output
+    shapes.require_single(filler)
+    transfer = Transfer(node, filler, out)
+    return Kernel([need_sizes(sizes)], lambda pal: pal.map(out.view, transfer.view(pal).reshape()))
+
+
+@operator("ZEROS_LIKE", form("T -> T", T=MOVABLE))
+def zeros_like(node: Node) -> Kernel:
+    zero = zero_of(node.output)
+    return Kernel([node.inputs[0].shape], lambda pal: pal.map(bits(node.output.view), zero))
+
+
+@operator("RANGE", form("T, T, T -> T", T="float32 int32 int64"))
+def range_(node: Node) -> Kernel:
+    for port in node.inputs:
+        shapes.require_single(port)
+    start, limit, delta = (port.need() for port in node.inputs)
+    if start is None or limit is None or delta is None:
+        return Kernel([(None,)])
+    count = _range_length(start.reshape(()), limit.reshape(()), delta.reshape(()))
+
+    def execute(pal: Recorder) -> None:
+        # LiteRT adds the step over and over, and in float32 the rounding errors add up too.
+        ramp = np.full(count, delta.item(), delta.dtype)
+        ramp[:1] = start.item()
+        with np.errstate(over="ignore"):
+            node.output.share(pal, constant(np.add.accumulate(ramp, dtype=ramp.dtype, out=ramp)))
+
+    return Kernel([(count,)], execute)
+
+
+def _range_length(start: Array, limit: Array, delta: Array) -> int:
+    if start.dtype.kind == "i":
+        steps: float = -((start.item() - limit.item()) // (delta.item() or 1))
+    else:
+        with np.errstate(all="ignore"):
+            steps = float((limit - start) / delta)
+    if not ((delta > 0 and start <= limit) or (delta < 0 and start >= limit)) or not math.isfinite(steps):
+        raise ModelError(f"steps of {delta} do not lead from {start} to {limit}")
+    return math.ceil(steps)
+
+
+@operator("ONE_HOT", form("uint8|int32|int64, int32, T, T -> T", T=MOVABLE))
+def one_hot(node: Node) -> Kernel:
+    """An index outside the depth gives a row that is all off."""
+    (indices, depth, *values), out = node.inputs, node.output
+    axis = shapes.normalize_axis(node.options["axis"], indices.rank + 1)
+    for port in values:
+        shapes.require_single(port)
+    transfers = [Transfer(node, port, out) for port in values]
+
+    def execute(pal: Recorder) -> None:
+        if not out.view.size:
+            return
+        on, off = (bits(transfer.view(pal)).reshape() for transfer in transfers)
+        hot = indices.view.reshape(*indices.view.shape[:axis], 1, *indices.view.shape[axis:])
+        position = coordinates(pal, out.view.shape[axis], indices.rank - axis)
+        pal.map(bits(out.view), select(equal(hot, position), on, off))
+
+    return Kernel([inserted(indices.shape, axis, need_integer(depth))], execute)
+
+
+def _write_diagonal(pal: Recorder, diagonal: Transfer, elsewhere: Operand) -> None:
+    out, shape = overwritable(pal, diagonal.out), diagonal.source.view.shape
+    pal.map(out, elsewhere)
+    pal.map(out.strided(shape, [*out.strides[:-2], sum(out.strides[-2:])]), diagonal.value())
+
+
+@operator("MATRIX_DIAG", form("T -> T", T=MOVABLE))
+def matrix_diag(node: Node) -> Kernel:
+    (x,), out = node.inputs, node.output
+    if not x.rank:
+        raise ModelError(f"{x} is a scalar, but a diagonal needs an axis")
+    transfer, zero = Transfer(node, x, out), zero_of(out)
+    return Kernel([(*x.shape, x.shape[-1])], lambda pal: _write_diagonal(pal, transfer, zero))
+
+
+@operator("MATRIX_SET_DIAG", form("T, T -> T", T=MOVABLE))
+def matrix_set_diag(node: Node) -> Kernel:
+    (x, diagonal), out = node.inputs, node.output
+    if x.rank < 2:
+        raise ModelError(f"{x} has rank {x.rank}, but a matrix needs two axes")
+    batch = shapes.require_shape(diagonal, *x.shape[:-2], shapes.derive(min, *x.shape[-2:]))[:-1]
+    old, new = Transfer(node, x, out), Transfer(node, diagonal, out)
+    return Kernel([(*batch, *x.shape[-2:])], lambda pal: _write_diagonal(pal, new, old.value()))

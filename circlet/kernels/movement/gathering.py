@@ -1,0 +1,111 @@
+"""Picking slices of a table by index."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlet.errors import ModelError
+from circlet.kernels import shapes
+from circlet.kernels.forms import form
+from circlet.kernels.movement.common import (
+    MOVABLE,
+    Transfer,
+    bits,
+    index,
+    index_depth,
+    offsets,
+    require_indices,
+)
+from circlet.kernels.node import Kernel, Node, Port
+from circlet.kernels.registry import operator
+from circlet.pal.formula import Value, load
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import View
+from circlet.schema.model import TensorType
+
+_INDEX = "int16|int32|int64"
+_CODES = "int4|uint4|int8|uint8"
+_DECODED = "int8|uint8|int16|float32"
+
+
+def _widened(view: View, axis: int, count: int, rank: int) -> View:
+    """`view` with `rank` axes of size one in place of the `count` from `axis` on."""
+    end = axis + count
+    return view.strided(
+        [*view.shape[:axis], *[1] * rank, *view.shape[end:]],
+        [*view.strides[:axis], *[0] * rank, *view.strides[end:]],
+    )
+
+
+def _gather(node: Node, table: Port, indices: Port, axis: int, batch_rank: int, is_signed: bool) -> Kernel:
+    out, transfer = node.output, Transfer(node, table, node.output)
+    picks = shapes.require_shape(indices, *table.shape[:batch_rank], *indices.shape[batch_rank:])
+    require_indices(indices, indices.value, table.shape[axis])
+    inner = table.shape[axis + 1 :]
+
+    def execute(pal: Recorder) -> None:
+        if not out.view.size:
+            return
+        spread = _widened(
+            _widened(indices.view, indices.rank, 0, len(inner)), batch_rank, 0, axis - batch_rank
+        )
+        position = index(indices, spread, table.view.shape[axis])
+
+        def read(view: View) -> Value:
+            view = view.reinterpret(np.int8) if is_signed and view.dtype == np.uint8 else view
+            return load(_widened(view, axis, 1, indices.rank - batch_rank), position * view.strides[axis])
+
+        pal.map(bits(out.view), transfer.value(read))
+
+    return Kernel(
+        [(*picks[:batch_rank], *table.shape[batch_rank:axis], *picks[batch_rank:], *inner)], execute
+    )
+
+
+@operator(
+    "GATHER",
+    form(f"T, {_INDEX} -> T", T=MOVABLE),
+    form(f"{_CODES}, {_INDEX} -> {_DECODED}"),
+    moves_elements=True,
+)
+def gather(node: Node) -> Kernel:
+    table, indices = node.inputs
+    axis, stated = shapes.normalize_axis(node.options["axis"], table.rank), node.options["batch_dims"]
+    batch_rank = stated + indices.rank if stated < 0 else stated
+    if not 0 <= batch_rank <= min(axis, indices.rank):
+        raise ModelError(f"batch_dims {stated} does not suit axis {axis} and indices of rank {indices.rank}")
+    return _gather(node, table, indices, axis, batch_rank, is_signed=False)
+
+
+@operator("EMBEDDING_LOOKUP", form("int32, T -> T", T=MOVABLE), form(f"int32, {_CODES} -> {_DECODED}"))
+def embedding_lookup(node: Node) -> Kernel:
+    indices, table = node.inputs
+    indices.require_rank(1)
+    if table.rank < 2:
+        raise ModelError(f"{table} has rank {table.rank}, but a table needs at least two axes")
+    # Early converters labelled symmetric int8 weights as uint8.
+    is_signed = (node.environment.format, table.type, node.output.type) == (
+        "tflite",
+        TensorType.UINT8,
+        TensorType.FLOAT32,
+    ) and not (table.quantization and table.quantization.zero_point.any())
+    return _gather(node, table, indices, 0, 0, is_signed)
+
+
+@operator("GATHER_ND", form(f"T, {_INDEX} -> T", T=MOVABLE))
+def gather_nd(node: Node) -> Kernel:
+    (table, indices), out = node.inputs, node.output
+    transfer, depth = Transfer(node, table, out), index_depth(indices, table.shape)
+    if depth is None:
+        return Kernel([None])
+
+    def execute(pal: Recorder) -> None:
+        if out.view.size:
+            spread = _widened(indices.view, indices.rank - 1, 0, table.rank - depth)
+
+            def read(view: View) -> Value:
+                return load(_widened(view, 0, depth, 0), offsets(indices, spread, view))
+
+            pal.map(bits(out.view), transfer.value(read))
+
+    return Kernel([indices.shape[:-1] + table.shape[depth:]], execute)

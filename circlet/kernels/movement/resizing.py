@@ -1,0 +1,144 @@
+"""Resizing NHWC images. Rows are picked first and then columns, so each table has one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from circlet.errors import ModelError
+from circlet.kernels import shapes
+from circlet.kernels.forms import QUANTIZED, form
+from circlet.kernels.movement.common import MOVABLE, Transfer, along, bits, coordinates, deliver
+from circlet.kernels.node import Kernel, Node
+from circlet.kernels.registry import operator
+from circlet.pal.fixedpoint import round_half_away, rounding_shift_right
+from circlet.pal.formula import Value, clamp, to_float, to_int, value_of
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, View
+from circlet.schema.model import TensorType
+
+_FRACTION_BITS = 10
+
+
+class _Axis(NamedTuple):
+    """Where the positions of one output axis fall in the input: at `span / steps` times their own."""
+
+    number: int
+    positions: Array
+    size: int
+    span: int
+    steps: int
+    is_centred: bool
+
+    def scaled(self) -> Array:
+        """Each position in the input's units, in float32 as the devices have it."""
+        centres = self.positions.astype(np.float32) + np.float32(0.5 * self.is_centred)
+        return np.asarray(centres * (np.float32(self.span) / np.float32(self.steps)))
+
+    def pick(self, view: View, positions: Array) -> Value:
+        return along(view, self.number, np.clip(positions.astype(np.int64), 0, self.size - 1))
+
+    def resized(self, view: View) -> list[int]:
+        return [len(self.positions) if axis == self.number else size for axis, size in enumerate(view.shape)]
+
+
+_Resize: TypeAlias = Callable[[Recorder, View, _Axis, _Axis], None]
+
+
+def _resizing(node: Node, resize: _Resize) -> Kernel:
+    (x, size), out = node.inputs, node.output
+    x.require_rank(4)
+    shapes.require_shape(size, 2)
+    height, width = size.need_dims() or (None, None)
+    if any(dim is not None and dim < 1 for dim in (height, width)):
+        raise ModelError(f"the new size {shapes.show([height, width])} must be positive")
+    if 0 in x.shape[1:3]:
+        raise ModelError(f"{x} has shape {shapes.show(x.shape)}, so it has no pixel to resize from")
+    transfer = Transfer(node, x, out)
+
+    def axis(pal: Recorder, number: int) -> _Axis:
+        before, after = x.view.shape[number], out.view.shape[number]
+        trim = int(node.options["align_corners"] and after > 1)
+        positions = coordinates(pal, after, 3 - number)
+        return _Axis(
+            number, positions, before, before - trim, after - trim, node.options["half_pixel_centers"]
+        )
+
+    def execute(pal: Recorder) -> None:
+        if out.view.size:
+            resize(pal, transfer.view(pal), axis(pal, 1), axis(pal, 2))
+
+    return Kernel([(x.shape[0], height, width, x.shape[3])], execute)
+
+
+@operator("RESIZE_NEAREST_NEIGHBOR", form("T, int32 -> T", T=MOVABLE))
+def resize_nearest(node: Node) -> Kernel:
+    def nearest(axis: _Axis) -> Array:
+        return round_half_away(axis.scaled()) if node.options["align_corners"] else np.floor(axis.scaled())
+
+    def repeats(axis: _Axis) -> int:
+        """How many times each pixel appears, if that is the same for all; otherwise 0."""
+        count, rest = divmod(len(axis.positions), axis.size)
+        return count if not rest and np.array_equal(nearest(axis), axis.positions // count) else 0
+
+    def resize(pal: Recorder, x: View, rows: _Axis, columns: _Axis) -> None:
+        if (down := repeats(rows)) and (across := repeats(columns)):
+            batch, height, width, depth = x.shape
+            pixels = x.reshape(batch, height, 1, width, 1, depth)
+            deliver(pal, node.output, pixels.broadcast((batch, height, down, width, across, depth)))
+        else:
+            picked = pal.computed(bits(x).dtype, rows.resized(x), rows.pick(bits(x), nearest(rows)))
+            pal.map(bits(node.output.view), columns.pick(picked, nearest(columns)))
+
+    return _resizing(node, resize)
+
+
+@operator("RESIZE_BILINEAR", form("T, int32 -> T", T=f"float32 {QUANTIZED}"))
+def resize_bilinear(node: Node) -> Kernel:
+    out = node.output
+    if node.options["align_corners"] and node.options["half_pixel_centers"]:
+        raise ModelError("align_corners and half_pixel_centers are both set")
+
+    def in_floats(pal: Recorder, x: View, rows: _Axis, columns: _Axis) -> None:
+        # Products and sums are in the devices' order, so that uint8 rounds the same way.
+        weighted = [
+            pal.computed(np.float32, rows.resized(x), to_float(rows.pick(x, row)) * weight)
+            for row, weight in _float_neighbours(rows)
+        ]
+        a, b, c, d = (
+            columns.pick(view, column) * weight
+            for column, weight in _float_neighbours(columns)
+            for view in weighted
+        )
+        blend = a + b + c + d
+        pal.map(out.view, blend if out.dtype.kind == "f" else to_int(blend + 0.5, *out.code_range))
+
+    def in_fixed_point(pal: Recorder, x: View, rows: _Axis, columns: _Axis) -> None:
+        blended = pal.computed(np.int32, rows.resized(x), _fixed_blend(rows, x, out.code_range))
+        low, high = (code << _FRACTION_BITS for code in out.code_range)
+        pal.map(
+            out.view, rounding_shift_right(_fixed_blend(columns, blended, (low, high)), 2 * _FRACTION_BITS)
+        )
+
+    return _resizing(
+        node, in_floats if out.type in (TensorType.FLOAT32, TensorType.UINT8) else in_fixed_point
+    )
+
+
+def _float_neighbours(axis: _Axis) -> list[tuple[Array, Array]]:
+    """The two input positions around each output position, each with its weight."""
+    position = axis.scaled() - np.float32(0.5 * axis.is_centred)
+    lower = np.maximum(np.floor(position), 0)
+    return [(lower, 1 - (position - lower)), (np.ceil(position), position - lower)]
+
+
+def _fixed_blend(axis: _Axis, view: View, limits: tuple[int, int]) -> Value:
+    """Elements that lie within `limits`, interpolated along one axis and exact to 10 more bits."""
+    one = 1 << _FRACTION_BITS
+    step = (one * axis.span + axis.steps // 2) // axis.steps
+    position = np.maximum(axis.positions * step + axis.is_centred * (step // 2 - one // 2), 0)
+    lower, weight = np.divmod(position, one)
+    a, b = (clamp(axis.pick(view, neighbour), *limits) for neighbour in (lower, lower + 1))
+    return (a << _FRACTION_BITS) + (b - a) * value_of(weight)

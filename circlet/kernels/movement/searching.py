@@ -1,0 +1,114 @@
+"""Finding elements: the largest, the nonzero and the distinct."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from circlet.errors import ModelError, UnsupportedError
+from circlet.kernels import shapes
+from circlet.kernels.forms import ANY, form
+from circlet.kernels.movement.common import Transfer, along, coordinates, need_integer
+from circlet.kernels.node import Kernel, Node, Shape
+from circlet.kernels.registry import operator
+from circlet.pal import intervals
+from circlet.pal.formula import apply, clamp, equal, load, select
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, Role, View
+
+
+def _sort_keys(pal: Recorder, x: View) -> View:
+    """Integers in the same order as `x`. The two zeros are equal, and NaN is largest."""
+    if x.dtype.kind != "f":
+        return x
+    real = load(x)
+    pattern = apply("float_bits", real)
+    magnitude = pattern & (2**31 - 1)
+    key = select(equal(real, real), select(pattern < 0, -magnitude, magnitude), 2**31 - 1)
+    return pal.computed(np.int32, x.shape, key)
+
+
+def _rank_largest(pal: Recorder, keys: View, places: View) -> None:
+    """Fill each row of `places` with the positions of that row's largest keys, the earlier first on a tie.
+
+    Each turn finds the largest key that ranks after the last one found, and then its first position.
+    """
+    rows, length = keys.shape
+    low, high = intervals.of_type(keys.dtype)
+    last_key, best = (pal.temporary(keys.dtype, [rows], Role.MUTABLE) for _ in range(2))
+    last_place = pal.temporary(np.int32, [rows], Role.MUTABLE)
+    pal.map(last_key, high)
+    pal.map(last_place, -1)
+    key, position = load(keys), coordinates(pal, length)
+    previous, previous_place, wanted = (load(view.reshape(rows, 1)) for view in (last_key, last_place, best))
+    remains = (key < previous) | (equal(key, previous) & (previous_place < position))
+    with pal.repeat(places.shape[1]) as turn:
+        pal.reduce(best, "maximum", select(remains, key, low), [length])
+        place = places.at(1, turn)
+        pal.reduce(place, "minimum", select(remains & equal(key, wanted), position, length - 1), [length])
+        pal.map(last_key, best)
+        pal.map(last_place, place)
+
+
+@operator("TOPK_V2", form("T, int16|int32 -> T, int16|int32", T="float32 int8 uint8 int16 int32 int64"))
+def top_k(node: Node) -> Kernel:
+    (x, count), (values, indices) = node.inputs, node.outputs
+    if not x.rank:
+        raise ModelError(f"{x} is a scalar, but needs an axis to search")
+    k, length, transfer = need_integer(count), x.shape[-1], Transfer(node, x, values)
+    if k is not None and (k < 0 or (length is not None and k > length)):
+        raise ModelError(f"k is {k}, but {x} has shape {shapes.show(x.shape)}")
+    if length is not None and length - 1 > indices.code_range[1]:
+        raise ModelError(f"{indices} is {indices.type}, too narrow for positions up to {length - 1}")
+
+    def execute(pal: Recorder) -> None:
+        if not values.view.size:
+            return
+        width = x.view.shape[-1]
+        rows = x.view.size // width
+        places = indices.view.reshape(rows, indices.view.shape[-1])
+        _rank_largest(pal, _sort_keys(pal, x.view.reshape(rows, width)), places)
+        place = clamp(load(indices.view), 0, width - 1)
+        pal.map(values.view, transfer.value(lambda view: along(view, x.rank - 1, place)))
+
+    return Kernel([(*x.shape[:-1], k)] * 2, execute)
+
+
+def _sized_by_data(node: Node, bounds: list[Shape], compute: Callable[[Array], list[Array]]) -> Kernel:
+    """A NumPy step; or, for a constant input, its results."""
+    known = node.inputs[0].value
+    if known is None:
+        return Kernel(bounds, compute=compute)
+    results = compute(known)
+    return Kernel([result.shape for result in results], compute=compute, values=results)
+
+
+@operator("WHERE", form("T -> int64", T=ANY))
+def where(node: Node) -> Kernel:
+    """The coordinates of the nonzero elements, one row each."""
+
+    def compute(condition: Array) -> list[Array]:
+        nbytes = 8 * condition.ndim * int(np.count_nonzero(condition))
+        node.environment.limits.check("tensor_bytes", nbytes, f"the byte size of {node.output}")
+        return [np.argwhere(condition).astype(np.int64, copy=False)]
+
+    return _sized_by_data(node, [(None, node.inputs[0].rank)], compute)
+
+
+@operator("UNIQUE", form("T -> T, int32|int64", T=ANY))
+def unique(node: Node) -> Kernel:
+    """The distinct elements in order of first appearance, and each element's place among them."""
+    (x,), (values, indices) = node.inputs, node.outputs
+    x.require_rank(1)
+    if (declared := node.options["idx_out_type"]) is not indices.type:
+        raise ModelError(f"its idx_out_type is {declared}, but {indices} is {indices.type}")
+    if not Transfer(node, x, values).is_copy:
+        raise UnsupportedError(f"{x} and {values} differ in scale, and this operator does not rescale")
+
+    def compute(elements: Array) -> list[Array]:
+        _, first, inverse = np.unique(elements, return_index=True, return_inverse=True, equal_nan=False)
+        order = np.argsort(first)
+        return [elements[first[order]], np.argsort(order)[inverse].astype(indices.dtype)]
+
+    return _sized_by_data(node, [(None,), x.shape], compute)
