@@ -1,0 +1,212 @@
+"""Non-maximum suppression, alone and as the end of an SSD detector. Boxes are (y1, x1, y2, x2)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from circlet.errors import InputError, ModelError
+from circlet.kernels import shapes
+from circlet.kernels.forms import form
+from circlet.kernels.node import Dim, Kernel, Node, Port
+from circlet.kernels.option_values import flag_option, real_option, whole_option
+from circlet.kernels.registry import operator
+from circlet.pal.views import Array
+
+_NMS_INPUTS = "float32, float32, int32, float32, float32"
+_HEAD = "float32|uint8|int8"
+_OPERATIONS_PER_OVERLAP = 20
+
+
+def _select(
+    boxes: Array,
+    scores: Array,
+    limit: int,
+    least_score: float,
+    survives: Callable[[Array], Array],
+    sigma: float = 0,
+) -> tuple[Array, Array]:
+    """Greedily, the indices and scores of up to `limit` boxes. The first of equal scores wins.
+
+    A box stays a candidate while its score reaches `least_score` and its overlap with each selected
+    box `survives`. A positive `sigma` also lowers its score by that overlap.
+    """
+    indices = np.flatnonzero(scores >= least_score)
+    scores, chosen, chosen_scores = scores[indices], [], []
+    while indices.size and len(chosen) < limit:
+        best = scores.argmax()
+        chosen.append(indices[best])
+        chosen_scores.append(scores[best])
+        overlaps = _intersection_over_union(boxes[indices[best]], boxes[indices])
+        if sigma > 0:
+            scores = scores * np.exp(np.float32(-0.5 / sigma) * overlaps * overlaps)
+        stays = survives(overlaps) & (scores >= least_score)
+        stays[best] = False
+        indices, scores = indices[stays], scores[stays]
+    return np.array(chosen, np.int32), np.array(chosen_scores, np.float32)
+
+
+def _intersection_over_union(box: Array, others: Array) -> Array:
+    def area(low: Array, high: Array) -> Array:
+        sides = np.maximum(high - low, 0)
+        return np.asarray(sides[..., 0] * sides[..., 1])
+
+    shared = area(np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:]))
+    union = area(box[:2], box[2:]) + area(others[:, :2], others[:, 2:]) - shared
+    return np.where(shared > 0, shared / union, 0)
+
+
+def _padded(rows: Array, count: int) -> Array:
+    padded = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    padded[: len(rows)] = rows
+    return padded
+
+
+def _check_work(node: Node, boxes: Dim, selections: int, rounds: int = 1) -> None:
+    work = (boxes or 0) * min(boxes or 0, selections) * rounds * _OPERATIONS_PER_OVERLAP
+    node.environment.limits.check("operations", work, "the number of operations that it may take")
+
+
+@operator("NON_MAX_SUPPRESSION_V4", form(f"{_NMS_INPUTS} -> int32, int32"))
+@operator("NON_MAX_SUPPRESSION_V5", form(f"{_NMS_INPUTS}, float32 -> int32, float32, int32"))
+def non_max_suppression(node: Node) -> Kernel:
+    """The selected indices, for V5 their scores, and their number. Both lists are padded with zeros."""
+    boxes, scores, limit, *settings = node.inputs
+    (count,) = shapes.require_shape(scores, shapes.require_shape(boxes, None, 4)[0])
+    for port in (limit, *settings):
+        shapes.require_single(port)
+    is_soft = len(settings) == 3
+    length = None if (needed := limit.need()) is None else int(needed.item())
+    if length is not None and length < 0:
+        raise ModelError(f"{limit} asks for {length} boxes")
+    if is_soft and settings[2].value is not None and settings[2].value < 0:
+        raise ModelError(f"the sigma in {settings[2]} is negative")
+    _check_work(node, count, length or 0)
+
+    @np.errstate(all="ignore")
+    def compute(corners: Array, scores: Array, limit: Array, *settings: Array) -> Sequence[Array]:
+        most_overlap, threshold, sigma = (*(setting.flat[0] for setting in settings), 0)[:3]
+        if sigma < 0:
+            raise InputError(f"sigma is {sigma}; it must not be negative")
+        first, second = corners[:, :2], corners[:, 2:]
+        boxes = np.hstack([np.minimum(first, second), np.maximum(first, second)])
+        above = np.nextafter(threshold, np.float32(np.inf))
+        chosen = _select(boxes, scores, limit.item(), above, lambda iou: ~(iou >= most_overlap), float(sigma))
+        lists = [_padded(column, limit.item()) for column in chosen[: 1 + is_soft]]
+        return [*lists, np.array(len(chosen[0]), np.int32)]
+
+    return Kernel([(length,)] * (1 + is_soft) + [()], compute=compute)
+
+
+@operator(
+    "TFLite_Detection_PostProcess",
+    form(f"{_HEAD}, {_HEAD}, {_HEAD} -> float32, float32, float32, float32"),
+    is_custom=True,
+)
+def detection_post_process(node: Node) -> Kernel:
+    """From box encodings, class scores and anchors to boxes, classes, scores and their number."""
+    encodings, predictions, anchors = node.inputs
+    detector = _Detector.of(node)
+    _, count, coordinates = shapes.require_shape(encodings, 1, None, None)
+    _, count, columns = shapes.require_shape(predictions, 1, count, None)
+    count, _ = shapes.require_shape(anchors, count, 4)
+    if coordinates is not None and coordinates < 4:
+        raise ModelError(f"{encodings} has {coordinates} numbers for each box, not 4 or more")
+    if columns is not None and columns - detector.classes not in (0, 1):
+        raise ModelError(f"{predictions} has {columns} scores a box, for {detector.classes} classes")
+    _check_work(node, count, detector.detections, detector.classes if detector.per_class else 1)
+    readers = [_real_reader(port) for port in node.inputs]
+    rows = detector.detections * detector.classes_per_detection
+
+    @np.errstate(all="ignore")
+    def compute(*arrays: Array) -> Sequence[Array]:
+        encodings, predictions, anchors = (read(array) for read, array in zip(readers, arrays, strict=True))
+        boxes = detector.decode(encodings[0], anchors)
+        scores = predictions[0, :, -detector.classes :]  # a first column is the background
+        chosen, classes = (detector.select_per_class if detector.per_class else detector.select_once)(
+            boxes, scores
+        )
+        # Each detection has a run of rows: one for each of its classes, then zeros.
+        stride = 1 if detector.per_class else detector.classes_per_detection
+        places = np.arange(len(chosen))[:, None] * stride + np.arange(classes.shape[1])
+        table = np.zeros((1, rows, 6), np.float32)
+        table[0, places, :4] = boxes[chosen, None]
+        table[0, places, 4] = classes
+        table[0, places, 5] = scores[chosen[:, None], classes]
+        return [table[..., :4], table[..., 4], table[..., 5], np.array([len(chosen)], np.float32)]
+
+    return Kernel([(1, rows, 4), (1, rows), (1, rows), (1,)], compute=compute)
+
+
+def _real_reader(port: Port) -> Callable[[Array], Array]:
+    if port.dtype.kind == "f":
+        return np.asarray
+    scale, zero_point = np.float32(port.scale), np.float32(port.zero_point)
+    return lambda codes: (codes - zero_point) * scale
+
+
+@dataclass(frozen=True)
+class _Detector:
+    classes: int
+    detections: int
+    classes_per_detection: int
+    per_class: int
+    """The most detections of one class; 0 if boxes compete whatever their class ("fast" suppression)."""
+    least_score: float
+    most_overlap: float
+    scales: Array
+
+    @staticmethod
+    def of(node: Node) -> _Detector:
+        is_regular = flag_option(node, "use_regular_nms")
+        most_overlap = real_option(node, "nms_iou_threshold")
+        if not 0 < most_overlap <= 1:
+            raise ModelError(
+                f"its option nms_iou_threshold is {most_overlap}; it must be above 0 and at most 1"
+            )
+        scales = np.array([real_option(node, f"{axis}_scale") for axis in "yxhw"], np.float64)
+        if not scales.all():
+            raise ModelError("one of its options y_scale, x_scale, h_scale and w_scale is 0")
+        return _Detector(
+            whole_option(node, "num_classes", 1),
+            whole_option(node, "max_detections"),
+            whole_option(node, "max_classes_per_detection", 1, default=1 if is_regular else None),
+            whole_option(node, "detections_per_class", 1, default=100) if is_regular else 0,
+            float(real_option(node, "nms_score_threshold")),
+            float(most_overlap),
+            scales,
+        )
+
+    def decode(self, encodings: Array, anchors: Array) -> Array:
+        """Corners, from offsets to anchors that are given as centre and size."""
+        offsets, sizes = encodings[:, :4] / self.scales, anchors[:, 2:]
+        centres = (offsets[:, :2] * sizes + anchors[:, :2]).astype(np.float32)
+        halves = (0.5 * np.exp(offsets[:, 2:]) * sizes).astype(np.float32)
+        if (halves < 0).any():
+            raise InputError(f"anchor {np.argwhere(halves < 0)[0, 0]} has a negative size")
+        return np.hstack([centres - halves, centres + halves])
+
+    def select_once(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
+        """The boxes that win by their best score, and a row of the best classes of each."""
+        chosen, _ = self._select(boxes, scores.max(axis=1), self.detections)
+        return chosen, _best_first(scores[chosen])[:, : self.classes_per_detection]
+
+    def select_per_class(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
+        """The best of the boxes that win within a class, and a row with that class for each."""
+        limit = min(self.per_class, self.detections)
+        present = np.flatnonzero((scores >= self.least_score).any(axis=0))
+        winners = [
+            (box, label) for label in present for box in self._select(boxes, scores[:, label], limit)[0]
+        ]
+        chosen, classes = np.array(winners, np.int64).reshape(-1, 2).T
+        order = _best_first(scores[chosen, classes])[: self.detections]
+        return chosen[order], classes[order, None]
+
+    def _select(self, boxes: Array, scores: Array, limit: int) -> tuple[Array, Array]:
+        return _select(boxes, scores, limit, self.least_score, lambda iou: ~(iou > self.most_overlap))
+
+
+def _best_first(scores: Array) -> Array:
+    return np.argsort(-scores, kind="stable")
