@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from circlet.pal.formula import Kind, Operand, Value, apply, clamp, minimum, select, to_float
+from circlet.pal.formula import Kind, Operand, Value, apply, clamp, equal, minimum, select, to_float
 
 _LN2_HIGH = 0.693359375  # few enough bits that its product with an exponent is exact
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
-_ROUNDER_BITS = 0x4B400000
+_BIAS = 127
+_SQRT_HALF_BITS = 0x3F3504F3
+_HALF_INFINITY, _HALF_NAN = 0x7C00, 0x7E00
 
 
 def sqrt(x: Value) -> Value:
@@ -50,44 +52,95 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return result
 
 
-def _power_of_two(exponent: Value) -> Value:
-    return apply("from_bits", (exponent + 127) << 23)
+def _power_of_two(exponent_field: Value) -> Value:
+    return apply("from_bits", exponent_field << 23)
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """(n, e^r - 1) where x = n ln 2 + r and |r| <= ln 2 / 2."""
-    rounded = x * math.log2(math.e) + _ROUNDER
-    n = rounded - _ROUNDER
+def _split_exp(x: Value, bias: int) -> tuple[Value, Value]:
+    """(bits that end in n + bias, e^r - 1) where x = n ln 2 + r and |r| <= ln 2 / 2."""
+    rounded = x * math.log2(math.e) + (_ROUNDER + bias)
+    n = rounded - (_ROUNDER + bias)
     r = (x - n * _LN2_HIGH) - n * (math.log(2) - _LN2_HIGH)
     tail = polynomial(r, [1 / math.factorial(power) for power in range(2, 8)])
-    return apply("float_bits", rounded) - _ROUNDER_BITS, r * r * tail + r
+    return apply("float_bits", rounded), r * r * tail + r
 
 
 def exp(x: Value) -> Value:
     """Within 2 units in the last place of a float32."""
-    n, excess = _split_exp(clamp(x, -104.0, 89.0))
-    n = clamp(n, -152, 130)
+    bits, excess = _split_exp(clamp(x, -104.0, 89.0), 2 * _BIAS)
     # Two factors reach subnormal and infinite results, which no single exponent field does.
-    return (excess + 1) * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))
+    fields = minimum(bits & 511, 508)
+    return (excess + 1) * _power_of_two(fields >> 1) * _power_of_two((fields + 1) >> 1)
 
 
 def expm1(x: Value) -> Value:
-    """e^x - 1 for x up to 88, accurate near zero."""
-    n, excess = _split_exp(clamp(x, -87.0, 88.0))
-    scale = _power_of_two(n)
+    """e^x - 1 for x up to 88, within 2 units in the last place."""
+    bits, excess = _split_exp(clamp(x, -87.0, 88.0), _BIAS)
+    scale = _power_of_two(bits & 255)
     return excess * scale + (scale - 1)
 
 
 def logistic(x: Value) -> Value:
-    """Within 3 units in the last place; results too small to be normal float32 numbers are 0."""
-    n, excess = _split_exp(clamp(-x, -87.0, 87.0))
-    return select(x < -87.0, 0.0, 1 / ((excess + 1) * _power_of_two(n) + 1))
+    """Within 3 units in the last place, but 0 below -87, where results are barely normal numbers."""
+    bits, excess = _split_exp(clamp(-x, -87.0, 87.0), _BIAS)
+    return select(x < -87.0, 0.0, 1 / ((excess + 1) * _power_of_two(bits & 255) + 1))
 
 
 def tanh(x: Value) -> Value:
     """Within 3 units in the last place."""
     grown = expm1(minimum(x, 10.0) * 2)
     return grown / (grown + 2)
+
+
+def log(x: Value) -> Value:
+    """Within 2 units in the last place."""
+    is_subnormal = x < 2.0**-126
+    # x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    offset = (apply("float_bits", select(is_subnormal, x * 2.0**23, x)) & (2**31 - 1)) - _SQRT_HALF_BITS
+    n = to_float((offset >> 23) - select(is_subnormal, 23, 0))
+    f = apply("from_bits", (offset & (2**23 - 1)) + _SQRT_HALF_BITS) - 1
+    # ln(1 + f) = 2 atanh s, and 2 s = f - s f.
+    s = f / (f + 2)
+    square = s * s
+    tail = square * polynomial(square, [2 / 3, 2 / 5, 2 / 7, 2 / 9])
+    finite = n * _LN2_HIGH + (f - (s * (f - tail) - n * (math.log(2) - _LN2_HIGH)))
+    special = select(x < 0, math.nan, select(equal(x, 0), -math.inf, x))
+    return select((x > 0) & (x < math.inf), finite, special)
+
+
+def power(x: Value, y: Value) -> Value:
+    """C's pow. The constant exponents that networks use become arithmetic, within 3 units in the last place."""
+    exponent = y.detail if y.op == "literal" else None
+    if exponent in (1, 2, 3):
+        return math.prod([x] * (int(exponent) - 1), start=x)
+    if exponent == -1:
+        return 1 / x
+    if exponent in (0.5, -0.5, -0.75):
+        # Unlike sqrt, pow disregards the sign of a zero or an infinity.
+        root = sqrt(select(equal(x, -math.inf), math.inf, x + 0))
+        return root if exponent > 0 else 1 / (root if exponent == -0.5 else root * sqrt(root))
+    return c_library("pow", x, y)
+
+
+def from_half(bits: Value) -> Value:
+    """The float32 equal to a float16, which is given as its bits in an int16."""
+    magnitude = bits & 0x7FFF
+    rebiased = minimum(
+        (magnitude << 13) + select(magnitude < _HALF_INFINITY, 112 << 23, 224 << 23), 2**31 - 1
+    )
+    unsigned = select(magnitude < 0x400, to_float(magnitude) * 2.0**-24, apply("from_bits", rebiased))
+    return select(bits < 0, -unsigned, unsigned)
+
+
+def to_half(x: Value) -> Value:
+    """The bits, as an int16, of the float16 nearest a float32. Ties go to even."""
+    bits = apply("float_bits", x)
+    magnitude = minimum(bits & (2**31 - 1), (_BIAS + 16) << 23)
+    normal = (magnitude + ((magnitude >> 13) & 1) + (0xFFF - (112 << 23))) >> 13
+    # The last place of 0.5 is that of a subnormal float16, so the addition does the rounding.
+    subnormal = apply("float_bits", abs(x) + 0.5) & 0x7FF
+    unsigned = select(equal(x, x), select(magnitude < (_BIAS - 14) << 23, subnormal, normal), _HALF_NAN)
+    return (unsigned & 0x7FFF) | ((bits >> 31) << 15)
 
 
 def erfc(x: Value) -> Value:

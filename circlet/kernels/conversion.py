@@ -1,0 +1,109 @@
+"""Operators that change how numbers are held."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlet.errors import ModelError
+from circlet.kernels.elementwise import (
+    FLOATS,
+    channel_quantization,
+    finite_option,
+    on_elements,
+    tabulated,
+    unary,
+)
+from circlet.kernels.forms import ANY, QUANTIZED, form
+from circlet.kernels.node import Kernel, Node, Port
+from circlet.kernels.quantization import dequantize, quantize
+from circlet.kernels.registry import operator
+from circlet.pal import intervals
+from circlet.pal.fixedmath import rescale_unbounded
+from circlet.pal.fixedpoint import Multiplier, round_half_away
+from circlet.pal.floatmath import floor, nudge_half_away
+from circlet.pal.formula import Kind, Value, clamp, equal, select, to_float, to_int
+from circlet.pal.recorder import unchanged
+
+_CODES = f"int4 uint4 {QUANTIZED} uint16 int32"
+
+
+@operator("QUANTIZE", form("A -> B", A=f"{FLOATS} {_CODES}", B=_CODES))
+def quantize_tensor(node: Node) -> Kernel:
+    x, out = node.inputs[0], node.output
+    scale, zero_point = channel_quantization(out, x.shape)
+    if not scale.all():
+        raise ModelError(f"{out} has scale 0; it must be positive")
+    if x.dtype.kind == "f":
+        return on_elements(node, lambda real: quantize(real, scale, zero_point, *out.code_range))
+    source_scale, source_zero_point = channel_quantization(x, x.shape)
+    ratio = source_scale / scale
+    if (ratio == 1).all():
+        return on_elements(
+            node, lambda codes: clamp(codes + (zero_point - source_zero_point), *out.code_range)
+        )
+
+    def formula(codes: Value) -> Value:
+        steps = rescale_unbounded(codes - source_zero_point, Multiplier.of(ratio))
+        return clamp(steps + zero_point, *out.code_range)
+
+    return on_elements(node, tabulated(node, formula) if ratio.size == 1 else formula)
+
+
+@operator("DEQUANTIZE", form("A -> B", A=f"float16 {_CODES} int64", B=FLOATS))
+def dequantize_tensor(node: Node) -> Kernel:
+    x = node.inputs[0]
+    if x.dtype.kind == "f":
+        return on_elements(node, unchanged)
+    scale, zero_point = channel_quantization(x, x.shape)
+    return on_elements(node, lambda codes: dequantize(codes, scale, zero_point))
+
+
+@operator("FAKE_QUANT", unary("float32"))
+def fake_quantize(node: Node) -> Kernel:
+    """Rounds to a grid over `min..max`, moved so that 0 lies on it."""
+    low, high, bits = finite_option(node, "min"), finite_option(node, "max"), node.options["num_bits"]
+    if not 2 <= bits <= 16:
+        raise ModelError(f"its option num_bits is {bits}; it must be 2 to 16")
+    first, last = int(node.options["narrow_range"]), 2**bits - 1
+    with np.errstate(all="ignore"):
+        scale = (np.float32(high) - np.float32(low)) / (last - first)
+        inverse = 1 / scale
+        if not 0 < inverse < np.inf:
+            raise ModelError(f"its options min and max, {low:g} and {high:g}, do not span a usable range")
+        zero_point = int(round_half_away(np.clip(first - np.float32(low) / scale, first, last)))
+        start, end = scale * (first - zero_point), scale * (last - zero_point)
+    return on_elements(
+        node, lambda x: floor(nudge_half_away((clamp(x, start, end) - start) * inverse)) * scale + start
+    )
+
+
+@operator("CAST", form("A -> B", A=f"{ANY} int4 uint4", B=ANY))
+def cast(node: Node) -> Kernel:
+    """As in C, with scales disregarded. A float that no integer of the type holds saturates; NaN gives 0."""
+    source, out = node.inputs[0], node.output
+
+    def formula(x: Value) -> Value:
+        if out.dtype.kind == "b":
+            return x if x.kind is Kind.BOOL else ~equal(x, 0)
+        if out.dtype.kind == "f":
+            return _nearest_float(x, source, Kind.FLOAT64 if out.dtype == np.float64 else Kind.FLOAT32)
+        if x.kind is Kind.BOOL:
+            return select(x, 1, 0)
+        return x if x.kind is Kind.INT else _truncated(select(equal(x, x), x, 0.0), out)
+
+    return on_elements(node, formula)
+
+
+def _nearest_float(x: Value, source: Port, kind: Kind) -> Value:
+    if source.dtype != np.uint64:
+        return to_float(x, kind)
+    # The top half of uint64 reads as negative. Halve it, keeping the last bit to decide ties.
+    halved = ((x >> 1) & (2**63 - 1)) | (x & 1)
+    return select(x < 0, to_float(halved, kind) * 2, to_float(x, kind))
+
+
+def _truncated(x: Value, out: Port) -> Value:
+    if out.dtype != np.uint64:
+        return to_int(x, *out.code_range)
+    top_bit, largest = intervals.ANY
+    return select(x < 2.0**63, to_int(x, 0, largest), to_int(x - 2.0**63, 0, largest) | top_bit)

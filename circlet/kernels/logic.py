@@ -1,0 +1,100 @@
+"""Comparisons, logical and bitwise operators, and selection."""
+
+from __future__ import annotations
+
+from circlet.kernels import shapes
+from circlet.kernels.elementwise import FLOATS, Formula, binary, is_scaled, on_elements, read, unary, write
+from circlet.kernels.forms import ANY, INDEX, QUANTIZED, form
+from circlet.kernels.node import Kernel, Node, Port
+from circlet.kernels.registry import operator
+from circlet.pal.fixedmath import rescale_shifted
+from circlet.pal.fixedpoint import Multiplier
+from circlet.pal.formula import Kind, Value, equal, load, minimum, select, to_float
+from circlet.pal.recorder import Recorder
+
+_NUMBERS = f"{FLOATS} {INDEX} {QUANTIZED}"
+_ORDERED = form("T, T -> bool", T=_NUMBERS)
+_EQUATABLE = form("T, T -> bool", T=f"{_NUMBERS} bool")
+_BITS = binary("int8 uint8 int16 uint16 int32 uint32 int64")
+
+_COMPARISONS: dict[str, Formula] = {
+    "EQUAL": equal,
+    "NOT_EQUAL": lambda a, b: ~equal(a, b),
+    "LESS": Value.__lt__,
+    "LESS_EQUAL": Value.__le__,
+    "GREATER": Value.__gt__,
+    "GREATER_EQUAL": Value.__ge__,
+}
+
+
+@operator("EQUAL", _EQUATABLE)
+@operator("NOT_EQUAL", _EQUATABLE)
+@operator("LESS", _ORDERED)
+@operator("LESS_EQUAL", _ORDERED)
+@operator("GREATER", _ORDERED)
+@operator("GREATER_EQUAL", _ORDERED)
+def compare(node: Node) -> Kernel:
+    relation = _COMPARISONS[node.name]
+    if not is_scaled(*node.inputs):
+        return on_elements(node, relation)
+    # TFLite compares 8-bit codes in 256ths, so values that are closer than that tie. It aborts on a
+    # scale of 1 or more; there, and for int16, the real values are compared.
+    is_coarse = all(port.scale < 1 and port.dtype.itemsize == 1 for port in node.inputs)
+    left, right = (_comparable(port, is_coarse) for port in node.inputs)
+    return on_elements(node, lambda a, b: relation(left(a), right(b)))
+
+
+def _comparable(port: Port, is_coarse: bool) -> Formula:
+    scale, zero_point = port.scale, port.zero_point
+    if is_coarse:
+        return lambda codes: rescale_shifted(codes - zero_point, 8, Multiplier.of(scale))
+    return lambda codes: to_float(codes - zero_point, Kind.FLOAT64) * scale
+
+
+@operator("LOGICAL_AND", binary("bool"))
+def logical_and(node: Node) -> Kernel:
+    return on_elements(node, Value.__and__)
+
+
+@operator("LOGICAL_OR", binary("bool"))
+def logical_or(node: Node) -> Kernel:
+    return on_elements(node, Value.__or__)
+
+
+@operator("LOGICAL_NOT", unary("bool"))
+def logical_not(node: Node) -> Kernel:
+    return on_elements(node, Value.__invert__)
+
+
+@operator("BITWISE_XOR", _BITS)
+def bitwise_xor(node: Node) -> Kernel:
+    return on_elements(node, Value.__xor__)
+
+
+@operator("RIGHT_SHIFT", _BITS)
+def right_shift(node: Node) -> Kernel:
+    """The count is clamped to what the type allows."""
+    return on_elements(node, lambda x, count: x >> minimum(count, 8 * node.output.dtype.itemsize - 1))
+
+
+@operator("SELECT_V2", form("bool, T, T -> T", T=ANY))
+def select_broadcasting(node: Node) -> Kernel:
+    return on_elements(node, select)
+
+
+@operator("SELECT", form("bool, T, T -> T", T=ANY))
+def select_rows(node: Node) -> Kernel:
+    """The condition is a scalar, has the shape of both choices, or chooses along their first axis."""
+    condition, a, b = node.inputs
+    if all(shapes.element_count(port.shape) == 1 for port in node.inputs):
+        return on_elements(node, select)  # converters mix scalars with vectors of one element
+    shape = shapes.require_shape(b, *a.shape)
+    if condition.rank:
+        leading = shapes.require_shape(condition, *(shape[:1] if condition.rank == 1 else shape))
+        shape = leading + shape[len(leading) :]
+
+    def execute(pal: Recorder) -> None:
+        flags = condition.view.reshape(*condition.view.shape, *[1] * (len(shape) - condition.rank))
+        write(pal, node.output.view, select(load(flags), read(a.view), read(b.view)))
+
+    return Kernel([shape], execute, in_place=True)
