@@ -1,0 +1,81 @@
+"""Runs the examples in README.md, CONTRIBUTING.md and docs/*.md. A code fence's info string decides how:
+
+    ```console            Each "$ " line is run by the shell. The lines under it must be its output (errors
+                          and notes included), where "..." stands for anything and spacing is ignored. With no
+                          lines under it, any output will do. It must exit with 0, or end in "# exits N".
+    ```python             Executed. A page's blocks share their variables.
+    ```LANG file=NAME     Written to that file, for later blocks to use.
+    ```python fragment    Not run, like `sh` and every other language.
+
+A page runs from top to bottom, in an empty folder with a copy of models/.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")])
+FENCE = re.compile(r"^( *)```(?P<info>.*)\n(?P<body>(?s:.*?))^\1```$", re.MULTILINE)
+COMMAND = re.compile(r"^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<output>(?:(?!\$ ).*\n)*)", re.MULTILINE)
+
+
+def examples(page):
+    """The line, info string and text of each block that is run or written."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        (text.count("\n", 0, block.start("body")), block["info"], textwrap.dedent(block["body"]))
+        for block in FENCE.finditer(text)
+        if block["info"] in ("console", "python") or " file=" in block["info"]
+    ]
+
+
+def shows(documented, printed):
+    pieces = ("".join(piece.split()) for piece in documented.split("..."))
+    return re.fullmatch(".*".join(map(re.escape, pieces)), "".join(printed.split())) is not None
+
+
+def run_console(body, place):
+    for step in COMMAND.finditer(body):
+        done = subprocess.run(
+            step["command"],
+            shell=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=300,
+        )
+        report = f"{place}: $ {step['command']}\n{done.stdout}"
+        status = re.search(r"# exits (\d+)$", step["command"])
+        assert done.returncode == (int(status[1]) if status else 0), report
+        assert not step["output"].strip() or shows(step["output"], done.stdout), report
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda p: str(p.relative_to(ROOT)))
+def test_examples_work_as_written(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "models", tmp_path / "models")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")  # keeps notes and results in the order that a terminal shows
+    variables = {"__name__": "__main__"}
+    for line, info, body in examples(page):
+        if info == "console":
+            run_console(body, f"{page.name}:{line}")
+        elif info == "python":
+            exec(compile("\n" * line + body, str(page), "exec"), variables)
+        else:
+            file = Path(info.partition(" file=")[2])
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(body, encoding="utf-8")
+
+
+def test_documented_output_is_compared():
+    assert shows("top  7\n...\ndone\n", "top 7\nanything\nat all\ndone\n")
+    assert not shows("top 7\n", "top 1\n")
+    assert not shows("top 7\n", "top 7\nand more\n")
