@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from circlet.errors import InputError, quoted
-from circlet.interpreter.locks import fork_safe_lock
+from circlet.pal.locks import fork_safe_lock
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
 from circlet.kernels.node import Numerics

@@ -234,7 +234,7 @@ def load(view: View, offset: Value | None = None) -> Value:
         view, offset = view.strided(view.shape, view.strides, offset.detail), None
     args = () if offset is None else (offset,)
     if view.buffer.role is not Role.CONSTANT or not view.size or not view.buffer.nbytes:
-        return Value("load", kind, args, view, intervals.of_type(view.dtype))
+        return Value("load", kind, args, view, intervals.of_view(view) if kind is Kind.INT else intervals.ANY)
     if not args and not view.moves and view.unbroadcast().size == 1:
         return literal(view.unbroadcast().array.astype(kind.value).item(), kind)
     if kind is not Kind.INT:

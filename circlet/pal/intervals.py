@@ -23,15 +23,14 @@ def of_type(dtype: np.dtype[Any]) -> Interval:
 
 
 def of_view(view: View) -> Interval:
-    """The range of a constant's whole buffer, or else of the view's type."""
+    """The range of the view's whole buffer where that is known, or else of its type."""
     buffer = view.buffer
+    if view.dtype in buffer.intervals:
+        return buffer.intervals[view.dtype]
     if buffer.data is None or buffer.initial is not None or not buffer.nbytes or view.dtype == np.uint64:
         return of_type(view.dtype)
-    if view.dtype not in buffer.derived:
-        elements = buffer.data.view(view.dtype)
-        buffer.derived[view.dtype] = int(elements.min()), int(elements.max())
-    interval: Interval = buffer.derived[view.dtype]
-    return interval
+    elements = buffer.data.view(view.dtype)
+    return buffer.intervals.setdefault(view.dtype, (int(elements.min()), int(elements.max())))
 
 
 def magnitude(interval: Interval) -> int:

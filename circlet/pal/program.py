@@ -7,7 +7,7 @@ formula is an epilogue, in which one leaf stands for the accumulator. Three more
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -190,6 +190,17 @@ def with_blocks(step: Step, blocks: Sequence[Sequence[Step]]) -> Step:
         case Branch():
             return Branch(step.flag, blocks[0], blocks[1])
     return step
+
+
+def transform(steps: Sequence[Step], change: Callable[[Compute], Sequence[Step]]) -> list[Step]:
+    """`steps` with each computing step, however deep, replaced by what `change` gives for it."""
+    changed: list[Step] = []
+    for step in steps:
+        if isinstance(step, Compute):
+            changed += change(step)
+        else:
+            changed.append(with_blocks(step, [transform(block, change) for block in blocks_of(step)]))
+    return changed
 
 
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:

@@ -51,6 +51,8 @@ class Recorder:
         """A dense temporary, filled by `map`."""
         out = self.temporary(dtype, shape)
         self.map(out, value)
+        if isinstance(value, Value) and value.kind is Kind.INT and value.fits(out.dtype):
+            out.buffer.intervals[out.dtype] = value.low, value.high
         return out
 
     def reduce(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -42,10 +42,12 @@ class Buffer:
     """The bytes of a constant, or the current bytes of state."""
     initial: Array | None = None
     """The bytes that state starts from."""
+    intervals: dict[np.dtype[Any], tuple[int, int]] = field(default_factory=dict, repr=False)
+    """What its elements are known to lie in, when read as an integer type."""
 
     @cached_property
     def derived(self) -> dict[Any, Any]:
-        """Facts and forms worked out from a constant (its range, packed weights), which die with it."""
+        """Facts and forms worked out from a constant (packed weights, sums), which die with it."""
         return {}
 
 

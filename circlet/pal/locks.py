@@ -19,11 +19,21 @@ def fork_safe_lock() -> threading.RLock:
 
 
 def _acquire_all() -> None:
-    with _registering:
-        locks = sorted(_locks, key=id)
-    for lock in (*locks, _registering):
-        lock.acquire()
-    _held.extend((*locks, _registering))
+    """Never waits while holding a lock, since other threads nest them in their own order."""
+    busy = _registering
+    while True:
+        busy.acquire()
+        _registering.acquire()
+        held = [busy, _registering]
+        for busy in list(_locks):
+            if not busy.acquire(blocking=False):
+                break
+            held.append(busy)
+        else:
+            _held.extend(held)
+            return
+        for lock in held:
+            lock.release()
 
 
 def _release_all() -> None:
