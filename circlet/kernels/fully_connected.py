@@ -24,12 +24,7 @@ _SHUFFLES = {
 }
 
 
-@operator(
-    "FULLY_CONNECTED",
-    *layer_forms(),
-    form("int8, int8|int4, int32? -> int16"),
-    form("uint8, uint8, int32? -> int16, uint8?"),
-)
+@operator("FULLY_CONNECTED", *layer_forms(), form("uint8, uint8, int32? -> int16, uint8?"))
 def fully_connected(node: Node) -> Kernel:
     (x, weights, bias), out = node.inputs, node.output
     weights.require_rank(2)
@@ -82,9 +77,9 @@ def _rounding(node: Node) -> Rounding | None:
     is_per_channel = weights.quantization is not None and len(weights.quantization.scale) > 1
     match weights.type:
         case TensorType.INT8:
-            follows_litert = node.numerics == "litert" or x.type is not node.output.type
+            follows_litert = node.numerics == "litert"
         case TensorType.INT4:
-            is_in_tflm = x.type is node.output.type is TensorType.INT8 and not is_per_channel
+            is_in_tflm = x.type is TensorType.INT8 and not is_per_channel
             follows_litert = node.numerics == "litert" or not is_in_tflm
         case TensorType.UINT8:
             follows_litert = x.type is TensorType.UINT8 and not is_per_channel

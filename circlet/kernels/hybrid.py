@@ -7,7 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from circlet.pal.floatmath import nudge_half_away
-from circlet.pal.formula import Kind, Value, equal, load, maximum, minimum, select, to_float, to_int, value_of
+from circlet.pal.formula import (
+    Kind,
+    Value,
+    equal,
+    load,
+    maximum,
+    minimum,
+    saturate,
+    select,
+    to_float,
+    to_int,
+    value_of,
+)
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
@@ -35,17 +47,17 @@ def quantize_rows(pal: Recorder, x: View, is_asymmetric: bool, row_rank: int = 1
 
     bottom = pal.temporary(np.float32, each)
     pal.reduce(bottom.reshape(*rows), "minimum", x, over, lambda found: minimum(found, 0.0))
-    step, zero = _spanning(to_float(bottom, Kind.FLOAT64), to_float(top, Kind.FLOAT64))
+    step, zero = _spanning(load(bottom), load(top))
     scale, zero_point = load(pal.computed(np.float32, each, step)), load(pal.computed(np.int8, each, zero))
-    shifted = to_float(zero_point) + load(x) * (1 / scale)
-    codes = pal.computed(np.int8, x.shape, to_int(nudge_half_away(shifted), -128, 127))
+    steps = to_int(nudge_half_away(load(x) * (1 / scale)), -255, 255)
+    codes = pal.computed(np.int8, x.shape, saturate(steps + zero_point, np.int8))
     return QuantizedRows(codes, scale, zero_point)
 
 
 def _spanning(low: Value, high: Value) -> tuple[Value, Value]:
     """The scale and the zero point that map `low..high`, which holds 0, onto int8."""
-    step = (high - low) / 255
-    below, above = low / step, high / step
+    step = to_float(high - low, Kind.FLOAT64) / 255
+    below, above = (to_float(end, Kind.FLOAT64) / step for end in (low, high))
     # The two ends agree but for rounding, which decides ties: LiteRT starts from the nearer one.
     zero = select(128 + abs(below) < 127 + abs(above), -128 - below, 127 - above)
     is_flat = equal(low, high)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,11 +22,12 @@ from circlet.kernels.windows import (
     window_counts,
     windows,
 )
+from circlet.pal import intervals
 from circlet.pal.floatmath import sqrt
 from circlet.pal.formula import Kind, Value, clamp, load, quotient, select
 from circlet.pal.program import Reduction
 from circlet.pal.recorder import Epilogue, Recorder, unchanged
-from circlet.pal.views import Array
+from circlet.pal.views import Array, View
 
 _FORM = form("T -> T", T=f"float32 {QUANTIZED}")
 _SAME_SCALE = 1e-6
@@ -34,6 +35,13 @@ _SAME_SCALE = 1e-6
 
 _Finish: TypeAlias = Callable[[Value, Array], Value]
 """From a window's accumulator and its number of cells to the output."""
+
+
+class _Reducer(NamedTuple):
+    how: Reduction
+    fill: float = 0
+    """A cell that changes nothing."""
+    term: Epilogue = unchanged
 
 
 @operator("MAX_POOL_2D", _FORM)
@@ -45,7 +53,7 @@ def max_pool_2d(node: Node) -> Kernel:
     def finish(largest: Value, _: Array) -> Value:
         return rescaled(largest, np.ones((), np.int64)) if rescaled else activation(largest)
 
-    return _pool(node, "maximum", lowest, finish)
+    return _pool(node, _Reducer("maximum", lowest), finish)
 
 
 @operator("AVERAGE_POOL_2D", _FORM)
@@ -55,16 +63,18 @@ def average_pool_2d(node: Node) -> Kernel:
     def finish(total: Value, cells: Array) -> Value:
         return activation(_rounded_quotient(total, cells) if total.kind is Kind.INT else total / cells)
 
-    return _pool(node, "sum", 0, _rescaling(node) or finish)
+    return _pool(node, _Reducer("sum"), _rescaling(node) or finish)
 
 
 @operator("L2_POOL_2D", form("float32 -> float32"))
 def l2_pool_2d(node: Node) -> Kernel:
     activation = _activation(node)
-    return _pool(node, "sum", 0, lambda total, cells: activation(sqrt(total / cells)), lambda x: x * x)
+    return _pool(
+        node, _Reducer("sum", term=lambda x: x * x), lambda total, cells: activation(sqrt(total / cells))
+    )
 
 
-def _pool(node: Node, how: Reduction, fill: float, finish: _Finish, term: Epilogue = unchanged) -> Kernel:
+def _pool(node: Node, reducer: _Reducer, finish: _Finish) -> Kernel:
     x, out = node.inputs[0], node.output
     x.require_rank(4)
     axes = spatial_axes(node, "hw")
@@ -74,13 +84,29 @@ def _pool(node: Node, how: Reduction, fill: float, finish: _Finish, term: Epilog
         if not out.view.size:
             return
         sweeps = sweeps_over(x.view, axes, filter_sizes)
-        padding = borders(x.view, sweeps)
-        patches = windows(pal.padded(x.view, padding, fill), padding, sweeps).move_axis(-1, 3)
-        rows, columns = map(_cells_inside, x.view.shape[1:3], sweeps)
-        cells = np.outer(rows, columns)[..., None]
-        pal.reduce(out.view, how, term(load(patches)), patches.shape[4:], lambda found: finish(found, cells))
+        cells = np.outer(*map(_cells_inside, x.view.shape[1:3], sweeps))[..., None]
+        _reduce_windows(pal, out.view, x.view, sweeps, reducer, lambda found: finish(found, cells))
 
     return Kernel([(x.shape[0], *window_counts(axes, x.shape[1:3], filter_sizes), x.shape[3])], execute)
+
+
+def _reduce_windows(
+    pal: Recorder, out: View, x: View, sweeps: list[Sweep], reducer: _Reducer, epilogue: Epilogue
+) -> None:
+    down, across = sweeps
+    height = x.shape[1]
+    # Tall windows that overlap share most of their rows, so each row is reduced only once.
+    if across.taps > 3 and down.windows * down.taps > 4 * height:
+        is_wider = reducer.how == "sum" and x.dtype.kind != "f"
+        dtype = (np.int32 if across.taps < 2**15 else np.int64) if is_wider else x.dtype
+        rows = pal.temporary(dtype, (x.shape[0], height, *out.shape[2:]))
+        _reduce_windows(pal, rows, x, [Sweep(height, 1, 0, 1, 1), across], reducer, unchanged)
+        low, high = (across.taps * end for end in intervals.of_type(x.dtype))
+        reducer = reducer._replace(term=(lambda row: clamp(row, low, high)) if is_wider else unchanged)
+        x, sweeps = rows, [down, Sweep(across.windows, 1, 0, 1, 1)]
+    padding = borders(x, sweeps)
+    patches = windows(pal.padded(x, padding, reducer.fill), padding, sweeps).move_axis(-1, 3)
+    pal.reduce(out, reducer.how, reducer.term(load(patches)), patches.shape[4:], epilogue)
 
 
 def _cells_inside(size: int, sweep: Sweep) -> Array:

@@ -154,7 +154,8 @@ class Product(ABC):
         zero_points = self._along_axis(self.zero_points.astype(np.int16))
         if not view.is_constant:
             return pal.computed(np.int16, view.shape, load(view) - zero_points)
-        return self.node.derived(self.weights, "centred", lambda codes: _narrowest(codes - zero_points))
+        key = ("centred", zero_points.tobytes())
+        return self.node.derived(self.weights, key, lambda codes: _narrowest(codes - zero_points))
 
     def _plain(self, port: Port) -> View:
         if port.type is TensorType.FLOAT16:
