@@ -1,5 +1,5 @@
-"""The PAL that generates machine code."""
+"""The PAL that generates machine code. `compiler` lists its passes, and `abi` says how the code runs."""
 
-from circlet.pal.reference import ReferencePal as NativePal
+from circlet.pal.native.compiler import NativePal
 
 __all__ = ["NativePal"]

@@ -1,0 +1,98 @@
+"""How Python and generated code talk.
+
+A program becomes a *table* of 64-bit words: instructions, each the address of a function followed by
+its arguments. The function is called with its own instruction and the *frame*, and returns the next
+instruction, or null to stop. The table never changes; all that a run changes is in the frame, and an
+operand's address is a slot of the frame plus an offset. So a new shape is a new table but no new
+code, and threads share a table.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+WORD = 8
+LINE_WORDS = 16
+"""Words that threads write are this far apart, so that they share no cache line or pair of lines."""
+MAX_THREADS = 32
+FUEL = 50_000_000
+"""Roughly the cycles that loops may run before Python gets a chance to see Ctrl-C."""
+
+
+class Slot(enum.IntEnum):
+    """The fixed words of a frame."""
+
+    STATUS = 0
+    RESUME = 1
+    """The instruction to start from, or the one that stopped the run."""
+    FUEL = 2
+    ITERATIONS = 3
+    SAMPLES = 4
+    """How many samples of a batch are left, this one included."""
+    TEAM = 5
+    """The address of the words that helper threads watch, or 0."""
+    ZERO = LINE_WORDS
+    """The base of absolute addresses."""
+    WORK = LINE_WORDS + 1
+    ARRAYS = LINE_WORDS + 2
+    """The inputs, then the outputs, then state. Loop counters and moving bases follow."""
+
+
+class Team(enum.IntEnum):
+    """The words that helper threads watch."""
+
+    ACTIVE = 0
+    JOB = LINE_WORDS
+    """The fork instruction that is running."""
+    PENDING = 2 * LINE_WORDS
+    CLAIMS = 3 * LINE_WORDS
+    """A line for each part of the job: 1 until a thread takes it."""
+
+
+class Status(enum.IntEnum):
+    DONE = 0
+    PAUSED = 1
+    PYTHON_STEP = 2
+    ENDLESS = 3
+    FAILED_CHECK = 4
+    """Plus the check's number within its step."""
+
+
+class Entry(enum.IntEnum):
+    """The words that describe a program to the Python entry point."""
+
+    FRAME = 0
+    TABLE = 1
+    INPUTS = 2
+    OUTPUTS = 3
+    RELEASES_GIL = 4
+    ARRAY_TYPE = 5
+    NONE = 6
+    RESUME = 7
+    """The Python function that finishes a run which stopped early."""
+    ARRAYS = 8
+    """For each input, then each output: the address of its dtype, its rank, and its extents."""
+
+
+class Driver(NamedTuple):
+    """The routine that stands for the fixed functions: the loop over a table, control and the entry."""
+
+    object_header: int
+    """The bytes before a Python object's own fields."""
+
+
+CONTROL = ("jump", "branch", "iterate", "start_repeat", "end_repeat", "move", "fork", "python", "finish")
+DRIVER_FUNCTIONS = ("run", "step", "assist", "enter", *CONTROL)
+PYTHON_FUNCTIONS = (
+    "PyEval_RestoreThread",
+    "PyEval_SaveThread",
+    "PyObject_CallObject",
+    "PyTuple_GetItem",
+    "PyTuple_New",
+    "PyTuple_SetItem",
+    "PyTuple_Size",
+    "Py_DecRef",
+    "Py_IncRef",
+)
+NEW_ARRAY = "circlet_PyArray_NewFromDescr"

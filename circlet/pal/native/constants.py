@@ -1,0 +1,60 @@
+"""Constants in the forms that generated code reads. Each is made once, and dies with its source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from circlet.pal.memory import ALIGNMENT
+from circlet.pal.views import Array, View, constant
+
+
+def aligned_bytes(count: int) -> Array:
+    """Zeroed memory that starts on a cache line."""
+    raw = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -address_of(raw) % ALIGNMENT
+    return raw[start : start + count]
+
+
+def address_of(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    dtype = dtype or array.dtype
+    copy = aligned_bytes(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
+    np.copyto(copy, array, casting="unsafe")
+    return copy
+
+
+def derived(
+    view: View, key: Hashable, derive: Callable[[], Array], dtype: np.dtype[Any] | None = None
+) -> View:
+    """A dense, aligned constant worked out from the constant `view`."""
+    known, full_key = view.buffer.derived, (key, dtype, *view[1:])
+    if full_key not in known:
+        known[full_key] = constant(aligned_copy(derive(), dtype))
+    result: View = known[full_key]
+    return result
+
+
+def _whole(view: View) -> View:
+    return View(view.buffer, view.dtype, (view.buffer.nbytes // view.dtype.itemsize,), (1,))
+
+
+def converted(view: View, dtype: np.dtype[Any]) -> View:
+    """The same elements, at the same positions, in another type."""
+    whole = _whole(view)
+    return view._replace(buffer=derived(whole, "converted", lambda: whole.array, dtype).buffer, dtype=dtype)
+
+
+def table(view: View, low: int, high: int, entries: int, dtype: np.dtype[Any]) -> View:
+    """The elements at offsets `low..high` from `view`, each placed at its offset modulo `entries`."""
+
+    def arrange() -> Array:
+        offsets = low + (np.arange(entries) - low) % entries
+        return np.asarray(_whole(view).array.take(view.offset + np.minimum(offsets, high), mode="clip"))
+
+    return derived(view, ("table", low, high, entries), arrange, dtype).at(0, 0)

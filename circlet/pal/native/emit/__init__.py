@@ -1,0 +1,1 @@
+"""Writes LLVM IR. Imported only when the code cache misses."""

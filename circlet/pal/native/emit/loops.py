@@ -1,0 +1,121 @@
+"""The loops of a routine: over the tiles of its output, and over the depth that it accumulates."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from circlet.pal.native.emit.code import I64, IR, const
+from circlet.pal.native.emit.operands import Index, Lanes, Operands, Point, Position, moved
+from circlet.pal.native.routine import TILED_AXES, WEIGHTS
+
+
+class Block(NamedTuple):
+    """A stretch of one axis."""
+
+    start: Index
+    count: int
+    live: IR | None = None
+    """At the end of an axis whose extent is an argument: how many of `count` are left, or more."""
+
+
+class Patch(NamedTuple):
+    """One tile of the output, perhaps cut short by an edge."""
+
+    at: Position
+    size: Point
+    live: IR | None
+
+
+class Loops:
+    def __init__(self, operands: Operands) -> None:
+        self.operands, self.code, self.routine = operands, operands.code, operands.routine
+        self.column_axis = self.routine.kept - 1
+
+    def blocks(self, axis: int, size: int, masked: int = 1, carry: list[IR] | None = None) -> Iterator[Block]:
+        """Cover an axis with blocks of `size`, then what is left.
+
+        If the extent is an argument, what is left goes `masked` positions at a time.
+        """
+        code, extent = self.code, self.operands.extents[axis]
+        if isinstance(extent, int):
+            whole = extent - extent % size
+            if whole == size:
+                yield Block(Index(), size)
+            elif whole:
+                yield from (Block(Index(index), size) for index in code.loop(whole, size, carry=carry))
+            if whole < extent:
+                yield Block(Index(None, whole), extent - whole)
+            return
+        whole = extent if size == 1 else code.pure("sub", extent, code.pure("urem", extent, const(I64, size)))
+        yield from (Block(Index(index), size) for index in code.loop(whole, size, carry=carry))
+        if size > 1:
+            for index in code.loop(extent, masked, start=whole, carry=carry):
+                yield Block(Index(index), masked, code.pure("sub", extent, index) if masked > 1 else None)
+
+    def tiles(self) -> Iterator[Patch]:
+        order = list(range(self.column_axis))
+        order.insert(self.routine.tile.column_level, self.column_axis)
+        return self._tiles(order, {})
+
+    def registers(self, patch: Patch, lanes: int) -> list[Lanes]:
+        """Cut a tile into vectors of `lanes` lanes."""
+        height, width = self.routine.tile.register if patch.live is None else (1, patch.size[2])
+        planes, rows, columns = patch.size
+        registers = []
+        for plane, top, left in itertools.product(
+            range(planes), range(0, rows, height), range(0, columns, width)
+        ):
+            points: list[Point | None] = [
+                (plane, row, column) if row < rows and column < columns else None
+                for row in range(top, top + height)
+                for column in range(left, left + width)
+            ]
+            points += [None] * (lanes - len(points))
+            registers.append(Lanes(patch.at, tuple(points), self.column_axis, patch.live))
+        return registers
+
+    def depths(self, at: Position, axes: Sequence[int], carry: list[IR], budget: int) -> Iterator[Position]:
+        """Every position along `axes`, in order. The inner ones unroll, into at most `budget` copies."""
+        if not axes:
+            yield at
+            return
+        copies = 1
+        for axis in axes:
+            copies *= self.routine.extents[axis] or budget + 1
+        extent = self.operands.extents[axes[0]]
+        indices: Iterator[Index] = (
+            (Index(None, position) for position in range(extent))
+            if copies <= budget or self.routine.extents[axes[0]] == 1
+            else map(Index, self.code.loop(extent, carry=carry))
+        )
+        for index in indices:
+            yield from self.depths(moved(at, axes[0], index), axes[1:], carry, budget)
+
+    @property
+    def depth_axes(self) -> range:
+        return range(self.routine.kept, len(self.routine.extents))
+
+    def _tiles(self, order: Sequence[int], chosen: dict[int, Block]) -> Iterator[Patch]:
+        first_tiled = self.routine.kept - TILED_AXES
+        if not order:
+            at = tuple(
+                chosen[axis].start if axis in chosen else Index() for axis in range(len(self.routine.extents))
+            )
+            planes, rows, columns = (chosen[first_tiled + i] for i in range(TILED_AXES))
+            yield Patch(at, (planes.count, rows.count, columns.count), columns.live)
+            return
+        axis = order[0]
+        size = self.routine.tile.size[axis - first_tiled] if axis >= first_tiled else 1
+        for block in self.blocks(axis, size, self._masked_columns() if axis == self.column_axis else 1):
+            yield from self._tiles(order[1:], {**chosen, axis: block})
+
+    def _masked_columns(self) -> int:
+        """Masks need contiguous lanes."""
+        routine = self.routine
+        is_contiguous = routine.operands[0].strides[self.column_axis] == 1 and all(
+            operand.strides[self.column_axis] in (0, 1) or (routine.method == "dot" and number == WEIGHTS)
+            for number, operand in enumerate(routine.operands)
+        )
+        return routine.lanes if is_contiguous else 1

@@ -1,0 +1,185 @@
+"""Turns formulas into a routine's typed operations, operands and parameters.
+
+An integer takes the narrowest lane that holds its interval, or, if only its low bits matter to what
+follows, those. All share one lane count: that of 32-bit values, unless the step only moves, adds or
+compares narrower ones.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from circlet.pal import intervals
+from circlet.pal.formula import Kind, Value, minimum, value_of, walk
+from circlet.pal.native.constants import converted, table
+from circlet.pal.native.routine import Formula, Op
+from circlet.pal.native.simplify import lane_bits, split_constant
+from circlet.pal.native.targets import Target
+from circlet.pal.views import Role, View
+
+_TYPES = {Kind.BOOL: "i1", Kind.FLOAT32: "f32", Kind.FLOAT64: "f64"}
+_MODULAR = frozenset({"add", "subtract", "multiply", "and", "or", "xor", "select", "check"})
+"""The low bits of the result depend only on the low bits of the arguments."""
+_WHOLE = frozenset({"truncate", "quotient"})
+"""Undefined unless the lane holds the whole result."""
+_NARROW = frozenset(
+    {"load", "literal", "accumulator", "add", "subtract", "minimum", "maximum", "and", "or", "xor"}
+)
+_MOST_TABLE_REGISTERS = 16
+
+
+class Plan:
+    """A formula as the operations that will be emitted, with the bits that each integer needs."""
+
+    def __init__(self, roots: Sequence[Value], demand: int) -> None:
+        """`demand` is how many low bits of the roots matter."""
+        self.roots = roots
+        self.bits: dict[Value, int] = {}
+        self.forms: dict[Value, Value] = {}
+        """What each node is emitted as."""
+        demands = dict.fromkeys(roots, demand)
+        for node in reversed(walk(roots)):
+            if node in demands:
+                self._visit(node, demands)
+
+    def _visit(self, node: Value, demands: dict[Value, int]) -> None:
+        bits = 32
+        if node.kind is Kind.INT:
+            bits = lane_bits(node) if node.op in _WHOLE else min(lane_bits(node), demands[node])
+        self.bits[node], self.forms[node] = bits, node
+        if node.op == "shift_right" and bits <= 32 and (fused := _multiply_shift(node)) is not None:
+            self.forms[node] = fused
+            # Its arguments may be new nodes, which the walk does not know.
+            known = set(walk(node.args))
+            fresh = [each for each in walk(fused.args) if each not in known]
+            demands.update(dict.fromkeys(fused.args, 64))
+            for each in reversed(fresh):
+                self._visit(each, demands)
+            return
+        is_modular = node.op in _MODULAR or (node.op == "shift_left" and node.args[1].high < 32)
+        for arg in node.args:
+            wanted = bits if is_modular and node.kind is Kind.INT else 32 if node.op == "from_bits" else 64
+            demands[arg] = max(demands.get(arg, 0), wanted, 32 * (node.op == "shift_left"))
+        if node.op == "shift_left" and not is_modular and node.args[1].high >= 32:
+            self.bits[node] = 64
+
+    @property
+    def narrowest_lane(self) -> int:
+        if any(node.op not in _NARROW or (node.op == "load" and node.args) for node in self.bits):
+            return 32
+        return min(max(self.bits.values()), 32)
+
+    def order(self) -> list[Value]:
+        """Arguments before their users."""
+        done: dict[Value, None] = {}
+        stack = list(reversed(self.roots))
+        while stack:
+            if waiting := [arg for arg in self.forms[stack[-1]].args if arg not in done]:
+                stack += reversed(waiting)
+            else:
+                done[stack.pop()] = None
+        return list(done)
+
+
+def _multiply_shift(node: Value) -> Value | None:
+    """`(a * b + addend) >> count` on 32-bit factors, which has an instruction sequence of its own."""
+    total, count = node.args
+    product, addend = split_constant(total, "add") or (total, value_of(0))
+    if product.op != "multiply" or lane_bits(total) <= 32 or max(map(lane_bits, product.args)) > 32:
+        return None
+    a, b = product.args
+    lift = 32 - count.low
+    if lift > 0 and count.is_known and intervals.magnitude((addend.low, addend.high)) < 2**62 >> lift:
+        # Scaled up, the result starts in the high half of the product, which takes fewer instructions.
+        base, zeros = split_constant(a, "shift_left") or (a, value_of(0))
+        if lane_bits(b << lift) <= 32:
+            b, addend, count = b << lift, addend << lift, count + lift
+        elif lane_bits(a << lift) <= 32:
+            a, addend, count = base << (zeros + lift), addend << lift, count + lift
+    is_high = count.low >= 32
+    return Value(
+        "multiply_shift", Kind.INT, (a, b, addend, minimum(count - 32, 31) if is_high else count), is_high
+    )
+
+
+class Encoder:
+    """Gathers the operands and parameters that the formulas of one step share."""
+
+    def __init__(self, views: Sequence[View], target: Target) -> None:
+        self.views, self.target = list(views), target
+        self.parameters: list[int] = []
+        self.messages: list[str] = []
+        """What each check says when it fails."""
+
+    def encode(self, plan: Plan, base: int, place: Callable[[View], View]) -> tuple[Formula, list[int]]:
+        """The operations, and the position of each root. `place` gives a view the routine's axes."""
+        ops: list[Op] = []
+        positions: dict[Value, int] = {}
+        order = plan.order()
+        counts = {plan.forms[node].args[-1] for node in order if "shift" in node.op}
+        for node in order:
+            form = plan.forms[node]
+            kind = _TYPES.get(node.kind) or f"i{max(plan.bits[node], base)}"
+            args = tuple(positions[arg] for arg in form.args)
+            if form.op == "literal":
+                op = self._literal(form.detail, kind, node in counts)
+            elif form.op == "load":
+                op = self._look_up(form, kind, args, ops, place) or self._load(form.detail, kind, args, place)
+            elif form.op == "check":
+                op = Op("check", kind, args, len(self.messages))
+                self.messages.append(form.detail)
+            else:
+                op = Op(form.op, kind, args, form.detail if form.op == "multiply_shift" else None)
+            positions[node] = len(ops)
+            ops.append(op)
+        return tuple(ops), [positions[root] for root in plan.roots]
+
+    def _literal(self, number: Any, kind: str, is_count: bool = False) -> Op:
+        """Round numbers go into the code. Scales and zero points do not, so that layers share it."""
+        if kind.startswith("f"):
+            is_round = number in (0.5, 1, 2, -1, math.inf, -math.inf) or str(number) == "0.0"
+            word = struct.unpack("<q", struct.pack("<f4x" if kind == "f32" else "<d", number))[0]
+        else:
+            is_round = is_count or abs(number).bit_count() <= 1 or (number + 1).bit_count() == 1
+            word = int(number)
+        if is_round:
+            return Op("literal", kind, (), number)
+        self.parameters.append(word)
+        return Op("parameter", kind, (), len(self.parameters) - 1)
+
+    def _operand(self, view: View) -> int:
+        if view not in self.views[1:]:
+            self.views.append(view)
+        return self.views.index(view, 1)
+
+    def _load(self, view: View, kind: str, args: tuple[int, ...], place: Callable[[View], View]) -> Op:
+        if view.buffer.role is Role.CONSTANT and view.dtype == np.int64 and kind != "i64":
+            view = converted(view, np.dtype(np.int32))
+        return Op("load", kind, args, self._operand(place(view)))
+
+    def _look_up(
+        self, node: Value, kind: str, args: tuple[int, ...], ops: list[Op], place: Callable[[View], View]
+    ) -> Op | None:
+        """A load from a constant table that is small enough to permute in registers."""
+        view, target = node.detail, self.target
+        if not args or not target.has_masks or not view.is_constant or view.unbroadcast().size > 1:
+            return None
+        index = node.args[0]
+        is_narrow = node.kind is Kind.FLOAT32 or (node.kind is Kind.INT and lane_bits(node) <= 32)
+        if ops[args[0]].type != "i32" or not is_narrow:
+            return None
+        dtype = view.dtype
+        if node.kind is Kind.INT:
+            narrow = ["int8", "uint8", "int16", "uint16", "int32"][0 if target.has("avx512vbmi") else 2 :]
+            dtype = np.dtype(next(name for name in narrow if node.fits(name)))
+        entries = max(1 << (index.high - index.low).bit_length(), 2 * target.vector_bytes // dtype.itemsize)
+        registers = entries * dtype.itemsize // target.vector_bytes
+        if registers > _MOST_TABLE_REGISTERS:
+            return None
+        operand = self._operand(place(table(view, index.low, index.high, entries, dtype)))
+        return Op("look_up", kind, args, (operand, registers))

@@ -1,0 +1,100 @@
+"""Finds the machine code of routines: in this process, else on disk, else by compiling them."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+from numpy._core import _multiarray_umath
+
+from circlet.limits import Limits
+from circlet.pal.locks import fork_safe_lock
+from circlet.pal.native import abi
+from circlet.pal.native import cache as disk
+from circlet.pal.native.routine import Routine
+from circlet.pal.native.targets import Target, host_targets
+
+_NEW_FROM_DESCR = 94
+"""Its place in NumPy's table of C functions."""
+
+
+@dataclass(eq=False)
+class Function:
+    """Machine code, which stays loaded for as long as this lives."""
+
+    address: int
+    engine: Any
+
+
+_loaded: weakref.WeakValueDictionary[tuple[Target, Routine], Function] = weakref.WeakValueDictionary()
+_lock = fork_safe_lock()
+
+
+def functions(routines: Iterable[Routine], target: Target, limits: Limits) -> dict[Routine, Function]:
+    with _lock:
+        found = {routine: _loaded.get((target, routine)) for routine in routines}
+        if missing := [routine for routine, function in found.items() if function is None]:
+            engine = _load(missing, target, limits)
+            for number, routine in enumerate(missing):
+                found[routine] = _loaded[target, routine] = Function(
+                    engine.get_function_address(f"r{number}"), engine
+                )
+        return {routine: function for routine, function in found.items() if function is not None}
+
+
+@cache
+def driver() -> dict[str, Function]:
+    """The fixed functions by name, which every target shares."""
+    with _lock:
+        for name in abi.PYTHON_FUNCTIONS:
+            llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
+        prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+        numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
+        llvm.add_symbol(abi.NEW_ARRAY, numpy_api[_NEW_FROM_DESCR])
+        engine = _load([abi.Driver(object.__basicsize__)], next(iter(host_targets().values())), Limits())
+        return {name: Function(engine.get_function_address(name), engine) for name in abi.DRIVER_FUNCTIONS}
+
+
+def _load(routines: Sequence[Routine | abi.Driver], target: Target, limits: Limits) -> Any:
+    description = (_emitters_hash(), llvmlite.__version__, llvm.get_process_triple(), target, routines)
+    key = hashlib.sha256(repr(description).encode()).hexdigest()
+    machine = target_machine(target)
+    code = disk.read(key)
+    if code is None:
+        from circlet.pal.native.emit.module import compile_object
+
+        code = compile_object(routines, target, machine, limits)
+        disk.write(key, code)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def target_machine(target: Target) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="static", jit=True
+    )
+
+
+@cache
+def _emitters_hash() -> str:
+    """Any change to the generator, released or not, makes new keys."""
+    here = Path(__file__)
+    sources = [
+        here,
+        here.with_name("abi.py"),
+        here.with_name("routine.py"),
+        *sorted(here.parent.glob("emit/*.py")),
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -1,0 +1,197 @@
+"""Turns a step into calls: a routine, with the views and numbers that it is called on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from circlet.pal import intervals
+from circlet.pal.formula import Kind, Value
+from circlet.pal.native.encoding import Encoder, Plan
+from circlet.pal.native.factors import PackedDepthwise, PackedDot
+from circlet.pal.native.routine import TILED_AXES, Formula, Method, Op, Operand, Routine
+from circlet.pal.native.simplify import lane_bits, simplify, split_constant
+from circlet.pal.native.targets import Target
+from circlet.pal.native.tiling import BUSY_ACCUMULATORS
+from circlet.pal.program import Compute, Map, Reduce
+from circlet.pal.recorder import identity
+from circlet.pal.views import View, merge_axes
+
+Axis = tuple[int, tuple[int, ...]]
+"""An extent, and each operand's stride along it."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A routine with every number still in it, and no tile yet."""
+
+    routine: Routine
+    views: Sequence[View]
+    """Each operand's buffer and offset. Its strides are in the routine."""
+    parameters: Sequence[int]
+    messages: Sequence[str]
+
+    @property
+    def extents(self) -> list[int]:
+        return [extent or 0 for extent in self.routine.extents]
+
+    def part(self, axis: int, start: int, count: int) -> Call:
+        """The same call on a stretch of one axis."""
+        routine = self.routine
+        shifts = [start * (operand.strides[axis] or 0) for operand in routine.operands]
+        views = [
+            view._replace(offset=view.offset + shift) for view, shift in zip(self.views, shifts, strict=True)
+        ]
+        extents = (*routine.extents[:axis], count, *routine.extents[axis + 1 :])
+        return replace(self, routine=routine._replace(extents=extents), views=views)
+
+
+def lower(step: Compute, target: Target) -> Call:
+    out, depth = step.out, step.depth
+    domain, kept = out.shape + depth, out.rank
+
+    def in_epilogue(view: View) -> View:
+        return view.strided(domain, view.broadcast(out.shape).strides + (0,) * len(depth))
+
+    def in_terms(view: View) -> View:
+        return view.broadcast(domain)
+
+    encoder = Encoder([in_epilogue(out), *_factors(step)], target)
+    value = simplify(step.value)
+    plan, inner_plan, how = Plan([value], 8 * out.dtype.itemsize), None, ""
+    if isinstance(step, Reduce):
+        inner_plan, how = _plan_terms(step)
+    elif isinstance(step, Map) and step.offset is not None:
+        inner_plan = Plan([simplify(step.offset)], 64)
+    base = 32
+    if not step.factors and out.dtype.kind != "b":
+        plans = [plan] if inner_plan is None else [plan, inner_plan]
+        base = max(
+            *(each.narrowest_lane for each in plans), min(8 * out.dtype.itemsize, 32), _total_bits(step, 32)
+        )
+    if base == 32 and out.dtype.name in ("int8", "uint8", "int16") and value.fits(out.dtype):
+        formula = _encode_saturating(encoder, value, out, in_epilogue)
+    else:
+        formula, _ = encoder.encode(plan, base, in_epilogue)
+    inner: Formula = ()
+    if inner_plan is not None:
+        inner, roots = encoder.encode(inner_plan, base, in_terms)
+        if isinstance(step, Reduce):
+            kind = (
+                f"i{max(_total_bits(step, 64), base)}"
+                if step.terms.kind is Kind.INT
+                else inner[roots[0]].type
+            )
+            inner += (Op("start", kind, tuple(roots), identity(step.how, step.terms)),)
+
+    columns = list(zip(domain, zip(*(view.strides for view in encoder.views), strict=True), strict=True))
+    method, kept_axes, depth_axes = _arrange(step, columns[:kept], columns[kept:])
+    padding: list[Axis] = [(1, (0,) * len(encoder.views))]
+    kept_axes = padding * (TILED_AXES - len(kept_axes)) + kept_axes
+    axes = kept_axes + (depth_axes or padding * (method != "map"))
+    routine = Routine(
+        method,
+        tuple(extent for extent, _ in axes),
+        len(kept_axes),
+        tuple(
+            Operand(v.dtype.name, tuple(strides[i] for _, strides in axes))
+            for i, v in enumerate(encoder.views)
+        ),
+        formula,
+        inner,
+        step.how if isinstance(step, PackedDot | PackedDepthwise) else how,
+        target.vector_bytes * 8 // base,
+        len(encoder.parameters),
+    )
+    if isinstance(step, PackedDot):
+        routine = routine._replace(panel=step.panel, fold=step.fold, is_packed=step.is_packed)
+        if math.prod(out.shape[step.batch_rank : -1]) == 1:
+            vectors = step.panel * step.fold // target.lanes
+            routine = routine._replace(chains=max(min(BUSY_ACCUMULATORS // vectors, axes[-1][0] // 4), 1))
+    elif method == "reduce_along" and axes[-1][0] >= 16 * routine.lanes:
+        routine = routine._replace(chains=4)
+    return Call(routine, encoder.views, encoder.parameters, encoder.messages)
+
+
+def _factors(step: Compute) -> list[View]:
+    """`x` and the weights, over the output's axes and then the depth."""
+    rows, domain = step.out.rank - 1, step.out.shape + step.depth
+    if isinstance(step, PackedDot):
+        x, weights, batch = step.x.strides, step.weights.strides, step.batch_rank
+        x_strides = (*x[:rows], 0, *x[rows:])
+        weight_strides = (*weights[:batch], *(0,) * (rows - batch), weights[-1], *weights[batch:-1])
+        return [step.x.strided(domain, x_strides), step.weights.strided(domain, weight_strides)]
+    if isinstance(step, PackedDepthwise):
+        return [step.x.move_axis(-1, rows), step.weights.move_axis(-1, 0).broadcast(domain)]
+    return []
+
+
+def _total_bits(step: Compute, most: int) -> int:
+    """The lane that a reduction's accumulator needs."""
+    if not isinstance(step, Reduce):
+        return 8
+    totals = [node for node in step.nodes if node.op == "accumulator"]
+    return min(max([lane_bits(step.terms), *map(lane_bits, totals)]), most)
+
+
+def _plan_terms(step: Reduce) -> tuple[Plan, str]:
+    terms = simplify(step.terms)
+    if step.how == "sum" and terms.op == "multiply" and terms.kind is not Kind.INT:
+        return Plan(terms.args, 64), "fma"
+    return Plan([terms], 64), step.how
+
+
+def _encode_saturating(encoder: Encoder, value: Value, out: View, place: Callable[[View], View]) -> Formula:
+    """Leave a final clamp to the saturating packs, and to a few operations on the packed result."""
+    lowest, highest = intervals.of_type(out.dtype)
+    limits: dict[str, Value] = {}
+    for op, own in (("minimum", highest), ("maximum", lowest)):
+        parts = split_constant(value, op)
+        if parts and parts[1].op == "literal" and parts[1].fits(out.dtype) and lane_bits(parts[0]) <= 32:
+            value = parts[0]
+            if parts[1].detail != own:
+                limits = {op: parts[1], **limits}
+    formula, roots = encoder.encode(Plan([value, *limits.values()], 32), 32, place)
+    return (*formula, Op("saturate", "i32", tuple(roots), tuple(limits)))
+
+
+def _merged(axes: Sequence[Axis]) -> list[Axis]:
+    return (
+        merge_axes([extent for extent, _ in axes], list(zip(*(strides for _, strides in axes), strict=True)))
+        if axes
+        else []
+    )
+
+
+def _arrange(step: Compute, kept: list[Axis], depth: list[Axis]) -> tuple[Method, list[Axis], list[Axis]]:
+    """Order and merge the axes, and choose the method that suits them."""
+    if isinstance(step, PackedDot):
+        return (
+            "dot",
+            [*_merged(kept[:-1]), kept[-1]],
+            [axis for axis in depth[:-1] if axis[0] > 1] + depth[-1:],
+        )
+    if isinstance(step, PackedDepthwise):
+        taps = sorted(
+            (axis for axis in depth if axis[0] > 1), key=lambda axis: axis[0] if axis[0] > 4 else axis[0] // 3
+        )
+        return "depthwise", [*(axis for axis in kept[:-1] if axis[0] > 1), kept[-1]], taps
+    kept = _merged(sorted(kept, key=lambda axis: -abs(axis[1][0])))
+    if isinstance(step, Map):
+        return "map", _with_source_rows(kept), []
+    depth = _merged(sorted(depth, key=lambda axis: -max(map(abs, axis[1]))))
+    if depth and set(depth[-1][1]) <= {0, 1}:
+        is_contiguous = bool(kept) and set(kept[-1][1]) <= {0, 1}
+        if not kept or (not is_contiguous and (depth[-1][0] > 4 or kept[-1][0] < 4)):
+            return "reduce_along", kept, depth
+    return "reduce", kept, depth
+
+
+def _with_source_rows(kept: list[Axis]) -> list[Axis]:
+    """In a transpose, the axis along which the source is contiguous becomes the rows of each tile."""
+    for operand, stride in enumerate(kept[-1][1] if kept else ()):
+        sources = [axis for axis in kept[:-1] if axis[1][operand] == 1]
+        if abs(stride) > 1 and sources:
+            return [*(axis for axis in kept[:-1] if axis is not sources[-1]), sources[-1], kept[-1]]
+    return kept

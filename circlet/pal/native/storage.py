@@ -1,0 +1,42 @@
+"""Where a program's buffers are. Tests put guard pages round each by subclassing `Storage`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from circlet.limits import Limits
+from circlet.pal.memory import ALIGNMENT, Layout, lay_out
+from circlet.pal.native.constants import address_of, aligned_bytes, aligned_copy
+from circlet.pal.program import Step
+from circlet.pal.views import Array, Buffer
+
+_LARGEST_COPIED_CONSTANT = 1 << 16
+
+
+class Storage:
+    """The memory of one interpreter. Its programs never run at once, so they share working memory."""
+
+    def __init__(self) -> None:
+        self._shared = aligned_bytes(0)
+
+    def lay_out(self, steps: Sequence[Step], limits: Limits) -> Layout:
+        return lay_out(steps, limits)
+
+    def work(self, layout: Layout, is_private: bool) -> Array:
+        """Working memory; `is_private` for a thread of a batch."""
+        if is_private:
+            return aligned_bytes(layout.size)
+        if len(self._shared) < layout.size:
+            # Older programs keep the block that they have, so grow by doubling. Untouched pages are free.
+            self._shared = aligned_bytes(max(layout.size, 2 * len(self._shared)))
+        return self._shared
+
+    def constant(self, buffer: Buffer) -> Array:
+        """A constant's bytes, on a cache line unless that would take a large copy."""
+        assert buffer.data is not None
+        if buffer.nbytes > _LARGEST_COPIED_CONSTANT or not address_of(buffer.data) % ALIGNMENT:
+            return buffer.data
+        if "aligned" not in buffer.derived:
+            buffer.derived["aligned"] = aligned_copy(buffer.data)
+        copy: Array = buffer.derived["aligned"]
+        return copy
