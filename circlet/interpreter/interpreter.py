@@ -54,6 +54,8 @@ class Interpreter(Runner):
             raise InputError(f"numerics is 'tflm' or 'litert', not {numerics!r}")
         if not isinstance(threads, int) or threads < 1:
             raise InputError(f"threads is a whole number from 1 up, not {threads!r}")
+        if not isinstance(operators, Sequence) or not all(isinstance(own, Definition) for own in operators):
+            raise InputError("operators is a list of what circlet.custom's numpy_operator or define returns")
         self.model = model if isinstance(model, Model) else load(model, limits)
         self.numerics, self.threads, self.limits = numerics, threads, limits
         self._pal, self._operators = pal, tuple(operators)
