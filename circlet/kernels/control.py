@@ -112,10 +112,12 @@ def while_(node: Node) -> Kernel:
     initial = [port.fact for port in node.inputs]
 
     def execute(pal: Recorder) -> None:
+        origin = pal.origin
         try:
             with pal.block() as steps:
                 results = _record_loop(pal, test, body, initial)
         except (NeedsPython, ModelError):  # a body that cannot take these shapes may never run
+            pal.origin = origin
             with pal.block() as steps:
                 results = _unroll_loop(pal, test, body, initial)
         pal.steps += steps
@@ -131,7 +133,13 @@ def while_(node: Node) -> Kernel:
             node.environment.count_iteration()
             carried = body.run(carried)
 
-    return Kernel(_infer_loop(test, body, initial), execute, compute)
+    try:
+        return Kernel(_infer_loop(test, body, initial), execute, compute)
+    except ModelError:
+        # A body cannot index an empty sequence, but then it never runs.
+        if not any(0 in (fact.shape or ()) for fact in initial):
+            raise
+        return Kernel([fact.shape for fact in initial], execute, compute)
 
 
 def _infer_loop(test: Callee, body: Callee, initial: Sequence[Fact]) -> list[Shape | None]:

@@ -54,7 +54,7 @@ def numpy_operator(
 
     `shapes` and `state` get whichever options, and `node`, they name as keyword-only parameters.
     """
-    if not all(callable(given) for given in (function, shapes or function, state or function)):
+    if not callable(function) or not all(given is None or callable(given) for given in (shapes, state)):
         raise TypeError("a NumPy operator's function, `shapes` and `state` must be callable")
     if (state is not None) != ("state" in _keywords(function)):
         raise TypeError("`state=` and a keyword-only parameter named `state` go together")

@@ -60,7 +60,7 @@ def read_variable(node: Node) -> Kernel:
     memory = _memory(node, out, declared)
     if memory is None:
         return Kernel([None])
-    view = memory.reshape(*declared) if math.prod(declared) == memory.size else memory
+    view = memory.reshape(*declared) if declared and math.prod(declared) == memory.size else memory
     return Kernel([view.shape], lambda pal: out.share(pal, view))
 
 

@@ -116,6 +116,12 @@ def zero_of(out: Port) -> int | bool:
     return out.zero_point if out.quantization.zero_point.any() else 0
 
 
+def blank(node: Node) -> int | bool:
+    """What zeroed memory holds: code 0 in a tflite file, as on the devices, and a real zero in circle."""
+    out = node.output
+    return 0 if out.is_quantized and node.environment.format == "tflite" else zero_of(out)
+
+
 def need_integer(port: Port) -> Dim:
     """`need` for a tensor of one integer."""
     shapes.require_single(port)

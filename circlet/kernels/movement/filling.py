@@ -13,12 +13,12 @@ from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
     bits,
+    blank,
     coordinates,
     inserted,
     need_integer,
     need_sizes,
     overwritable,
-    zero_of,
 )
 from circlet.kernels.node import Kernel, Node
 from circlet.kernels.registry import operator
@@ -37,7 +37,7 @@ def fill(node: Node) -> Kernel:
 
 @operator("ZEROS_LIKE", form("T -> T", T=MOVABLE))
 def zeros_like(node: Node) -> Kernel:
-    zero = zero_of(node.output)
+    zero = blank(node)
     return Kernel([node.inputs[0].shape], lambda pal: pal.map(bits(node.output.view), zero))
 
 
@@ -102,7 +102,7 @@ def matrix_diag(node: Node) -> Kernel:
     (x,), out = node.inputs, node.output
     if not x.rank:
         raise ModelError(f"{x} is a scalar, but a diagonal needs an axis")
-    transfer, zero = Transfer(node, x, out), zero_of(out)
+    transfer, zero = Transfer(node, x, out), blank(node)
     return Kernel([(*x.shape, x.shape[-1])], lambda pal: _write_diagonal(pal, transfer, zero))
 
 

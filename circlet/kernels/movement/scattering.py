@@ -16,13 +16,13 @@ from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
     bits,
+    blank,
     index_depth,
     need_integer,
     need_sizes,
     offsets,
     overwritable,
     require_indices,
-    zero_of,
 )
 from circlet.kernels.node import Dim, Kernel, Node, Port
 from circlet.kernels.registry import operator
@@ -59,11 +59,11 @@ def _scatter(pal: Recorder, out: View, port: Port, positions: View, updates: Vie
 def scatter_nd(node: Node) -> Kernel:
     """Updates to the same position add up."""
     (indices, updates, sizes), out = node.inputs, node.output
-    shape, transfer, zero = need_sizes(sizes), Transfer(node, updates, out), zero_of(out)
+    shape, transfer, zero = need_sizes(sizes), Transfer(node, updates, out), blank(node)
     if shape is None or (depth := index_depth(indices, shape)) is None:
         return Kernel([shape])
     shapes.require_shape(updates, *indices.shape[:-1], *shape[depth:])
-    # The devices add raw codes, from code 0. A circle file means the sum of the real values.
+    # The devices add raw codes, which wrap. A circle file means the sum of the real values.
     adds_reals = out.is_quantized and node.environment.format == "circle"
 
     def combine(old: Value, new: Value) -> Value:
@@ -73,7 +73,7 @@ def scatter_nd(node: Node) -> Kernel:
 
     def execute(pal: Recorder) -> None:
         whole, count = overwritable(pal, out), math.prod(indices.view.shape[:-1])
-        pal.map(whole, zero if adds_reals else out.dtype.type(0))
+        pal.map(whole, zero)
         slices = transfer.view(pal).reshape(count, *whole.shape[depth:])
         _scatter(pal, whole, indices, indices.view.reshape(count, depth), slices, combine)
 
