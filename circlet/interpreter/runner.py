@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from circlet.errors import CircletError, InputError, ModelError, quoted
 from circlet.interpreter.arena import Arena, plan_arena
 from circlet.interpreter.executor import Executor
+from circlet.interpreter.graph import Graph
 from circlet.interpreter.runtime import Runtime
 from circlet.interpreter.survey import filled, survey
 from circlet.interpreter.tensor_info import TensorInfo
@@ -58,6 +59,11 @@ class Runner:
             )
             for name, index in zip(names, wanted, strict=True)
         )
+
+    @property
+    def graph(self) -> Graph:
+        """The subgraph that it runs."""
+        return self._graph
 
     @cached_property
     def arena(self) -> Arena:
