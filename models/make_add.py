@@ -22,4 +22,5 @@ def add_model() -> ModelBuilder:
 
 if __name__ == "__main__":
     (HERE / "add_int8.circle").write_bytes(add_model().build("circle"))
-    np.savez(HERE / "add_inputs.npz", a=np.float32([[1, 2, 3], [-1.5, 0, 4.5]]), b=np.float32([0.5, -1, 2]))
+    a, b = np.array([[1, 2, 3], [-1.5, 0, 4.5]], np.float32), np.array([0.5, -1, 2], np.float32)
+    np.savez(HERE / "add_inputs.npz", a=a, b=b)

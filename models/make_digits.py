@@ -1,6 +1,7 @@
 """Trains a small convolutional net on scikit-learn's digits, and writes it in float32 and int8 with samples.
 
-Needs scikit-learn. Training is seeded, but another BLAS may round differently: record the goldens again after it.
+Needs scikit-learn. Training is seeded, but another BLAS may round differently,
+so run pytest --update-goldens after it.
 """
 
 from pathlib import Path

@@ -22,7 +22,7 @@ def print_json(document: object) -> None:
 
 def print_text(text: str = "") -> None:
     """Print lines that may hold text from a model or a user."""
-    shown = "\n".join(map(printable, text.split("\n")))
+    shown = "\n".join(line if line.isprintable() else printable(line) for line in text.split("\n"))
     encoding = sys.stdout.encoding or "utf-8"
     print(shown.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -48,7 +48,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each amount of work done. A terminal shows a bar once the work is long."""
+    """Gives a function to call with each amount of work done. A terminal shows a bar for long work."""
     started, done = time.monotonic(), 0
     show: Callable[[int], None] | None = None
     with ExitStack() as stack:

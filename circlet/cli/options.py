@@ -96,7 +96,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     add(
         "--resize",
         choices=("stretch", "crop"),
-        help="stretch an image to the input's size (default) or keep its centre; crop also cuts or pads audio",
+        help="stretch an image to fit (default) or keep its centre; crop also cuts or pads audio",
     )
 
 

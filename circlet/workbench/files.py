@@ -17,7 +17,7 @@ Path: TypeAlias = str | os.PathLike[str]
 def atomic_output(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block succeeds.
 
-    `protect` names what is being read: files, and folders such as an nnpackage, whose files may not be replaced.
+    `protect` names what is being read: files, or folders such as an nnpackage. None is ever replaced.
     """
     name, target = quoted(os.fspath(path)), os.path.realpath(path)
     existing = os.stat(target) if os.path.exists(target) else None

@@ -131,7 +131,7 @@ def header(dtype: np.dtype[Any], shape: Shape) -> bytes:
 
 
 class NpzWriter:
-    """Writes arrays that grow side by side. A zip takes one member at a time, so they wait in a spool file."""
+    """Writes arrays that grow side by side. A zip takes one member at a time, so they wait in a spool."""
 
     def __init__(self, archive: zipfile.ZipFile, spool: IO[bytes]) -> None:
         self._archive, self._spool = archive, spool

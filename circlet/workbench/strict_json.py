@@ -1,4 +1,4 @@
-"""JSON that any parser accepts. Numbers that JSON lacks become the strings "NaN", "Infinity" and "-Infinity"."""
+"""JSON that any parser accepts: the numbers that JSON lacks become "NaN", "Infinity" and "-Infinity"."""
 
 from __future__ import annotations
 
@@ -14,6 +14,13 @@ import numpy as np
 def dumps(document: object, indent: int | None = None) -> str:
     """`document`, which may hold dataclasses and NumPy values, as ASCII text."""
     return json.dumps(_plain(document), indent=indent, allow_nan=False)
+
+
+def dumps_rows(stack: np.ndarray[Any, Any]) -> list[str]:
+    """`dumps` of each row, but quickly."""
+    rows = stack.tolist()
+    # Python prints lists of finite numbers as JSON does.
+    return list(map(str if stack.dtype.kind in "iuf" and np.isfinite(stack).all() else dumps, rows))
 
 
 def _plain(value: Any) -> Any:

@@ -72,8 +72,8 @@ def bind(runner: Runner, sources: Sources, options: ReadOptions, notes: list[str
     else:
         wanted = ", ".join(f"{quoted(i.name)} ({i.tensor.type} {list(i.shape)})" for i in runner.inputs)
         raise InputError(
-            f"the model takes {wanted or 'no input'}, but got {len(sources)} file(s); give one for each input, "
-            "in order or as NAME=FILE, or a .npz, JSON or HDF5 file that holds them all, or pass --random N"
+            f"the model takes {wanted or 'no input'}, but got {len(sources)} file(s); give one for each "
+            "input, in order or as NAME=FILE, or one .npz, JSON or HDF5 file with them all, or --random N"
         )
     return [bound[position] for position in range(len(runner.inputs))]
 

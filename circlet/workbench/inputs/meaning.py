@@ -13,7 +13,7 @@ from circlet.pal.views import Array
 from circlet.workbench.inputs.blocks import Kind, Target
 
 Meaning: TypeAlias = Literal["own", "real", "pixels", "pcm"]
-"""Values of the input's own type (codes, if it is quantized), real values, 0 to 255, or sound from -1 to 1."""
+"""The input's own values (codes, if it is quantized), real values, 0 to 255, or sound to be made 16-bit."""
 
 _USUAL_PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 # Calibration data rarely holds both pure black and pure white, and zero points are rounded.
@@ -55,7 +55,8 @@ def decide(values: Array, kind: Kind, target: Target) -> Meaning:
         return "real"
     raise InputError(
         f"its whole numbers, from {least:g} to {most:g}, could mean several things to {target.label}, whose "
-        f"{info.tensor.type} codes stand for {real_low:.4g} to {real_high:.4g}; pass --values codes or --values real"
+        f"{info.tensor.type} codes stand for {real_low:.4g} to {real_high:.4g}; "
+        "pass --values codes or --values real"
         + (", or --pixel-range BLACK WHITE if they are pixels" if least >= 0 and most <= 255 else "")
     )
 
@@ -104,7 +105,7 @@ class Converter:
         return codes
 
     def _from_pixels(self, pixels: Array) -> Array:
-        info, options = self._info, self._target.options
+        options = self._target.options
         if pixels.dtype != np.uint8 and pixels.size and not 0 <= pixels.min() <= pixels.max() <= 255:
             raise InputError(f"pixels run from 0 to 255, not from {pixels.min():g} to {pixels.max():g}")
         if options.pixel_range is None and options.mean is None and options.std is None:
@@ -135,8 +136,8 @@ class Converter:
                     )
                     return low
         raise InputError(
-            f"{self._target.label} is {info.tensor.type}{hint}, which does not show what range of pixels the model "
-            "was trained on; pass --pixel-range 0 1, --pixel-range -1 1 or --pixel-range 0 255"
+            f"{self._target.label} is {info.tensor.type}{hint}, which does not show what range "
+            "of pixels the model was trained on; pass --pixel-range 0 1, -1 1 or 0 255"
         )
 
 
@@ -152,8 +153,8 @@ def _decide_audio(target: Target) -> Meaning:
     if values == "real" or max(-low, high) <= 2:
         return "real"
     raise InputError(
-        f"{target.label} has codes for {low:.4g} to {high:.4g}, which does not show how loud sound should be; "
-        "pass --values real for -1 to 1, or --values codes to use 16-bit samples as they are"
+        f"{target.label} has codes for {low:.4g} to {high:.4g}, which does not show how loud sound "
+        "should be; pass --values real for -1 to 1, or --values codes to use 16-bit samples as they are"
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays
 
-# Large enough to hide Python's cost per batch, small enough to stay in the cache and keep a progress bar moving.
+# Large enough to hide Python's cost per batch, small enough for the cache and a moving progress bar.
 _BATCH_ELEMENTS = 2**19
 _BATCH_SAMPLES = 4096
 
@@ -24,6 +24,9 @@ class Batch(NamedTuple):
 
     def samples(self) -> Iterator[Arrays]:
         return (tuple([array[row, ...] for array in self.arrays]) for row in range(self.size))
+
+    def rows(self, start: int, stop: int) -> Batch:
+        return Batch(stop - start, tuple(array[start:stop] for array in self.arrays))
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Samples:
 
 
 def batch_size(runner: Runner, sample_elements: int = 0) -> int:
-    """How many samples to hold at once. `sample_elements` is a size that may exceed the model's stored ones."""
+    """How many samples to hold at once. `sample_elements` counts if it exceeds the model's own sizes."""
     stored = sum(math.prod(info.shape) for info in (*runner.inputs, *runner.outputs))
     fitting = _BATCH_ELEMENTS // max(stored, sample_elements, 1)
     return max(min(fitting, _BATCH_SAMPLES), runner.runtime.threads)

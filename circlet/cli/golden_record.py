@@ -1,0 +1,56 @@
+"""Run a model, and store its inputs and outputs for `circlet golden check` to compare later runs with."""
+
+from __future__ import annotations
+
+import argparse
+
+from circlet.cli import options
+from circlet.cli.display import print_json, print_notes, print_text, progress
+
+EXAMPLES = """
+  circlet golden record model.tflite samples.npy -o golden.npz
+  circlet golden record model.circle --random 100 --seed 1 --layers -o golden.npz
+  circlet golden record stream.tflite speech.wav --stack --sequence -o golden.npz --force
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the golden file to write")
+    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    parser.add_argument(
+        "--layers",
+        action="store_true",
+        help="store every node's outputs, so a failure names the first that differs",
+    )
+    options.add_calls(parser)
+    options.add_inputs(parser)
+    options.add_runtime(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from circlet.workbench.golden import record_golden
+    from circlet.workbench.running import entry_point
+
+    interpreter = options.interpreter_from(args)
+    samples = options.samples_from(args, entry_point(interpreter, args.signature))
+    with progress("recording", samples.expected) as advance:
+        header = record_golden(
+            interpreter,
+            samples,
+            args.output,
+            sequence=args.sequence,
+            layers=args.layers,
+            signature=args.signature,
+            replace=args.force,
+            protect=[args.model],
+            progress=advance,
+        )
+    print_notes(samples.notes())
+    if args.json:
+        print_json({"file": args.output, "samples": header.samples, **vars(header), "notes": samples.notes()})
+    else:
+        layers = f" and {len(header.layers):,} layers" if args.layers else ""
+        kind = "a sequence of " if args.sequence else ""
+        print_text(f"recorded {kind}{header.samples:,} sample(s){layers} in {args.output}")
+    return 0

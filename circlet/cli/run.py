@@ -1,0 +1,87 @@
+"""Run a model on files, and show or save its outputs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from circlet.cli import options
+from circlet.cli.display import print_notes, progress
+from circlet.errors import InputError
+
+if TYPE_CHECKING:
+    from circlet.interpreter.runner import Runner
+    from circlet.workbench.inputs import Samples
+    from circlet.workbench.outputs import Write
+
+EXAMPLES = """
+  circlet run model.tflite photo.jpg --top 3 --labels labels.txt
+  circlet run model.circle a=left.npy b=right.csv --dequantize
+  circlet run model.tflite recordings/ -o scores.csv
+  circlet run stream.tflite speech.wav --stack --sequence -o scores.npz
+  circlet run Add.circle --input-prefix Add.circle.input --output-prefix Add.circle.output
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    options.add_inputs(parser)
+    options.add_calls(parser)
+    parser.add_argument("--input-prefix", metavar="PREFIX", help="read the raw files PREFIX0, PREFIX1, ...")
+    add = parser.add_argument_group("outputs").add_argument
+    add("-o", "--output", metavar="FILE", help="write a .npy, .npz, .bin, .raw, .csv, .json or .jsonl file")
+    add("--output-prefix", metavar="PREFIX", help="write the raw files PREFIX0, PREFIX1, ...")
+    add("--dequantize", action="store_true", help="give real values instead of codes")
+    add("--top", type=options.whole_number(1), metavar="K", help="show each sample's K best classes")
+    add("--labels", metavar="FILE", help="the names of the classes, one on each line")
+    options.add_runtime(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from circlet.cli.run_views import choose_view
+    from circlet.workbench.outputs import dequantized
+    from circlet.workbench.running import entry_point, run_samples
+
+    runner = entry_point(options.interpreter_from(args), args.signature)
+    samples = _samples(args, runner)
+    view = choose_view(args, runner.outputs, samples)
+    with ExitStack() as stack:
+        writers = _open_files(
+            args, runner, [args.model, *samples.paths, *filter(None, [args.labels])], samples, stack
+        )
+        advance = stack.enter_context(progress("running", samples.expected))
+        for batch in run_samples(runner, samples.batches(), args.sequence):
+            wanted = dequantized(runner.outputs, batch) if args.dequantize else batch
+            for write in writers:
+                write(wanted)
+            view.add(batch, wanted)
+            advance(batch.size)
+    sys.stdout.flush()
+    print_notes(samples.notes())
+    view.finish()
+    return 0
+
+
+def _samples(args: argparse.Namespace, runner: Runner) -> Samples:
+    if args.input_prefix is None:
+        return options.samples_from(args, runner)
+    if args.inputs:
+        raise InputError("give input files or --input-prefix, not both")
+    files = [f"{args.input_prefix}{position}" for position in range(len(runner.inputs))]
+    return options.samples_from(argparse.Namespace(**vars(args) | {"inputs": files, "format": "raw"}), runner)
+
+
+def _open_files(
+    args: argparse.Namespace, runner: Runner, protect: Sequence[str], samples: Samples, stack: ExitStack
+) -> list[Write]:
+    from circlet.workbench.outputs import open_outputs, open_prefixed, output_names
+
+    names, files = output_names(runner.outputs), []
+    if args.output is not None:
+        files.append(open_outputs(args.output, names, samples.is_stack, protect))
+    if args.output_prefix is not None:
+        files.append(open_prefixed(args.output_prefix, len(names), protect))
+    return [stack.enter_context(file) for file in files]

@@ -1,0 +1,172 @@
+"""The golden file, as docs/goldens.md describes it. Every later release must read every version.
+
+It is a .npz archive. "meta" holds a `Header` as JSON. Consecutive samples whose arrays agree in shape
+form a group, and "<group>/<input, output or layer>_<position>" stacks one tensor's values for a group.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+
+from circlet.errors import InputError, quoted
+from circlet.interpreter.runner import Runner
+from circlet.kernels.node import Numerics
+from circlet.schema.model import Model, Tensor
+from circlet.workbench.files import Path
+from circlet.workbench.inputs import Batch
+from circlet.workbench.inputs.blocks import require_numbers
+from circlet.workbench.inputs.samples import batch_size
+from circlet.workbench.npy import NpzReader, NpzWriter, open_npz
+
+FORMAT, VERSION = "circlet-golden", 1
+
+_META_BYTES = 2**28
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored tensor."""
+
+    name: str
+    type: str
+    scale: tuple[float, ...]
+    """Empty unless its elements are codes."""
+    zero_point: tuple[int, ...]
+
+    @staticmethod
+    def of(tensor: Tensor, name: str | None = None) -> Entry:
+        coding = tensor.quantization if tensor.type.dtype.kind in "iu" else None
+        scale, zero_point = (coding.scale.tolist(), coding.zero_point.tolist()) if coding else ((), ())
+        return Entry(tensor.name if name is None else name, tensor.type.value, (*scale,), (*zero_point,))
+
+
+@dataclass(frozen=True)
+class Header:
+    model_sha256: str
+    numerics: Numerics
+    signature: str | None
+    sequence: bool
+    """State carries over from each sample to the next."""
+    groups: tuple[int, ...]
+    """The number of samples in each."""
+    inputs: tuple[Entry, ...]
+    outputs: tuple[Entry, ...]
+    layers: tuple[Entry, ...]
+    """The outputs of every node in order, or none."""
+
+    @property
+    def samples(self) -> int:
+        return sum(self.groups)
+
+    def keys(self, group: int, *kinds: str) -> list[str]:
+        """The archive's names for a group's arrays of the kinds "input", "output" or "layer"."""
+        counts = {"input": len(self.inputs), "output": len(self.outputs), "layer": len(self.layers)}
+        return [f"{group}/{kind}_{position}" for kind in kinds for position in range(counts[kind])]
+
+
+def model_hash(model: Model) -> str:
+    return hashlib.sha256(model.source).hexdigest()
+
+
+def write_header(archive: NpzWriter, header: Header) -> None:
+    document = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(header)}
+    archive.write("meta", np.array(json.dumps(document).encode()))
+
+
+def read_header(path: Path) -> Header:
+    """What a golden file says of itself."""
+    with open_golden(path) as golden:
+        return golden.header
+
+
+@contextmanager
+def open_golden(path: Path) -> Iterator[Golden]:
+    """Any InputError in the block is blamed on the file."""
+    try:
+        with open_npz(os.fspath(path)) as archive:
+            yield Golden(archive)
+    except (InputError, FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"golden {quoted(os.fspath(path))}: {cause}") from None
+
+
+class Golden:
+    """An open golden file."""
+
+    def __init__(self, archive: NpzReader) -> None:
+        self._archive = archive
+        self.header = _parse_header(archive)
+
+    def batches(self, kinds: Sequence[str], runner: Runner) -> Iterator[Batch]:
+        """The arrays of these kinds side by side."""
+        limits = runner.runtime.limits
+        for group, count in enumerate(self.header.groups):
+            arrays = [self._archive.open(key) for key in self.header.keys(group, *kinds)]
+            for array in arrays:
+                require_numbers(array.dtype)
+                if array.shape[:1] != (count,) or array.is_transposed:
+                    raise InputError(f"an array of group {group} is not a row-major stack of {count} samples")
+                limits.check("tensor_bytes", array.nbytes // count, "the byte size of a stored tensor")
+            sizes = [math.prod(array.shape[1:]) for array in arrays]
+            if not any(sizes):  # nothing in the file bounds their number
+                limits.check("loop_iterations", count, "the number of empty samples")
+            step = batch_size(runner, sum(sizes))
+            for start in range(0, count, step):
+                rows = min(step, count - start)
+                stacks = (
+                    a.read(rows * n).reshape(rows, *a.shape[1:]) for a, n in zip(arrays, sizes, strict=True)
+                )
+                yield Batch(rows, tuple(stacks))
+
+
+def _parse_header(archive: NpzReader) -> Header:
+    meta = archive.open("meta") if "meta" in archive.members else None
+    document: Any = None
+    if meta is not None and meta.dtype.kind == "S" and not meta.shape and 0 < meta.nbytes <= _META_BYTES:
+        try:
+            document = json.loads(meta.read(1)[0])
+        except (ValueError, RecursionError):
+            raise InputError("its description is not valid JSON") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError("it is not a golden file; `circlet golden record` makes one")
+    if (version := _field(document, "version", int)) != VERSION:
+        raise InputError(
+            f"it has format version {version}, but this circlet reads {VERSION}; upgrade circlet"
+        )
+    header = Header(
+        _field(document, "model_sha256", str),
+        document.get("numerics", ""),
+        None if document.get("signature") is None else _field(document, "signature", str),
+        _field(document, "sequence", bool),
+        _items(document, "groups", int),
+        *(tuple(map(_entry, _items(document, side, dict))) for side in ("inputs", "outputs", "layers")),
+    )
+    if header.numerics not in get_args(Numerics) or min(header.groups, default=0) < 1:
+        raise InputError("its description has unknown numerics or no samples")
+    return header
+
+
+def _entry(document: dict[str, Any]) -> Entry:
+    name, type = _field(document, "name", str), _field(document, "type", str)
+    return Entry(name, type, _items(document, "scale", float), _items(document, "zero_point", int))
+
+
+def _field(document: dict[str, Any], key: str, kind: type[_T]) -> _T:
+    if not isinstance(value := document.get(key), kind):
+        raise InputError(f"its description has no valid {quoted(key)}")
+    return value
+
+
+def _items(document: dict[str, Any], key: str, kind: type[_T]) -> tuple[_T, ...]:
+    return tuple(_field({key: item}, key, kind) for item in _field(document, key, list))

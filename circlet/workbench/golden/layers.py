@@ -1,0 +1,44 @@
+"""The graph behind an entry point, as far as goldens need it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from circlet.interpreter.interpreter import Interpreter
+from circlet.schema.model import Subgraph, Tensor
+
+
+class Layer(NamedTuple):
+    """One output of one node."""
+
+    node: int
+    operator: str
+    key: int
+    """Its key in a trace."""
+    tensor: Tensor
+
+
+def layers_of(interpreter: Interpreter, signature: str | None) -> list[Layer]:
+    subgraph = _subgraph(interpreter, signature)
+    return [
+        Layer(node, operator.name, index, subgraph.tensors[index])
+        for node, operator in enumerate(subgraph.operators)
+        for index in operator.outputs
+    ]
+
+
+def code_sources(interpreter: Interpreter, signature: str | None) -> dict[int, Tensor]:
+    """For each tensor that DEQUANTIZE makes from codes, those codes: its values move in their steps."""
+    subgraph = _subgraph(interpreter, signature)
+    return {
+        operator.outputs[0]: source
+        for operator in subgraph.operators
+        if operator.name == "DEQUANTIZE" and not operator.is_custom
+        for source in [subgraph.tensors[operator.inputs[0]]]
+        if source.type.dtype.kind in "iu"
+    }
+
+
+def _subgraph(interpreter: Interpreter, signature: str | None) -> Subgraph:
+    model = interpreter.model
+    return model.subgraphs[next((entry.subgraph for entry in model.signatures if entry.key == signature), 0)]

@@ -1,0 +1,84 @@
+"""Records a golden."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterable
+
+from circlet.errors import InputError, quoted
+from circlet.interpreter.interpreter import Interpreter
+from circlet.pal.interface import Arrays
+from circlet.pal.views import Array
+from circlet.workbench.files import Path, atomic_output
+from circlet.workbench.golden.format import Entry, Header, model_hash, write_header
+from circlet.workbench.golden.layers import layers_of
+from circlet.workbench.inputs import Samples
+from circlet.workbench.npy import create_npz
+from circlet.workbench.running import entry_point, run_paired
+
+
+def record_golden(
+    interpreter: Interpreter,
+    samples: Samples,
+    path: Path,
+    *,
+    sequence: bool = False,
+    layers: bool = False,
+    signature: str | None = None,
+    replace: bool = False,
+    protect: Iterable[Path] = (),
+    progress: Callable[[int], None] = lambda samples: None,
+) -> Header:
+    """Run `samples`, and store them with their outputs.
+
+    Args:
+        samples: from `read_samples` or `random_samples`, for the interpreter or for its `signature`.
+        sequence: carry state from each sample to the next. Either way the first starts from fresh state.
+        layers: also store every node's outputs, so that a failed check can name the first node that differs.
+        replace: allow `path` to exist.
+        protect: files that must never be replaced, besides those of the samples.
+        progress: called with each number of samples done.
+    """
+    if os.path.lexists(path) and not replace:
+        raise InputError(
+            f"{quoted(os.fspath(path))} exists; to replace it, pass --force (replace=True in Python)"
+        )
+    runner = entry_point(interpreter, signature)
+    traced = layers_of(interpreter, signature) if layers else []
+    header = Header(
+        model_hash(interpreter.model),
+        interpreter.numerics,
+        signature,
+        sequence,
+        groups=(),
+        inputs=tuple(Entry.of(info.tensor, info.name) for info in runner.inputs),
+        outputs=tuple(Entry.of(info.tensor, info.name) for info in runner.outputs),
+        layers=tuple(Entry.of(layer.tensor) for layer in traced),
+    )
+
+    def with_layers(*inputs: Array) -> Arrays:
+        trace = runner.trace(*inputs)
+        return (*trace.outputs, *(trace[layer.key] for layer in traced))
+
+    groups: list[int] = []
+    shapes = None
+    with atomic_output(path, [*samples.paths, *protect]) as file, create_npz(file) as archive:
+        for inputs, results in run_paired(
+            runner, samples.batches(), sequence, with_layers if layers else None
+        ):
+            stacks = (*inputs.arrays, *results.arrays)
+            if shapes != (shapes := [stack.shape[1:] for stack in stacks]):
+                archive.flush()
+                groups.append(0)
+            for key, stack in zip(
+                header.keys(len(groups) - 1, "input", "output", "layer"), stacks, strict=True
+            ):
+                archive.append(key, stack)
+            groups[-1] += inputs.size
+            progress(inputs.size)
+        if not groups:
+            raise InputError("a golden needs at least one sample")
+        header = dataclasses.replace(header, groups=tuple(groups))
+        write_header(archive, header)
+    return header

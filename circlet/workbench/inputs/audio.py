@@ -1,0 +1,74 @@
+"""Reads sound as values from -1 to 1. It is never resampled: a model does not say what rate it needs."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from circlet.errors import InputError, printable
+from circlet.pal.views import Array
+from circlet.workbench.inputs.binding import File
+from circlet.workbench.inputs.blocks import Block, Target, flat_reader, in_memory
+from circlet.workbench.inputs.fitting import squeezed
+
+_FRAMES_AT_ONCE = 2**16
+
+
+def read_audio(file: File, target: Target) -> Iterator[Block]:
+    with _audio_errors(), soundfile.SoundFile(os.fsencode(file.path)) as sound:
+        options, axes = target.options, squeezed(target.info.shape_signature or ())
+        target.note(
+            f"rate{sound.samplerate}", f"the sound is at {sound.samplerate:,} Hz, and was not resampled"
+        )
+        is_planar = len(axes) > 1 and axes[-2] == sound.channels != axes[-1]
+        channels = sound.channels if is_planar or (len(axes) > 1 and axes[-1] == sound.channels) else 1
+        if channels != sound.channels:
+            target.note("mono", f"mixed {sound.channels} channels to one")
+        length, frames = max(math.prod(target.info.shape) // channels, 1), sound.frames
+        count = 1
+        if options.stack:
+            count, left = divmod(frames, length)
+            if left and count:
+                target.note("tail", f"left out the last {left:,} frames, which do not fill a sample")
+        if options.stack or options.resize == "crop":
+            count, frames = max(count, options.resize == "crop"), length
+        target.check_size(4 * frames * channels)
+        shape = (channels, frames) if is_planar else (frames, channels) if channels > 1 else (frames,)
+        pieces = _pieces(sound, count, frames, channels, is_planar, may_pad=options.resize == "crop")
+        advice = "pass --stack for consecutive samples, or --resize crop to cut it or pad it with silence"
+        if options.stack:
+            yield Block((count, *shape), "audio", flat_reader(pieces))
+        else:
+            yield in_memory(next(pieces)[0], "audio", True, advice)._replace(shape=shape)
+
+
+def _pieces(
+    sound: Any, count: int, frames: int, channels: int, is_planar: bool, may_pad: bool
+) -> Iterator[Array]:
+    """`count` samples of `frames` frames, a few at a time."""
+    step = max(_FRAMES_AT_ONCE // max(frames, 1), 1)
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        with _audio_errors():
+            data = sound.read(size * frames, "float32", always_2d=True, fill_value=0 if may_pad else None)
+        if len(data) < size * frames:
+            raise InputError("it is cut off")
+        if channels == 1:
+            with np.errstate(all="ignore"):
+                data = data.mean(axis=1)
+        data = data.reshape(size, frames, channels)
+        yield data.transpose(0, 2, 1) if is_planar else data
+
+
+@contextmanager
+def _audio_errors() -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"it cannot be read as sound: {printable(error.error_string)}") from None

@@ -1,0 +1,71 @@
+"""Reads ONE's HDF5 datasets, where /value/<sample>/<input> is one array, and plain HDF5 arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import h5py
+import numpy as np
+
+from circlet.errors import InputError, printable, quoted
+from circlet.pal.views import Array
+from circlet.workbench.inputs.binary import raw_form
+from circlet.workbench.inputs.binding import File
+from circlet.workbench.inputs.blocks import Block, Target, flat_reader, in_memory, require_numbers
+
+_ELEMENTS_AT_ONCE = 2**18
+
+
+def read_hdf5(file: File, target: Target) -> Iterator[Block]:
+    with _hdf5_errors(), h5py.File(file.path, "r") as root:
+        if file.key is None and isinstance(root.get("value"), h5py.Group):
+            yield from _records(root["value"], target)
+            return
+        key = file.key or target.choose([name for name in root if isinstance(root[name], h5py.Dataset)], None)
+        dataset = root.get(key)
+        if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
+            raise InputError(f"it has no array named {quoted(key)}")
+        require_numbers(dataset.dtype)
+        yield Block(dataset.shape, "typed", flat_reader(_slices(dataset, target)))
+
+
+def _records(samples: Any, target: Target) -> Iterator[Block]:
+    count, is_raw = len(samples), "rawData" in samples.attrs
+    held, wanted = len(samples["0"]) if count else 0, len(target.runner.inputs)
+    if count and held != wanted and not (held == 1 and target.is_sole):
+        raise InputError(f"its samples have {held} input(s), but the model takes {wanted}")
+    position = target.position if held == wanted else 0
+    for sample in range(count):
+        # The low-level calls take a third of the time, which counts when samples are small.
+        dataset = h5py.h5d.open(samples.id, b"%d/%d" % (sample, position))
+        shape, dtype = dataset.shape or (), dataset.dtype
+        require_numbers(dtype)
+        target.check_size(math.prod(shape) * dtype.itemsize)
+        array = np.zeros(shape, dtype)
+        dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        if is_raw:
+            dtype, shape = raw_form(array.nbytes, target)
+            array = np.frombuffer(array.tobytes(), dtype).reshape(shape)
+        yield in_memory(array, "typed", is_sample=True)._replace(siblings=count)
+
+
+def _slices(dataset: Any, target: Target) -> Iterator[Array]:
+    row = math.prod(dataset.shape[1:])
+    target.check_size(row * dataset.dtype.itemsize)
+    step = max(_ELEMENTS_AT_ONCE // max(row, 1), 1)
+    with _hdf5_errors():
+        if not dataset.shape:
+            yield np.asarray(dataset[()])
+        for start in range(0, dataset.shape[0] if dataset.shape else 0, step):
+            yield dataset[start : start + step]
+
+
+@contextmanager
+def _hdf5_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"it is not a whole HDF5 dataset: {printable(str(error))}") from None

@@ -1,0 +1,38 @@
+"""Running statistics of an output, for streams too long to keep."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from circlet.pal.views import Array
+
+
+@dataclass
+class Summary:
+    """`least`, `greatest` and `mean` are of the finite values."""
+
+    shapes: set[tuple[int, ...]] = field(default_factory=set)
+    finite: int = 0
+    not_finite: int = 0
+    least: float = np.inf
+    greatest: float = -np.inf
+    total: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.finite if self.finite else np.nan
+
+    def add(self, stack: Array) -> None:
+        self.shapes.add(stack.shape[1:])
+        values = stack
+        if stack.dtype.kind == "f" and not (is_finite := np.isfinite(stack)).all():
+            values = stack[is_finite]
+        self.finite += values.size
+        self.not_finite += stack.size - values.size
+        if values.size:
+            self.least = min(self.least, values.min().item())
+            self.greatest = max(self.greatest, values.max().item())
+            with np.errstate(all="ignore"):
+                self.total += float(values.sum(dtype=np.float64))
