@@ -10,18 +10,11 @@ import numpy as np
 
 from circlet.kernels.forms import QUANTIZED, form
 from circlet.kernels.node import Kernel, Node
+from circlet.kernels.option_values import whole_option
 from circlet.kernels.products import scaled_codes
 from circlet.kernels.quantization import activation_range, bound, code_bounds
 from circlet.kernels.registry import operator
-from circlet.kernels.windows import (
-    Sweep,
-    borders,
-    positive_option,
-    spatial_axes,
-    sweeps_over,
-    window_counts,
-    windows,
-)
+from circlet.kernels.windows import Sweep, borders, spatial_axes, sweeps_over, window_counts, windows
 from circlet.pal import intervals
 from circlet.pal.floatmath import sqrt
 from circlet.pal.formula import Kind, Value, clamp, load, quotient, select
@@ -78,7 +71,7 @@ def _pool(node: Node, reducer: _Reducer, finish: _Finish) -> Kernel:
     x, out = node.inputs[0], node.output
     x.require_rank(4)
     axes = spatial_axes(node, "hw")
-    filter_sizes = (positive_option(node, "filter_height"), positive_option(node, "filter_width"))
+    filter_sizes = tuple(whole_option(node, name, low=1) for name in ("filter_height", "filter_width"))
 
     def execute(pal: Recorder) -> None:
         if not out.view.size:

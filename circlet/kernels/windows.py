@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from circlet.errors import ModelError
 from circlet.kernels.node import Dim, Node, Shape
+from circlet.kernels.option_values import whole_option
 from circlet.pal.views import View
 
 
@@ -65,13 +66,6 @@ class Axis(NamedTuple):
         return Sweep(self.window_count(size, taps), taps, start, self.stride, self.dilation).within(size)
 
 
-def positive_option(node: Node, name: str) -> int:
-    value: int = node.options.get(name, 1)
-    if value < 1:
-        raise ModelError(f"its {name} is {value}; it must be at least 1")
-    return value
-
-
 def spatial_axes(node: Node, names: str) -> list[Axis]:
     """The options for each axis in `names`, such as "hw"."""
     padding = node.options["padding"]
@@ -79,8 +73,8 @@ def spatial_axes(node: Node, names: str) -> list[Axis]:
         raise ModelError(f"its padding is {padding}, not SAME or VALID")
     return [
         Axis(
-            positive_option(node, f"stride_{name}"),
-            positive_option(node, f"dilation_{name}_factor"),
+            whole_option(node, f"stride_{name}", low=1),
+            whole_option(node, f"dilation_{name}_factor", low=1, default=1),
             padding == "SAME",
         )
         for name in names
