@@ -1,0 +1,51 @@
+"""Random programs give the same bits on the reference PAL and on every target that this machine runs.
+
+Generated code runs with each buffer between guard pages. PROGRAM_SEEDS=500 makes a longer hunt of it.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from circlet.limits import Limits
+from circlet.pal.native import NativePal
+from circlet.pal.native.targets import host_targets
+from circlet.pal.reference import ReferencePal
+from tests.support.guarded import GuardedPal
+from tests.support.programs import RECIPES, random_program
+
+SEEDS = int(os.environ.get("PROGRAM_SEEDS", "8"))
+
+
+def assert_agrees(compile_native, recipe, seed, stretch=0):
+    program, inputs = random_program(recipe, seed, stretch)
+    expected = ReferencePal().compiler(1, Limits())(program).run(inputs)
+    for ours, theirs in zip(compile_native(program).run(inputs), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, f"seed {seed}, stretch {stretch}", strict=True)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("target", host_targets())
+def test_every_target_stays_inside_its_buffers_and_agrees(target, recipe):
+    first = list(host_targets()).index(target) * SEEDS
+    for seed in range(first, first + SEEDS):
+        assert_agrees(GuardedPal(target, at_start=seed % 4 == 0).compiler(1, Limits()), recipe, seed)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_extents_that_have_become_arguments_agree(recipe):
+    targets = list(host_targets())
+    for seed in range(SEEDS):
+        compile_native = GuardedPal(targets[seed % 2 * seed % len(targets)]).compiler(1, Limits())
+        for stretch in (1, 2, 7, 0):
+            assert_agrees(compile_native, recipe, seed, stretch)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_shared_working_memory_and_threads_agree(recipe, monkeypatch):
+    monkeypatch.setattr("circlet.pal.native.compiler.WORTH_A_THREAD_CYCLES", 0)
+    monkeypatch.setattr("circlet.pal.native.sharing._SMALLEST_PART_CYCLES", 10)
+    monkeypatch.setattr("circlet.pal.native.compiler.usable_threads", lambda wanted: wanted)
+    for seed in range(1000, 1000 + SEEDS):
+        assert_agrees(NativePal().compiler(1 + seed % 3, Limits()), recipe, seed)
