@@ -16,7 +16,10 @@ OPTIONS = {
     "max_classes_per_detection": 1,
     "nms_score_threshold": 0.3,
     "nms_iou_threshold": 0.4,
-    "y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0,
+    "y_scale": 10.0,
+    "x_scale": 10.0,
+    "h_scale": 5.0,
+    "w_scale": 5.0,
 }
 
 
