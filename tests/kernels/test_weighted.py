@@ -251,9 +251,12 @@ def test_without_a_bias_an_option_picks_the_accumulator(layer, bias_type):
     model(*layer(np.random.default_rng(3), INT16._replace(bias=None)), quantized_bias_type=bias_type).check()
 
 
-def test_dead_channels_with_vanishing_scales_match_tflm():
+@pytest.mark.parametrize("exponent", [-34, -31, -29, -27])
+def test_dead_channels_with_vanishing_scales_match_tflm(exponent):
     x = feed(np.arange(-40, 40).reshape(4, 20), "int8", scale=1.0, zero_point=3)
-    weights = const(np.arange(-120, 120).reshape(12, 20), "int8", scale=0.6 * 2.0 ** np.arange(-34, -22))
+    weights = const(
+        np.arange(-120, 120).reshape(12, 20), "int8", scale=np.linspace(0.6, 2.5, 12) * 2.0**exponent
+    )
     out = result("int8", (4, 12), scale=1.0, zero_point=-114)
     OneOperator("FULLY_CONNECTED", [x, weights], [out], fused_activation_function="RELU").check()
 
