@@ -14,13 +14,13 @@ from circlet.kernels.elementwise import (
     binary_exponent,
     channel_quantization,
     finite_option,
-    has_quantization,
     holds_codes,
     on_elements,
     on_reals,
     on_steps,
     require_scales,
     require_symmetric_int16,
+    suits_recipe,
     unary,
 )
 from circlet.kernels.forms import QUANTIZED, form
@@ -68,7 +68,7 @@ def leaky_relu(node: Node) -> Kernel:
     return on_steps(node, formula)
 
 
-@operator("PRELU", binary(FLOATS), form("T, A -> T", T=QUANTIZED, A=QUANTIZED))
+@operator("PRELU", binary(FLOATS), form("T, int8|uint8|int16 -> T", T=QUANTIZED))
 def prelu(node: Node) -> Kernel:
     (x, alpha), out = node.inputs, node.output
     if not holds_codes(out):
@@ -149,7 +149,7 @@ def logistic(node: Node) -> Kernel:
         if not _takes_int16_table(node):
             return on_reals(node, floatmath.logistic)
         return on_steps(node, lambda steps: fixedmath.logistic_int16(steps, *_table_argument(node, -12)))
-    if out.type is TensorType.INT8 and node.numerics == "tflm" and has_quantization(out, 2**-8, -128):
+    if out.type is TensorType.INT8 and node.numerics == "tflm" and suits_recipe(node, 2**-8, -128):
         return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.logistic(v), 23) - 128)
     return sampled(node, floatmath.logistic, lambda x: 1 / (c_library("exp", -x) + 1))
 
@@ -161,7 +161,7 @@ def tanh(node: Node) -> Kernel:
         if not _takes_int16_table(node):
             return on_reals(node, floatmath.tanh)
         return on_steps(node, lambda steps: fixedmath.tanh_int16(steps, *_table_argument(node, -12, -11)))
-    if out.type is TensorType.INT8 and node.numerics == "tflm" and has_quantization(out, 2**-7, 0):
+    if out.type is TensorType.INT8 and node.numerics == "tflm" and suits_recipe(node, 2**-7, 0):
         return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.tanh(v), 24))
     return sampled(node, floatmath.tanh, precisely(math.tanh))
 
@@ -181,7 +181,7 @@ def _sigmoid_int8(node: Node, function: Formula) -> Kernel:
 
 def _takes_int16_table(node: Node) -> bool:
     require_symmetric_int16(node)
-    return has_quantization(node.output, 2**-15, 0)
+    return suits_recipe(node, 2**-15, 0)
 
 
 def _table_argument(node: Node, *exponents: int) -> tuple[int, int]:

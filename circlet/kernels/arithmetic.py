@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from circlet.errors import UnsupportedError
+from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels import shapes
 from circlet.kernels.elementwise import (
     FLOATS,
@@ -17,7 +17,7 @@ from circlet.kernels.elementwise import (
     binary_exponent,
     evaluate,
     holds_codes,
-    is_scaled,
+    is_plain,
     on_elements,
     on_reals,
     on_steps,
@@ -48,6 +48,7 @@ from circlet.pal.formula import (
     value_of,
     wrap,
 )
+from circlet.pal.recorder import unchanged
 from circlet.schema.model import TensorType
 
 
@@ -59,7 +60,7 @@ def add(node: Node) -> Kernel:
     def combine(a: Value, b: Value) -> Value:
         return a + b if node.name == "ADD" else a - b
 
-    if _is_plain(node):
+    if is_plain(node):
         return _with_activation(node, combine)
     require_symmetric_int16(node)
     if shifts := _litert_shifts(node):
@@ -90,7 +91,7 @@ def add_n(node: Node) -> Kernel:
 
 @operator("MUL", binary(FLOATS, INDEX, "uint32", QUANTIZED))
 def multiply(node: Node) -> Kernel:
-    if _is_plain(node):
+    if is_plain(node):
         return _with_activation(node, Value.__mul__)
     require_symmetric_int16(node)
     (a, b), out, limits = node.inputs, node.output, activation_range(node)
@@ -103,8 +104,9 @@ def divide(node: Node) -> Kernel:
     (a, b), out = node.inputs, node.output
     if out.dtype.kind == "f":
         return _with_activation(node, Value.__truediv__)
+    nonzero = _divisor_check(node, b.zero_point if holds_codes(b) else 0)
     if not holds_codes(out):
-        return _with_activation(node, lambda x, y: quotient(x, _nonzero(y, b)))
+        return _with_activation(node, lambda x, y: quotient(x, nonzero(y)))
     by = Multiplier.of(a.scale / (b.scale * out.scale))
     bounds = code_bounds(out, activation_range(node))
 
@@ -112,7 +114,7 @@ def divide(node: Node) -> Kernel:
         return fixedmath.reciprocal(divisor, 31)[0]
 
     def formula(x: Value, y: Value) -> Value:
-        x, y = select(y < 0, -x, x), abs(_nonzero(y, b))
+        x, y = select(y < 0, -x, x), abs(nonzero(y))
         if y.high < 256:
             inverse = look_up(
                 node.once("table", lambda: evaluate(invert, np.arange(256)).astype(np.int32)), y
@@ -174,26 +176,30 @@ def atan2(node: Node) -> Kernel:
 
 @operator("FLOOR_DIV", binary(FLOATS, INDEX, "int8 int16"))
 def floor_divide(node: Node) -> Kernel:
+    require_unscaled(node)
+    nonzero = _divisor_check(node)
+
     def formula(a: Value, b: Value) -> Value:
         if a.kind is not Kind.INT:
             return to_float(floatmath.floor(to_float(a, Kind.FLOAT64) / to_float(b, Kind.FLOAT64)))
-        whole = quotient(a, _nonzero(b, node.inputs[1]))
+        whole = quotient(a, nonzero(b))
         return whole - select(_opposes(a - whole * b, b), 1, 0)
 
-    require_unscaled(node)
     return on_elements(node, formula)
 
 
 @operator("FLOOR_MOD", binary(FLOATS, INDEX, "int8 int16"))
 def floor_modulo(node: Node) -> Kernel:
+    require_unscaled(node)
+    nonzero = _divisor_check(node)
+
     def formula(a: Value, b: Value) -> Value:
         if a.kind is Kind.INT:
-            remainder = a - quotient(a, _nonzero(b, node.inputs[1])) * b
+            remainder = a - quotient(a, nonzero(b)) * b
         else:
             remainder = floatmath.c_library("fmod", a, b)
         return select(_opposes(remainder, b), remainder + b, remainder)
 
-    require_unscaled(node)
     return on_elements(node, formula)
 
 
@@ -214,17 +220,14 @@ class CommonScale:
         return [fixedmath.rescale_shifted(x, self._headroom, by) for x, by in pairs]
 
 
-def _is_plain(node: Node) -> bool:
-    """Whether the elements are numbers rather than codes. int16 can be either."""
-    out = node.output
-    return not holds_codes(out) or (out.type is TensorType.INT16 and not is_scaled(*node.inputs, out))
-
-
 def _with_activation(node: Node, formula: Formula) -> Kernel:
-    limits, dtype = activation_range(node), node.output.dtype
-    if limits == (-math.inf, math.inf):
+    (low, high), dtype = activation_range(node), node.output.dtype
+    if dtype.kind == "f":
+        # TFLite clamps even without an activation, so an infinite result becomes the last finite number.
+        low, high = max(low, float(np.finfo(dtype).min)), min(high, float(np.finfo(dtype).max))
+    elif low == -math.inf:
         return on_elements(node, formula)
-    return on_elements(node, lambda a, b: bound(wrap(formula(a, b), dtype), limits))
+    return on_elements(node, lambda a, b: bound(wrap(formula(a, b), dtype), (low, high)))
 
 
 def _litert_shifts(node: Node) -> list[int] | None:
@@ -237,14 +240,21 @@ def _litert_shifts(node: Node) -> list[int] | None:
     shifts = [round(math.log2(out.scale / port.scale)) for port in node.inputs]
     if min(shifts) != 0:
         raise UnsupportedError(
-            "where int16 scales are powers of two, LiteRT needs the output's to be the larger of the inputs'; "
+            "where int16 scales are powers of two, LiteRT needs the output to have the larger input's; "
             "numerics='tflm' runs it"
         )
     return shifts
 
 
-def _nonzero(divisor: Value, port: Port) -> Value:
-    return check(divisor, ~equal(divisor, 0), f"division by zero: {port} holds 0")
+def _divisor_check(node: Node, zero_point: int = 0) -> Formula:
+    """Passes the second input through, unless it is an integer 0. A constant is checked now."""
+    port = node.inputs[1]
+    if port.dtype.kind == "f":
+        return unchanged
+    complaint = f"division by zero: {port} holds 0"
+    if port.value is not None and (port.value == zero_point).any():
+        raise ModelError(complaint)
+    return lambda divisor: check(divisor, ~equal(divisor, 0), complaint)
 
 
 def _opposes(remainder: Value, divisor: Value) -> Value:

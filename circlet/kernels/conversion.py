@@ -13,7 +13,7 @@ from circlet.kernels.elementwise import (
     tabulated,
     unary,
 )
-from circlet.kernels.forms import ANY, QUANTIZED, form
+from circlet.kernels.forms import ANY, form
 from circlet.kernels.node import Kernel, Node, Port
 from circlet.kernels.quantization import dequantize, quantize
 from circlet.kernels.registry import operator
@@ -24,10 +24,10 @@ from circlet.pal.floatmath import floor, nudge_half_away
 from circlet.pal.formula import Kind, Value, clamp, equal, select, to_float, to_int
 from circlet.pal.recorder import unchanged
 
-_CODES = f"int4 uint4 {QUANTIZED} uint16 int32"
+_CODES = "int4|uint4|int8|uint8|int16|uint16|int32"
 
 
-@operator("QUANTIZE", form("A -> B", A=f"{FLOATS} {_CODES}", B=_CODES))
+@operator("QUANTIZE", form(f"float32|float16|{_CODES} -> {_CODES}"))
 def quantize_tensor(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
     scale, zero_point = channel_quantization(out, x.shape)
@@ -49,7 +49,7 @@ def quantize_tensor(node: Node) -> Kernel:
     return on_elements(node, tabulated(node, formula) if ratio.size == 1 else formula)
 
 
-@operator("DEQUANTIZE", form("A -> B", A=f"float16 {_CODES} int64", B=FLOATS))
+@operator("DEQUANTIZE", form(f"float16|{_CODES}|int64 -> T", T=FLOATS))
 def dequantize_tensor(node: Node) -> Kernel:
     x = node.inputs[0]
     if x.dtype.kind == "f":
@@ -79,8 +79,9 @@ def fake_quantize(node: Node) -> Kernel:
 
 @operator("CAST", form("A -> B", A=f"{ANY} int4 uint4", B=ANY))
 def cast(node: Node) -> Kernel:
-    """As in C, with scales disregarded. A float that no integer of the type holds saturates; NaN gives 0."""
+    """As in C, with scales disregarded. A float that no integer of the type holds saturates."""
     source, out = node.inputs[0], node.output
+    instead_of_nan = np.inf if node.numerics == "litert" else 0.0
 
     def formula(x: Value) -> Value:
         if out.dtype.kind == "b":
@@ -89,7 +90,7 @@ def cast(node: Node) -> Kernel:
             return _nearest_float(x, source, Kind.FLOAT64 if out.dtype == np.float64 else Kind.FLOAT32)
         if x.kind is Kind.BOOL:
             return select(x, 1, 0)
-        return x if x.kind is Kind.INT else _truncated(select(equal(x, x), x, 0.0), out)
+        return x if x.kind is Kind.INT else _truncated(select(equal(x, x), x, instead_of_nan), out)
 
     return on_elements(node, formula)
 

@@ -125,6 +125,12 @@ def is_scaled(*ports: Port) -> bool:
     return any(holds_codes(port) and port.is_quantized for port in ports)
 
 
+def is_plain(node: Node) -> bool:
+    """Whether the elements are numbers rather than codes. int16 can be either."""
+    out = node.output
+    return not holds_codes(out) or (out.type is TensorType.INT16 and not is_scaled(*node.inputs, out))
+
+
 def require_scales(*ports: Port) -> None:
     for port in ports:
         _ = port.scale, port.zero_point  # reading them checks them
@@ -140,9 +146,16 @@ def require_symmetric_int16(node: Node) -> None:
     require_symmetric(*(port for port in (*node.inputs, node.output) if port.type is TensorType.INT16))
 
 
-def has_quantization(port: Port, scale: float, zero_point: int) -> bool:
-    """Whether a recipe with this fixed output suits `port`, to well within one step."""
-    return math.isclose(port.scale, scale, rel_tol=1e-5) and port.zero_point == zero_point
+def suits_recipe(node: Node, scale: float, zero_point: int) -> bool:
+    """Whether the output has, to well within one step, the quantization that a recipe is made for."""
+    out = node.output
+    suits = math.isclose(out.scale, scale, rel_tol=1e-5) and out.zero_point == zero_point
+    if not suits and node.numerics == "litert":
+        raise UnsupportedError(
+            f"{out} has scale {out.scale:g} and zero point {out.zero_point}, but LiteRT's kernel is made for "
+            f"{scale:g} and {zero_point}; numerics='tflm' runs it"
+        )
+    return suits
 
 
 def binary_exponent(scale: float) -> int | None:

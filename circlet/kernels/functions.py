@@ -8,6 +8,7 @@ from circlet.kernels.elementwise import (
     FLOATS,
     Formula,
     holds_codes,
+    is_plain,
     is_scaled,
     on_elements,
     on_reals,
@@ -34,7 +35,7 @@ _NUMERIC = unary(FLOATS, INDEX, QUANTIZED)
 @operator("ABS", _NUMERIC)
 def absolute(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
-    if not is_scaled(x, out):
+    if is_plain(node):
         return on_elements(node, abs)
     require_symmetric_int16(node)
     return on_steps(node, lambda steps: requantized(abs(steps), Multiplier.of(x.scale / out.scale), out))
@@ -42,7 +43,9 @@ def absolute(node: Node) -> Kernel:
 
 @operator("NEG", _NUMERIC)
 def negate(node: Node) -> Kernel:
-    return (on_reals if is_scaled(*node.inputs, node.output) else on_elements)(node, Value.__neg__)
+    # LiteRT negates codes whatever their quantization.
+    is_raw = node.numerics == "litert" or not is_scaled(*node.inputs, node.output)
+    return (on_elements if is_raw else on_reals)(node, Value.__neg__)
 
 
 @operator("SQUARE", _NUMERIC)

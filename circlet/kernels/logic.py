@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from circlet.kernels import shapes
 from circlet.kernels.elementwise import FLOATS, Formula, binary, is_scaled, on_elements, read, unary, write
 from circlet.kernels.forms import ANY, INDEX, QUANTIZED, form
@@ -35,11 +37,12 @@ _COMPARISONS: dict[str, Formula] = {
 @operator("GREATER_EQUAL", _ORDERED)
 def compare(node: Node) -> Kernel:
     relation = _COMPARISONS[node.name]
-    if not is_scaled(*node.inputs):
+    # TFLite compares codes in 256ths, so values closer than that tie; it aborts on a scale of 1 or more.
+    # LiteRT orders int16 codes whatever their scales. In those two cases we compare the real values.
+    orders_int16 = node.inputs[0].dtype == np.int16 and node.name not in ("EQUAL", "NOT_EQUAL")
+    if not is_scaled(*node.inputs) or (orders_int16 and node.numerics == "litert"):
         return on_elements(node, relation)
-    # TFLite compares 8-bit codes in 256ths, so values that are closer than that tie. It aborts on a
-    # scale of 1 or more; there, and for int16, the real values are compared.
-    is_coarse = all(port.scale < 1 and port.dtype.itemsize == 1 for port in node.inputs)
+    is_coarse = not orders_int16 and all(port.scale < 1 for port in node.inputs)
     left, right = (_comparable(port, is_coarse) for port in node.inputs)
     return on_elements(node, lambda a, b: relation(left(a), right(b)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from circlet.errors import ModelError
 from circlet.kernels import shapes
-from circlet.kernels.elementwise import FLOATS, finite_option, has_quantization, require_scales, unary
+from circlet.kernels.elementwise import FLOATS, finite_option, require_scales, suits_recipe, unary
 from circlet.kernels.forms import QUANTIZED, form
 from circlet.kernels.node import Dim, Kernel, Node
 from circlet.kernels.quantization import ACTIVATION_RANGES, activation_range, bound, centred
@@ -21,7 +21,7 @@ from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
 _SMALLEST_L2_NORM = 1e-6
-_OFFSETS = "int8 uint8 int16 int32 int64"
+_CODES = QUANTIZED.replace(" ", "|")
 
 
 @operator("L2_NORMALIZATION", unary(FLOATS, QUANTIZED))
@@ -46,7 +46,7 @@ def l2_normalize(node: Node) -> Kernel:
         pal.map(out.view, saturate(scaled + out.zero_point, out.dtype))
 
     is_8bit = out.dtype.itemsize == 1 and limits == ACTIVATION_RANGES["NONE"]
-    if is_8bit and has_quantization(out, 1 / 128, out.code_range[0] + 128):
+    if is_8bit and suits_recipe(node, 1 / 128, out.code_range[0] + 128):
         require_scales(x)
         return Kernel([x.shape], in_fixed_point)
     return in_float32(node, in_floats)
@@ -62,8 +62,12 @@ def local_response_normalize(node: Node) -> Kernel:
 
     def record(pal: Recorder, out: View, x: View) -> None:
         reach = min(radius, x.shape[-1] - 1)
+        # LiteRT's reference kernel, unlike TensorFlow and its own default one, stops one channel short.
+        is_short = node.numerics == "litert" and reach == radius
         padded = pal.padded(x, [(0, 0)] * (x.rank - 1) + [(reach, reach)], 0.0)
-        windows = padded.strided((*x.shape, 2 * reach + 1), (*padded.strides, padded.strides[-1]))
+        windows = padded.strided(
+            (*x.shape, 2 * reach + (not is_short)), (*padded.strides, padded.strides[-1])
+        )
         pal.reduce(
             out,
             "sum",
@@ -78,7 +82,7 @@ def local_response_normalize(node: Node) -> Kernel:
 @operator(
     "INSTANCE_NORM",
     form("T, T, T -> T", T=FLOATS),
-    form("T, G, B -> T", T=QUANTIZED, G=QUANTIZED, B=_OFFSETS),
+    form(f"T, {_CODES}, {_CODES}|int32|int64 -> T", T=QUANTIZED),
 )
 def instance_normalize(node: Node) -> Kernel:
     """Over each channel of each sample. Rank 4 is [N, H, W, C], but rank 3 is [N, C, L]."""
@@ -101,7 +105,7 @@ def instance_normalize(node: Node) -> Kernel:
 @operator(
     "RMS_NORM",
     form("T, T, T? -> T", T=FLOATS),
-    form("T, G, B? -> T", T=QUANTIZED, G=f"float32 {QUANTIZED}", B=_OFFSETS),
+    form(f"T, float32|{_CODES}, T? -> T", T=QUANTIZED),
 )
 def rms_normalize(node: Node) -> Kernel:
     """Along the last axis. Early files have a third input, which is added."""

@@ -19,7 +19,7 @@ from circlet.kernels.registry import operator
 from circlet.pal.fixedpoint import Multiplier, rescale_wide
 from circlet.pal.formula import Kind, Value, clamp, equal, load, quotient, saturate, select, value_of
 from circlet.pal.program import Reduction
-from circlet.pal.recorder import Epilogue, Recorder, unchanged
+from circlet.pal.recorder import Recorder
 from circlet.pal.views import Extents, Role, View
 
 Combine: TypeAlias = Callable[[Recorder, View, View, Extents], None]
@@ -111,7 +111,7 @@ def product(node: Node) -> Kernel:
 
 def _reduction(node: Node, combine: Combine) -> Kernel:
     (x, axes), keep_dims = node.inputs, node.options["keep_dims"]
-    listed = axes.need() if x.rank else np.empty(0)  # as in TFLite, a scalar's axes do not matter
+    listed = axes.need() if x.rank else np.empty(0, np.int32)  # as in TFLite, a scalar's axes do not matter
     if listed is None:
         return Kernel([(None,) * x.rank if keep_dims else None])
     reduced = sorted({shapes.normalize_axis(axis, x.rank) for axis in set(listed.ravel().tolist())})
@@ -151,8 +151,8 @@ def position_of_extremum(node: Node) -> Kernel:
         positions = select(is_best, np.arange(count, dtype=np.int32), count - 1)
         # Nothing compares as better than a NaN, so one in first place stays there.
         first = load(rows.at(-1, 0))
-        keep_nan: Epilogue = lambda found: select(equal(first, first), found, 0)  # noqa: E731
-        pal.reduce(out, "minimum", positions, [count], keep_nan if x.dtype.kind == "f" else unchanged)
+        is_number = equal(first, first) if first.kind is Kind.FLOAT32 else value_of(np.True_)
+        pal.reduce(out, "minimum", positions, [count], lambda found: select(is_number, found, 0))
 
     return Kernel([shape], execute)
 
@@ -176,9 +176,11 @@ def cumulative_sum(node: Node) -> Kernel:
                 scale = CommonScale([x])
                 (term,) = scale.convert([term - x.zero_point])
                 so_far = to_codes(so_far, Multiplier.of(scale.step / out.scale), out)
-            steps = [(running, term + running), (out.view.at(axis, position, reverse), so_far)]
-            for view, value in reversed(steps) if exclusive else steps:
-                pal.map(view, value)
+            if exclusive:
+                pal.map(out.view.at(axis, position, reverse), so_far)
+            pal.map(running, term + running)
+            if not exclusive:
+                pal.map(out.view.at(axis, position, reverse), so_far)
 
     return Kernel([x.shape], execute)
 

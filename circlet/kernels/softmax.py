@@ -14,10 +14,10 @@ from circlet.kernels.elementwise import (
     FLOATS,
     evaluate,
     finite_option,
-    has_quantization,
     holds_codes,
     require_scales,
     require_symmetric_int16,
+    suits_recipe,
     unary,
 )
 from circlet.kernels.forms import QUANTIZED, form
@@ -43,9 +43,9 @@ def softmax(node: Node) -> Kernel:
         require_scales(x)
         if x.dtype.itemsize == 2:
             require_symmetric_int16(node)
-            if has_quantization(out, 2**-15, 0):
+            if suits_recipe(node, 2**-15, 0):
                 return Kernel([x.shape], lambda pal: _softmax_int16(pal, node, beta))
-        elif has_quantization(out, 256.0**-out.dtype.itemsize, out.code_range[0]):
+        elif suits_recipe(node, 256.0**-out.dtype.itemsize, out.code_range[0]):
             return Kernel([x.shape], lambda pal: _softmax_8bit(pal, node, beta))
     return in_float32(node, lambda pal, result, reals: float_softmax(pal, result, reals, beta))
 
@@ -54,7 +54,7 @@ def softmax(node: Node) -> Kernel:
 def log_softmax(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
     require_rows(x)
-    if out.dtype.itemsize == 1 and has_quantization(out, 1 / 16, out.code_range[1]):
+    if out.dtype.itemsize == 1 and suits_recipe(node, 1 / 16, out.code_range[1]):
         require_scales(x)
         return Kernel([x.shape], lambda pal: _log_softmax_8bit(pal, node))
     return in_float32(node, _float_log_softmax)

@@ -109,7 +109,7 @@ def log(x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    """C's pow. The constant exponents that networks use become arithmetic, within 3 units in the last place."""
+    """C's pow. Common constant exponents become arithmetic, within 3 units in the last place."""
     exponent = y.detail if y.op == "literal" else None
     if exponent in (1, 2, 3):
         return math.prod([x] * (int(exponent) - 1), start=x)

@@ -7,6 +7,7 @@ def test_add_matches_tflm(data, rng):
     OneOperator("ADD", inputs, [result("int8", shape, **random_quantization(rng, "int8"))]).check("tflm")
 """
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,11 @@ PALS = ("reference", "native")
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 activations = st.sampled_from(["NONE", "RELU", "RELU6", "RELU_N1_TO_1"])
+
+
+def seeded(*labels):
+    """A generator of its own for each case of a parametrized test."""
+    return np.random.default_rng(zlib.crc32(repr(labels).encode()))
 
 
 @st.composite
