@@ -80,9 +80,13 @@ def round_to_even(node: Node) -> Kernel:
 
 
 @operator("SIN", _REAL)
+def sin(node: Node) -> Kernel:
+    return on_reals(node, floatmath.sin)
+
+
 @operator("COS", _REAL)
-def sinusoid(node: Node) -> Kernel:
-    return on_reals(node, lambda x: c_library(node.name.lower(), x))
+def cos(node: Node) -> Kernel:
+    return on_reals(node, floatmath.cos)
 
 
 @operator("EXP", _REAL)

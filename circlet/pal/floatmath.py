@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from circlet.pal.formula import Kind, Operand, Value, apply, clamp, equal, minimum, select, to_float
+from circlet.pal.formula import Kind, Operand, Value, apply, clamp, equal, maximum, minimum, select, to_float
 
 _LN2_HIGH = 0.693359375  # few enough bits that its product with an exponent is exact
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
+_TURNS_PER_RADIAN = 0x145F306DC9C882A53F84EAFA3EA69BB81B6C52B3278872083FC  # 2^203 / (2 pi)
 _BIAS = 127
 _SQRT_HALF_BITS = 0x3F3504F3
 _HALF_INFINITY, _HALF_NAN = 0x7C00, 0x7E00
@@ -39,7 +40,7 @@ def nudge_half_away(x: Value) -> Value:
 
 
 def c_library(name: str, *args: Value) -> Value:
-    """exp, log, sin, cos, pow, atan2 or fmod, computed in float64 and returned in the arguments' kind."""
+    """exp, log, pow, atan2 or fmod, computed in float64 and returned in the arguments' kind."""
     return to_float(apply(name, *(to_float(arg, Kind.FLOAT64) for arg in args)), args[0].kind)
 
 
@@ -108,6 +109,33 @@ def log(x: Value) -> Value:
     return select((x > 0) & (x < math.inf), finite, special)
 
 
+def sin(x: Value) -> Value:
+    """Within 1 unit in the last place, however large x is."""
+    return _sine_of_turns(_turns(x))
+
+
+def cos(x: Value) -> Value:
+    """As accurate as `sin`."""
+    return _sine_of_turns(_turns(x) + 0.25)
+
+
+def _turns(x: Value) -> Value:
+    """x / (2 pi) in float64, less some whole number."""
+    # 29 bits times a float32 is exact in float64, so each piece drops its whole turns without error.
+    wide, fractions = to_float(x, Kind.FLOAT64), []
+    for shift in range(0, 203, 29):
+        product = wide * math.ldexp(_TURNS_PER_RADIAN >> shift & (2**29 - 1), shift - 203)
+        fractions.append(product - round_even(product))
+    return sum(fractions[-2::-1], start=fractions[-1])
+
+
+def _sine_of_turns(turns: Value) -> Value:
+    turns = turns - round_even(turns)
+    # The sine is symmetric about a quarter turn on either side.
+    r = maximum(minimum(turns, 0.5 - turns), -0.5 - turns) * math.tau
+    return to_float(r * polynomial(r * r, [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]))
+
+
 def power(x: Value, y: Value) -> Value:
     """C's pow. Common constant exponents become arithmetic, within 3 units in the last place."""
     exponent = y.detail if y.op == "literal" else None
@@ -144,7 +172,7 @@ def to_half(x: Value) -> Value:
 
 
 def erfc(x: Value) -> Value:
-    """1 - erf(x), within 5e-7: formula 7.1.26 of Abramowitz and Stegun."""
+    """1 - erf(x), within 7e-7: formula 7.1.26 of Abramowitz and Stegun."""
     t = 1 / (abs(x) * 0.3275911 + 1)
     series = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
     tail = series * exp(-(x * x))

@@ -98,7 +98,8 @@ def test_every_code_matches_the_peer(name, type, peer, options):
     quantized_model(seeded(name, type, peer), name, type, options).check(peer)
 
 
-@given(st.sampled_from(QUANTIZED_CASES), rngs)
+# An entry of LiteRT's int16 GELU table can turn on the last bit of its C library's erfcf or tanhf.
+@given(st.sampled_from([case for case in QUANTIZED_CASES if case[:2] != ("GELU", "int16")]), rngs)
 def test_random_scales_match_the_peer(case, rng):
     name, type, peer, options = case
     quantized_model(rng, name, type, options).check(peer)

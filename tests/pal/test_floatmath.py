@@ -18,6 +18,8 @@ CLAIMS = {
     "expm1": (np.expm1, -np.inf, 88, 2),
     "logistic": (lambda x: 1 / (1 + np.exp(-x)), -87, np.inf, 3),
     "tanh": (np.tanh, -np.inf, np.inf, 3),
+    "sin": (np.sin, -np.inf, np.inf, 1),
+    "cos": (np.cos, -np.inf, np.inf, 1),
     "log": (np.log, 1e-45, np.inf, 2),
 }
 
@@ -33,7 +35,7 @@ def test_errors_stay_within_the_claimed_units_in_the_last_place(name):
     assert error.max() <= claimed, x[error.argmax()]
 
 
-@pytest.mark.parametrize("name", ["exp", "logistic", "tanh", "log"])
+@pytest.mark.parametrize("name", ["exp", "logistic", "tanh", "log", "sin", "cos"])
 def test_special_values(name):
     with np.errstate(all="ignore"):
         expected = CLAIMS[name][0](SPECIAL)
