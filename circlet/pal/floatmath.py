@@ -115,7 +115,7 @@ def sin(x: Value) -> Value:
 
 
 def cos(x: Value) -> Value:
-    """As accurate as `sin`."""
+    """Within 1 unit in the last place, or 4 for the few x that all but hit a zero."""
     return _sine_of_turns(_turns(x) + 0.25)
 
 
