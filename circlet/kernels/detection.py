@@ -9,9 +9,10 @@ import numpy as np
 
 from circlet.errors import InputError, ModelError
 from circlet.kernels import shapes
+from circlet.kernels.custom import option
 from circlet.kernels.forms import form
 from circlet.kernels.node import Dim, Kernel, Node, Port
-from circlet.kernels.option_values import flag_option, real_option, whole_option
+from circlet.kernels.option_values import real_option, whole_option
 from circlet.kernels.registry import operator
 from circlet.pal.views import Array
 
@@ -34,7 +35,9 @@ def _select(
     box `survives`. A positive `sigma` also lowers its score by that overlap.
     """
     indices = np.flatnonzero(scores >= least_score)
-    scores, chosen, chosen_scores = scores[indices], [], []
+    scores = scores[indices]
+    chosen: list[int] = []
+    chosen_scores: list[float] = []
     while indices.size and len(chosen) < limit:
         best = scores.argmax()
         chosen.append(indices[best])
@@ -160,11 +163,11 @@ class _Detector:
 
     @staticmethod
     def of(node: Node) -> _Detector:
-        is_regular = flag_option(node, "use_regular_nms")
+        is_regular = option(node, "use_regular_nms", bool, False)
         most_overlap = real_option(node, "nms_iou_threshold")
         if not 0 < most_overlap <= 1:
             raise ModelError(
-                f"its option nms_iou_threshold is {most_overlap}; it must be above 0 and at most 1"
+                f"the option nms_iou_threshold is {most_overlap}; it must be above 0 and at most 1"
             )
         scales = np.array([real_option(node, f"{axis}_scale") for axis in "yxhw"], np.float64)
         if not scales.all():

@@ -212,6 +212,13 @@ def test_integer_variants_match_litert(rng, size, extra, name, clip, power):
     assert_matches_peer(model, steps, "litert", numerics="litert" if is_in_tflm else "tflm")
 
 
+@pytest.mark.parametrize(("peer", "extra"), [("tflm", ()), ("litert", {"peepholes"})])
+def test_integer_multipliers_match_to_the_last_bit(peer, extra):
+    """Forming a ratio in the other precision changes about one cell in 10,000."""
+    model, steps = integer_lstm(np.random.default_rng(0), (4000, 1, 3, 19), extra=extra, cell_scale=2**-15)
+    assert_matches_peer(model, steps, peer)
+
+
 @pytest.mark.parametrize("pal", PALS)
 def test_reset_and_batches_start_from_fresh_state(pal):
     model, steps = integer_lstm(np.random.default_rng(0), (1, 2, 3, 4))

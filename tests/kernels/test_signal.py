@@ -15,6 +15,7 @@ from tests.support.models import (
     assert_matches_peer,
     assert_outputs,
     assert_same,
+    code_range,
     const,
     feed,
     random_values,
@@ -143,8 +144,8 @@ def fft(name, x, length):
 def test_fft(name, type, length):
     rng = np.random.default_rng(length)
     x = samples(rng, (3, length + 2 if name == "Irfft" else length - length // 5), type)
-    if type == "int16":
-        x[0] = rng.choice([-32768, 32767], x.shape[1])
+    if type != "float32":
+        x[0] = rng.choice(code_range(type), x.shape[1])
     fft(name, x, length).check(**({"atol": 1e-5} if type == "float32" else {}))
 
 
@@ -279,7 +280,7 @@ def test_signatures():
     ("name", "options", "error", "message"),
     [
         ("Delay", {}, ModelError, "delay_length is missing"),
-        ("Delay", {"delay_length": "3"}, ModelError, "not a number"),
+        ("Delay", {"delay_length": "3"}, ModelError, "not str"),
         ("Delay", {"delay_length": -1}, ModelError, "from 0 to"),
         ("Delay", {"delay_length": 2**31 - 1}, LimitError, "history"),
         ("OverlapAdd", {"frame_step": 9}, ModelError, "from 1 to 8"),

@@ -45,7 +45,7 @@ def _tabulated(results: Value) -> View:
 
 
 def _fixed(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (15 - integer_bits))
+    return round(math.ldexp(real, 15 - integer_bits))
 
 
 def _times(a: Value, b: Operand) -> Value:

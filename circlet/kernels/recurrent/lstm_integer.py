@@ -19,7 +19,7 @@ from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts
 from circlet.kernels.recurrent.weights import multiply_codes, plus_bias
 from circlet.pal import fixedmath
 from circlet.pal.fixedpoint import Multiplier, rescale, rescale_by, rescale_wide, rounding_shift_right
-from circlet.pal.formula import Value, clamp, load, quotient, saturate, select
+from circlet.pal.formula import Value, clamp, load, quotient, saturate, select, value_of
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
@@ -163,7 +163,7 @@ class LiteRtLstm(_IntegerLstm):
     def activate(self, pal: Recorder, gate: int, sums: View, cell: View) -> Value:
         x = load(sums)
         if peephole := self.ports.peepholes[gate]:
-            x = _int16(x + rescale(load(cell) * peephole.view, Multiplier.of(self._peephole_ratios[gate])))
+            x = _int16(x + _peeped(cell, peephole.view, self._peephole_ratios[gate]))
         if gain := self.ports.norm_weights[gate]:
             x = _layer_norm(pal, pal.computed(np.int16, sums.shape, x), gain, self.ports.biases[gate])
         return gate_tables.tanh(x, 3) if gate == CANDIDATE else gate_tables.logistic(x)
@@ -187,6 +187,14 @@ class LiteRtLstm(_IntegerLstm):
             return _clipped(saturate(result, np.int8), self._hidden_limit)
 
         multiply_codes(self.node, pal, hidden, codes, -self._inner_zero, [self.ports.projection], finish)
+
+
+def _peeped(cell: View, weights: View, ratio: float) -> Value:
+    """LiteRT takes whole runs of 16 units through vector code, whose second rounding sends ties up."""
+    by, product = Multiplier.of(ratio), load(cell) * weights
+    count = np.maximum(-by.exponent, 0)
+    ties_up = (rescale_by(product, by.mantissa, by.exponent + count) + (1 << count >> 1)) >> count
+    return select(value_of(np.arange(weights.size) < weights.size // 16 * 16), ties_up, rescale(product, by))
 
 
 def _ratio(a: float, b: float, divisor: float) -> float:

@@ -24,7 +24,7 @@ from circlet.kernels.recurrent.weights import (
 )
 from circlet.kernels.registry import operator
 from circlet.pal.fixedpoint import Multiplier, rescale
-from circlet.pal.formula import Value, load, saturate
+from circlet.pal.formula import Value, load, saturate, wrap
 from circlet.pal.recorder import Epilogue, Recorder
 from circlet.pal.views import View
 
@@ -80,14 +80,14 @@ def _real(node: Node) -> _Arithmetic:
 
 
 def _integer(node: Node) -> _Arithmetic:
-    """As on devices, the activation is not applied, and adding the state's zero point wraps."""
+    """As on devices, the activation is not applied, and both the state and the final sum wrap."""
     (x, feature_weights, time_weights, _, state), out = node.inputs, node.output
     input_zero, state_zero, _ = (port.zero_point for port in (x, state, out))
     if node.numerics == "litert" and (state.dtype != np.int16 or state_zero):
         raise UnsupportedError(f"LiteRT has no kernel for a state like {state}, only for symmetric int16")
     to_state, to_output = (
-        _multiplier(node, x, feature_weights, state),
-        _multiplier(node, state, time_weights, out),
+        _multiplier(x, feature_weights, state),
+        _multiplier(state, time_weights, out),
     )
 
     def entry(total: Value) -> Value:
@@ -96,9 +96,9 @@ def _integer(node: Node) -> _Arithmetic:
     return _Arithmetic(
         lambda pal, newest: multiply_codes(node, pal, newest, x.view, input_zero, [feature_weights], entry),
         lambda history, weights: (load(history) - state_zero) * weights,
-        lambda total: requantized(total, to_output, out),
+        lambda total: requantized(wrap(total, np.int32), to_output, out),
     )
 
 
-def _multiplier(node: Node, a: Port, b: Port, result: Port) -> Multiplier:
+def _multiplier(a: Port, b: Port, result: Port) -> Multiplier:
     return Multiplier.of(a.scale * b.scale / result.scale)

@@ -11,9 +11,10 @@ import numpy as np
 
 from circlet.errors import ModelError
 from circlet.kernels import shapes
+from circlet.kernels.custom import option
 from circlet.kernels.forms import form
 from circlet.kernels.node import Kernel, Node
-from circlet.kernels.option_values import flag_option, whole_option
+from circlet.kernels.option_values import whole_option
 from circlet.kernels.registry import operator
 from circlet.kernels.streaming import private_state, streaming_operator
 from circlet.pal.floatmath import sqrt
@@ -76,7 +77,7 @@ def spectral_subtraction(node: Node) -> Kernel:
     extra_bits = whole_option(node, "smoothing_bits", 0, 31)
     fraction_bits = whole_option(node, "spectral_subtraction_bits", 0, 32)
     least_share = whole_option(node, "min_signal_remaining")
-    is_clamped = flag_option(node, "clamping")
+    is_clamped = option(node, "clamping", bool, False)
     even_and_odd = [
         [whole_option(node, name), whole_option(node, f"alternate_{name}")]
         for name in ("smoothing", "one_minus_smoothing")

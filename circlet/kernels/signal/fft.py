@@ -173,7 +173,7 @@ class _Fft:
         return x if self.dtype.kind == "f" else self._rounded(x * (int(np.iinfo(self.dtype).max) // radix))
 
     def _halved(self, x: Value) -> Value:
-        return x * 0.5 if self.dtype.kind == "f" else x >> 1
+        return x * 0.5 if self.dtype.kind == "f" else wrap(x, np.int32) >> 1
 
 
 def _length(node: Node) -> int:

@@ -6,9 +6,10 @@ import numpy as np
 
 from circlet.errors import ModelError
 from circlet.kernels import shapes
+from circlet.kernels.custom import option
 from circlet.kernels.forms import form
 from circlet.kernels.node import Dim, Kernel, Node, Port, Shape
-from circlet.kernels.option_values import flag_option, whole_option
+from circlet.kernels.option_values import whole_option
 from circlet.kernels.registry import operator
 from circlet.kernels.streaming import private_state, slide, streaming_operator
 from circlet.pal.formula import equal, load, minimum, saturate, select
@@ -47,7 +48,7 @@ def framer(node: Node) -> Kernel:
     size = whole_option(node, "frame_size", 1)
     step = whole_option(node, "frame_step", 1, size)
     outer, (samples,) = split_last(x)
-    early_frames = 0 if flag_option(node, "prefill") else (size - 1) // step
+    early_frames = 0 if option(node, "prefill", bool, False) else (size - 1) // step
     overlap = early_frames * step or size - step
     history = private_state(node, "history", x.dtype, (*outer, overlap))
     frames_seen = private_state(node, "count", np.int32, ())
