@@ -20,7 +20,7 @@ class Limits:
     nesting: int = 16
     """How deep IF, WHILE and CALL_ONCE may call subgraphs."""
     code_size: int = 2_000_000
-    """The LLVM instructions generated for one program."""
+    """The LLVM instructions to generate for one program, as estimated beforehand."""
     loop_iterations: int = 1_000_000
     """The WHILE iterations of one inference, all loops together."""
     operations: int = 10**12

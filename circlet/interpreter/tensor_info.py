@@ -100,7 +100,7 @@ class TensorInfo:
         return parameters.scale.reshape(shape), parameters.zero_point.reshape(shape)
 
     def _numbers(self, data: ArrayLike) -> Array:
-        if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        if np.any(getattr(data, "mask", False) if isinstance(data, np.ndarray) else False):
             raise InputError(f"the data for {self._label} has masked elements; fill them first")
         try:
             array = np.asarray(data)

@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from circlet.errors import ModelError, UnsupportedError
-from circlet.kernels import shapes
+from circlet.kernels import linear_fit, shapes
 from circlet.kernels.elementwise import (
     FLOATS,
     Formula,
@@ -72,7 +72,20 @@ def add(node: Node) -> Kernel:
         )
     scale = CommonScale(node.inputs)
     by = Multiplier.of(scale.step / out.scale)
-    return on_steps(node, lambda *steps: requantized(combine(*scale.convert(steps)), by, out, limits))
+
+    def formula(*steps: Value) -> Value:
+        return requantized(combine(*scale.convert(steps)), by, out, limits)
+
+    def fit() -> Formula:
+        a, b = (port.scale / out.scale for port in node.inputs)
+        gains = a, b if node.name == "ADD" else -b
+        return linear_fit.shortened(formula, node.inputs, gains, code_bounds(out, limits))
+
+    def quickest(*steps: Value) -> Value:
+        is_worthwhile = out.dtype.itemsize == 1 and out.view.size >= linear_fit.WORTHWHILE_ELEMENTS
+        return (node.once("fit", fit) if is_worthwhile else formula)(*steps)
+
+    return on_steps(node, quickest)
 
 
 @operator("ADD_N", form("T, T... -> T", T=f"{FLOATS} {INDEX} {QUANTIZED}"))

@@ -79,7 +79,7 @@ def rescale_wide(x: Value, by: Multiplier) -> Value:
     count = 15 - by.exponent
     if count.min() < 1:
         x, count = saturating_shift_left(x, np.maximum(1 - count, 0)), np.maximum(count, 1)
-    return (x * by.short_mantissa + (1 << (count - 1))) >> count
+    return (x * by.short_mantissa + value_of(1 << (count - 1))) >> value_of(count)
 
 
 def requantize(x: Value, by: Multiplier, zero_point: int, low: int, high: int) -> Value:

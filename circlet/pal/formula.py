@@ -401,8 +401,11 @@ def walk(roots: Iterable[Value]) -> list[Value]:
     return order
 
 
-def rewrite(root: Value, replace: Callable[[Value], Value]) -> Value:
-    """Rebuild a formula from the leaves up, passing each rebuilt node through `replace`."""
+def rewrite(root: Value, replace: Callable[[Value], Value], only: str | None = None) -> Value:
+    """Rebuild a formula from the leaves up, passing each node, or `only` one kind, through `replace`.
+
+    A node that merely folds down to that kind is not passed: it has been replaced already.
+    """
     done: dict[Value, Value] = {}
     for node in walk([root]):
         args = tuple([done[arg] for arg in node.args])
@@ -414,5 +417,5 @@ def rewrite(root: Value, replace: Callable[[Value], Value]) -> Value:
             rebuilt = check(args[0], args[1], node.detail)
         else:
             rebuilt = apply(node.op, *args, detail=node.detail)
-        done[node] = replace(rebuilt)
+        done[node] = replace(rebuilt) if only is None or only == node.op == rebuilt.op else rebuilt
     return done[root]

@@ -4,7 +4,9 @@ import numpy as np
 
 
 def assert_outputs_match(case, found, expected):
-    assert [(array.dtype, array.shape) for array in found] == [(array.dtype, array.shape) for array in expected]
+    assert [(array.dtype, array.shape) for array in found] == [
+        (array.dtype, array.shape) for array in expected
+    ]
     for ours, theirs in zip(found, expected, strict=True):
         if case.atol or case.rtol:
             np.testing.assert_allclose(ours.astype(np.float64), theirs, case.rtol, case.atol)

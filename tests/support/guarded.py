@@ -1,4 +1,4 @@
-"""A native PAL that turns any stray access into a fault, and any read of unwritten memory into a wrong result.
+"""A native PAL on which a stray access is a fault, and a read of unwritten memory a wrong result.
 
 Each buffer gets pages of its own between two inaccessible ones. It lies against the one after it, or with
 `at_start` the one before. Working memory is filled with junk.

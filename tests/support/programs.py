@@ -261,7 +261,47 @@ def loops(sketch):
         sketch.pal.map(hidden, new)
 
 
-RECIPES = [maps, gathers, reductions, matrix_products, convolutions, loops]
+def chains(sketch):
+    """Steps that feed each other through transposes, slices, padding and reductions, for fusion to work on."""
+    pool = [sketch.input("int8", [sketch.pick(1, 2, 3, 4, 17) + sketch.stretch for _ in range(3)])]
+    for _ in range(sketch.pick(3, 6, 9)):
+        x, axis = sketch.pick(pool[-1], pool[-1], *pool), sketch.pick(0, 1, 2)
+        other = sketch.pick(*(view for view in pool if view.shape == x.shape))
+        match sketch.pick(
+            "transpose", "transpose", "slice", "reshape", "pad", "join", "map", "map", "reduce", "dot"
+        ):
+            case "transpose":
+                x = x.transpose(*sketch.rng.permutation(3).tolist())
+            case "slice":
+                x = x.slice(axis, x.shape[axis] - 1, -(-x.shape[axis] // 2), sketch.pick(-1, -2))
+            case "reshape":
+                x = x.reshape(*sketch.rng.permutation(x.shape).tolist())
+            case "pad":
+                x = sketch.pal.padded(x, [(sketch.pick(0, 1), sketch.pick(0, 1)) for _ in range(3)], 7)
+            case "join":
+                both = sketch.pal.temporary("int8", [n * (1 + (i == axis)) for i, n in enumerate(x.shape)])
+                for half, view in enumerate((x, other)):
+                    sketch.pal.map(both.slice(axis, half * x.shape[axis], x.shape[axis]), view)
+                x = both
+            case "map":
+                offset = sketch.values("int8", x.shape[sketch.pick(0, 2) :])
+                value = sketch.pick(
+                    load(x) * 3 + load(other), clamp(load(x) + offset, -100, 127), load(x) * 0 + offset
+                )
+                x = sketch.pal.computed("int8", x.shape, value)
+            case "reduce":
+                top = sketch.pal.temporary("int8", (*x.shape[:2], 1))
+                sketch.pal.reduce(top.at(2, 0), sketch.pick("sum", "maximum"), x, x.shape[2:])
+                x = sketch.pal.computed("int8", x.shape, load(x) - load(top))
+            case "dot":
+                weights = constant(sketch.values("int8", (x.shape[2], sketch.pick(1, 3, 20))))
+                x, factor = sketch.pal.temporary("int8", (*x.shape[:2], weights.shape[1])), x
+                sketch.pal.dot(x, factor, weights, lambda total: total >> 5)
+        pool.append(sketch.pal.computed("int8", x.shape, x))
+    sketch.outputs += [pool[-1], *sketch.pick([], [sketch.pick(*pool)])]
+
+
+RECIPES = [chains, maps, gathers, reductions, matrix_products, convolutions, loops]
 
 
 def random_program(recipe, seed, stretch=0):

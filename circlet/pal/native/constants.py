@@ -13,8 +13,10 @@ from circlet.pal.views import Array, View, constant
 
 def aligned_bytes(count: int) -> Array:
     """Zeroed memory that starts on a cache line."""
-    raw = np.zeros(count + ALIGNMENT, np.uint8)
+    raw = np.zeros(count + 3 * ALIGNMENT, np.uint8)
     start = -address_of(raw) % ALIGNMENT
+    # A masked access is very slow if its idle lanes hang over a page that has never been touched.
+    raw[start + count :] = 0
     return raw[start : start + count]
 
 
@@ -36,6 +38,7 @@ def derived(
     known, full_key = view.buffer.derived, (key, dtype, *view[1:])
     if full_key not in known:
         known[full_key] = constant(aligned_copy(derive(), dtype))
+        known[full_key].buffer.derived["is_aligned"] = True
     result: View = known[full_key]
     return result
 

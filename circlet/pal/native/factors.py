@@ -28,7 +28,11 @@ from circlet.pal.views import Array, View, allocate, merge_axes
 
 _GROUP = {"quad": 4, "pair": 2, "float": 1}
 """The products that one lane takes at a time."""
-_WEIGHT_TYPE = {"quad": np.dtype(np.int8), "pair": np.dtype(np.int16), "float": np.dtype(np.float32)}
+_WEIGHT_TYPE: dict[str, np.dtype[Any]] = {
+    "quad": np.dtype("int8"),
+    "pair": np.dtype("int16"),
+    "float": np.dtype("float32"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +164,7 @@ def value_range(view: View) -> Value:
 
 
 def _with_accumulator(formula: Value, total: Value) -> Value:
-    return rewrite(formula, lambda node: same_as(total, node) if node.op == "accumulator" else node)
+    return rewrite(formula, lambda node: same_as(total, node), "accumulator")
 
 
 def _uncoded(step: Dot | Depthwise, coding: Coding, row_rank: int) -> Value:

@@ -88,7 +88,7 @@ class Frame:
     def _memory(self, buffer: Buffer) -> Array:
         if buffer in self.table.slots:
             raw = (ctypes.c_uint8 * buffer.nbytes).from_address(int(self.words[self.table.slots[buffer]]))
-            return np.frombuffer(raw, np.uint8)
+            return np.asarray(raw)
         if buffer.data is not None:
             return buffer.data
         offset = self.table.layout.offsets[buffer]

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from circlet.pal.formula import Value, rewrite, wrap
-from circlet.pal.native.reindex import covers, pull, reloaded, same_as, with_formulas, with_views
+from circlet.pal.native.reindex import covers, pull, reloaded, same_as, with_loads, with_views
 from circlet.pal.program import (
     Compute,
     Depthwise,
@@ -254,7 +254,7 @@ def _fastest_axis(view: View) -> int | None:
 
 def _moved_to(value: Value, base: View, wanted: View) -> Value:
     """A formula over the positions of `base`, for the positions of `wanted`."""
-    return rewrite(value, lambda n: reloaded(n, _pulled(n.detail, base, wanted)) if n.op == "load" else n)
+    return rewrite(value, lambda n: reloaded(n, _pulled(n.detail, base, wanted)), "load")
 
 
 def _inline(producer: Map, step: Compute) -> Compute | None:
@@ -273,9 +273,7 @@ def _inline(producer: Map, step: Compute) -> Compute | None:
     ):
         return None
     values = {view: wrap(_moved_to(producer.value, made, view), made.dtype) for view in wanted}
-    fused = with_formulas(
-        step, lambda n: same_as(values[n.detail], n) if n.op == "load" and n.detail in values else n
-    )
+    fused = with_loads(step, lambda n: same_as(values[n.detail], n) if n.detail in values else n)
     return fused if not step.factors or _has_plain_columns(fused) or not _has_plain_columns(step) else None
 
 
@@ -292,13 +290,13 @@ def _absorb(producer: Compute, step: Compute) -> Compute | None:
     stored = wrap(producer.value, made.dtype)
 
     def substitute(node: Value) -> Value:
-        if node.op != "load":
-            return node
         return (
             stored if node.detail.buffer is made.buffer else reloaded(node, _pulled(node.detail, base, made))
         )
 
-    fused = replace(producer, out=_pulled(step.out, base, made), value=rewrite(step.value, substitute))
+    fused = replace(
+        producer, out=_pulled(step.out, base, made), value=rewrite(step.value, substitute, "load")
+    )
     return fused if not producer.factors or _has_plain_columns(fused) else None
 
 

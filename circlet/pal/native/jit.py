@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import marshal
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,8 @@ from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
-from numpy._core import _multiarray_umath
+import numpy._core._multiarray_umath as numpy_core
 
-from circlet.limits import Limits
 from circlet.pal.locks import fork_safe_lock
 from circlet.pal.native import abi
 from circlet.pal.native import cache as disk
@@ -38,11 +38,11 @@ _loaded: weakref.WeakValueDictionary[tuple[Target, Routine], Function] = weakref
 _lock = fork_safe_lock()
 
 
-def functions(routines: Iterable[Routine], target: Target, limits: Limits) -> dict[Routine, Function]:
+def functions(routines: Iterable[Routine], target: Target) -> dict[Routine, Function]:
     with _lock:
         found = {routine: _loaded.get((target, routine)) for routine in routines}
         if missing := [routine for routine, function in found.items() if function is None]:
-            engine = _load(missing, target, limits)
+            engine = _load(missing, target)
             for number, routine in enumerate(missing):
                 found[routine] = _loaded[target, routine] = Function(
                     engine.get_function_address(f"r{number}"), engine
@@ -57,24 +57,26 @@ def driver() -> dict[str, Function]:
         for name in abi.PYTHON_FUNCTIONS:
             llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
         prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-        numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
+        numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(numpy_core._ARRAY_API, None)
         llvm.add_symbol(abi.NEW_ARRAY, numpy_api[_NEW_FROM_DESCR])
-        engine = _load([abi.Driver(object.__basicsize__)], next(iter(host_targets().values())), Limits())
+        engine = _load([abi.Driver(object.__basicsize__)], next(iter(host_targets().values())))
         return {name: Function(engine.get_function_address(name), engine) for name in abi.DRIVER_FUNCTIONS}
 
 
-def _load(routines: Sequence[Routine | abi.Driver], target: Target, limits: Limits) -> Any:
+def _load(routines: Sequence[Routine | abi.Driver], target: Target) -> Any:
     description = (_emitters_hash(), llvmlite.__version__, llvm.get_process_triple(), target, routines)
     key = hashlib.sha256(repr(description).encode()).hexdigest()
     machine = target_machine(target)
-    code = disk.read(key)
-    if code is None:
-        from circlet.pal.native.emit.module import compile_object
+    if (entry := disk.read(key)) is not None:
+        objects = marshal.loads(entry)
+    else:
+        from circlet.pal.native.emit.module import compile_objects
 
-        code = compile_object(routines, target, machine, limits)
-        disk.write(key, code)
+        objects = compile_objects(routines, target, machine)
+        disk.write(key, marshal.dumps(objects))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    for code in objects:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
 

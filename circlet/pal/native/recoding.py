@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circlet.pal.formula import Value, load, wrap
-from circlet.pal.native.reindex import same_as, with_formulas
+from circlet.pal.native.reindex import same_as, with_loads
 from circlet.pal.program import Compute, Depthwise, Dot, Map, Step, all_steps, transform, views_of
 from circlet.pal.views import Buffer, Role, View, allocate
 
@@ -41,7 +41,7 @@ def recode(steps: Sequence[Step], codings: Mapping[Step, Coding]) -> list[Step]:
         return view._replace(buffer=buffer, dtype=coding.dtype)
 
     def read(node: Value) -> Value:
-        if node.op != "load" or node.detail.buffer not in homes:
+        if node.detail.buffer not in homes:
             return node
         raw = load(stored(node.detail), *node.args)
         shift = homes[node.detail.buffer][1].shift
@@ -58,7 +58,7 @@ def recode(steps: Sequence[Step], codings: Mapping[Step, Coding]) -> list[Step]:
                 copy, x = _copy(step, coding)
                 copies, step = change(copy), replace(step, x=x)
         if any(view.buffer in homes for view in step.reads):
-            step = with_formulas(step, read)
+            step = with_loads(step, read)
         if step.out.buffer in homes:
             shift = homes[step.out.buffer][1].shift
             step = replace(

@@ -87,13 +87,13 @@ def reloaded(node: Value, view: View) -> Value:
     return node if view is node.detail else same_as(load(view, *node.args), node)
 
 
-def with_formulas(step: Compute, change: Callable[[Value], Value], **fields: Any) -> Compute:
-    """`step` with each node of its formulas passed through `change`."""
-    fields["value"] = rewrite(step.value, change)
+def with_loads(step: Compute, change: Callable[[Value], Value], **fields: Any) -> Compute:
+    """`step` with each load of its formulas passed through `change`."""
+    fields["value"] = rewrite(step.value, change, "load")
     if isinstance(step, Reduce):
-        fields["terms"] = rewrite(step.terms, change)
+        fields["terms"] = rewrite(step.terms, change, "load")
     elif isinstance(step, Map) and step.offset is not None:
-        fields["offset"] = rewrite(step.offset, change)
+        fields["offset"] = rewrite(step.offset, change, "load")
     return replace(step, **fields)
 
 
@@ -102,4 +102,4 @@ def with_views(step: Compute, change: Callable[[View], View]) -> Compute:
     fields = {"out": change(step.out)}
     if isinstance(step, Dot | Depthwise):
         fields.update(x=change(step.x), weights=change(step.weights))
-    return with_formulas(step, lambda n: reloaded(n, change(n.detail)) if n.op == "load" else n, **fields)
+    return with_loads(step, lambda n: reloaded(n, change(n.detail)), **fields)

@@ -47,6 +47,8 @@ class Tile(NamedTuple):
     """The rows and columns in one vector."""
     column_level: int = 0
     """How many loops lie outside the one over columns."""
+    edge_rows: int = 1
+    """The rows in one vector, and in one tile, where the columns left over are few."""
 
 
 class Routine(NamedTuple):

@@ -8,7 +8,11 @@ from __future__ import annotations
 
 from circlet.pal import intervals
 from circlet.pal.formula import Kind, Value, apply, minimum, rewrite
+from circlet.pal.intervals import Interval
 from circlet.pal.native.reindex import same_as
+
+_TRANSPARENT = ("add", "minimum", "maximum", "shift_right", "multiply")
+"""The operations that an added constant can move through."""
 
 
 def simplify(formula: Value) -> Value:
@@ -23,17 +27,18 @@ def lane_bits(value: Value) -> int:
 
 def split_constant(value: Value, op: str) -> tuple[Value, Value] | None:
     """(x, c) if the value is the operation `op` on x and a constant c, and does not wrap."""
-    if value.op == op and value.args[1].is_known and _is_exact(value):
+    if value.op == op and value.args[1].is_known and _interval(op, *value.args) != intervals.ANY:
         return value.args[0], value.args[1]
     return None
 
 
-def _is_exact(value: Value) -> bool:
-    return (value.low, value.high) != intervals.ANY
+def _interval(op: str, a: Value | Interval, b: Value | Interval) -> Interval:
+    """The range of an operation, without building it. `intervals.ANY` if it might wrap."""
+    return intervals.of_operation(op, [(x.low, x.high) if isinstance(x, Value) else x for x in (a, b)])
 
 
-def _is_no_wider(new: Value, old: Value) -> bool:
-    return _is_exact(new) and lane_bits(new) <= max(lane_bits(old), 32)
+def _is_no_wider(interval: Interval, old: Value) -> bool:
+    return interval != intervals.ANY and intervals.signed_bits(interval) <= max(lane_bits(old), 32)
 
 
 def _simplified(node: Value) -> Value:
@@ -50,22 +55,29 @@ def _simplified(node: Value) -> Value:
 
 def _plus(x: Value, constant: Value) -> Value:
     plain = x + constant
-    if not _is_exact(plain):
-        return plain
-    if (parts := split_constant(x, "add")) and _is_exact(parts[1] + constant):
-        total = parts[1] + constant
-        return parts[0] if total.within(0, 0) else same_as(_plus(parts[0], total), plain)
-    if parts := split_constant(x, "minimum") or split_constant(x, "maximum"):
-        if _is_no_wider(parts[0] + constant, parts[0]) and _is_exact(parts[1] + constant):
-            return same_as(apply(x.op, _plus(parts[0], constant), parts[1] + constant), plain)
-    elif (parts := split_constant(x, "shift_right")) and split_constant(parts[0], "add"):
-        if _is_no_wider(parts[0] + (constant << parts[1]), parts[0]):
-            return same_as(_plus(parts[0], constant << parts[1]) >> parts[1], plain)
-    elif (parts := split_constant(x, "multiply")) and (inner := split_constant(parts[0], "add")):
-        product, total = inner[0] * parts[1], inner[1] * parts[1] + constant
-        if _is_no_wider(inner[0], parts[0]) and _is_exact(product) and _is_exact(total):
-            return same_as(product + total, plain)
-    return plain
+    inward = _add_inside(x, constant) if split_constant(plain, "add") else None
+    return plain if inward is None else same_as(inward, plain)
+
+
+def _add_inside(x: Value, constant: Value) -> Value | None:
+    parts = split_constant(x, x.op) if len(x.args) == 2 and x.op in _TRANSPARENT else None
+    if parts is None:
+        return None
+    inner, own = parts
+    if x.op == "add" and _interval("add", own, constant) != intervals.ANY:
+        return _plus(inner, own + constant)
+    if x.op in ("minimum", "maximum") and _is_no_wider(_interval("add", inner, constant), inner):
+        return apply(x.op, _plus(inner, constant), own + constant)
+    deeper = split_constant(inner, "add")
+    if x.op == "shift_right" and deeper:
+        scaled = _interval("shift_left", constant, own)
+        if scaled != intervals.ANY and _is_no_wider(_interval("add", inner, scaled), inner):
+            return _plus(inner, constant << own) >> own
+    if x.op == "multiply" and deeper and _is_no_wider((deeper[0].low, deeper[0].high), inner):
+        total = _interval("add", _interval("multiply", deeper[1], own), constant)
+        if intervals.ANY not in (total, _interval("add", _interval("multiply", deeper[0], own), total)):
+            return deeper[0] * own + (deeper[1] * own + constant)
+    return None
 
 
 def _shifted_right(x: Value, count: Value) -> Value:
@@ -79,7 +91,7 @@ def _shifted_right(x: Value, count: Value) -> Value:
     ):
         # A multiplier that is a power of two, on a value with enough low zero bits, is only a shift.
         base, zeros = split_constant(factors[0], "shift_left") or (factors[0], count * 0)
-        left = zeros + (factors[1].detail.bit_length() - 1 - count.detail)
+        left: Value = zeros + (factors[1].detail.bit_length() - 1 - count.detail)
         if factors[1].detail > 0 and left.low >= 0:
             return base << left if addend is None else (base << left) + (addend >> count)
     return x >> minimum(count, 31) if lane_bits(x) <= 32 else x >> count

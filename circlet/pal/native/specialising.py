@@ -25,7 +25,9 @@ class Specialiser:
         """The routine to compile for the step at `place`, and the numbers that it takes as arguments."""
         numbers = routine.numbers
         key = (place, routine.with_numbers(_structure(routine)))
-        before = self._steady.get(key, numbers)
+        # Borders are many, small and all alike, so one routine fills them all.
+        is_fill = len(routine.operands) == len(routine.value) == 1
+        before = self._steady.get(key, key[1].numbers if is_fill else numbers)
         steady = self._steady[key] = [
             old if old == new else None for old, new in zip(before, numbers, strict=True)
         ]

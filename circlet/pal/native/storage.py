@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from circlet.limits import Limits
-from circlet.pal.memory import ALIGNMENT, Layout, lay_out
-from circlet.pal.native.constants import address_of, aligned_bytes, aligned_copy
+from circlet.pal.memory import Layout, lay_out
+from circlet.pal.native.constants import aligned_bytes, aligned_copy
 from circlet.pal.program import Step
 from circlet.pal.views import Array, Buffer
 
@@ -34,7 +34,7 @@ class Storage:
     def constant(self, buffer: Buffer) -> Array:
         """A constant's bytes, on a cache line unless that would take a large copy."""
         assert buffer.data is not None
-        if buffer.nbytes > _LARGEST_COPIED_CONSTANT or not address_of(buffer.data) % ALIGNMENT:
+        if buffer.nbytes > _LARGEST_COPIED_CONSTANT or "is_aligned" in buffer.derived:
             return buffer.data
         if "aligned" not in buffer.derived:
             buffer.derived["aligned"] = aligned_copy(buffer.data)

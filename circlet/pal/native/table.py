@@ -15,7 +15,7 @@ from circlet.pal.native.routine import Routine
 from circlet.pal.native.specialising import Specialiser
 from circlet.pal.native.storage import Storage
 from circlet.pal.native.targets import Target
-from circlet.pal.native.tiling import estimate_cycles
+from circlet.pal.native.tiling import estimate_cycles, estimate_instructions
 from circlet.pal.program import Branch, Compute, Origin, Program, Repeat, Step, While
 from circlet.pal.views import Array, Buffer, Counter, Role, View
 
@@ -63,7 +63,9 @@ class Table:
 
     def link(self, target: Target) -> None:
         """Find or compile the routines, and fix the words."""
-        self._functions = jit.functions(self._routines.values(), target, self._limits)
+        size = sum(map(estimate_instructions, set(self._routines.values())))
+        self._limits.check("code_size", size, "the estimated number of instructions to generate")
+        self._functions = jit.functions(self._routines.values(), target)
         for position, routine in self._routines.items():
             self._words[position] = self._functions[routine].address
         self.words = np.array(self._words, np.int64)

@@ -21,20 +21,26 @@ _SECOND_LEVEL_CACHE = 512 * 1024
 
 
 def choose_fold(target: Target, columns: int, outer: int, inner: int, must_divide: bool) -> int:
-    """How many successive depths share a vector, for `inner` contiguous words in each of `outer` runs."""
-    folds = [fold for fold in (1, 2, 4, 8, 16) if fold * columns <= target.lanes or fold == 1]
-    folds = [fold for fold in folds if not must_divide or inner % fold == 0]
-    # For each row: its products, the shuffles that unfold them, and its share of an epilogue.
-    return min(folds, key=lambda fold: outer * -(-inner // fold) + 1.5 * (1 - 1 / fold) + 5 / fold)
+    """How many successive depths share a vector, for `inner` contiguous words in each of `outer` runs.
+
+    Folding fills the lanes that an odd number of columns would leave idle.
+    """
+
+    def cost(fold: int) -> float:
+        """For each row: its products, the shuffles that unfold them, and its epilogue."""
+        vectors = -(-columns * fold // target.lanes)
+        return vectors * (outer * -(-inner // fold) + 3 * (1 - 1 / fold) + 5 / fold) * (1 + fold / 50)
+
+    folds = [fold for fold in (2, 4, 8, 16) if fold <= target.lanes and columns * fold <= 8 * target.lanes]
+    return min([1, *(fold for fold in folds if not must_divide or inner % fold == 0)], key=cost)
 
 
 def choose_panel(target: Target, columns: int, fold: int, is_one_row: bool) -> int:
     """The columns that a tile of a dot spans."""
-    if fold > 1:
-        return target.lanes // fold
-    vectors = -(-columns // target.lanes)
-    widest = BUSY_ACCUMULATORS if is_one_row else 4 if target.registers > 16 else 2
-    return -(-vectors // -(-vectors // widest)) * target.lanes
+    width = target.lanes // fold
+    vectors = -(-columns // width)
+    widest = BUSY_ACCUMULATORS if is_one_row else 2 if target.registers <= 16 else 5 if vectors == 5 else 4
+    return -(-vectors // -(-vectors // widest)) * width
 
 
 def choose_tile(routine: Routine, target: Target) -> Tile:
@@ -62,14 +68,16 @@ def _stretch(extent: Number, most: int) -> int:
     if extent is None:
         return most
     dividing = max(size for size in range(1, most + 1) if extent % size == 0)
-    return dividing if 2 * dividing > min(most, extent) else min(most, extent)
+    if 2 * dividing > min(most, extent):
+        return dividing
+    return min(range(most // 2 + 1, most + 1), key=lambda size: (extent % size, -size))
 
 
 def _dot_tile(routine: Routine, target: Target) -> Tile:
     last = routine.kept - 1
     vectors = routine.panel * routine.fold // target.lanes
     # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
-    most = max(min((target.registers - vectors - 2) // (vectors * routine.chains), 16), 1)
+    most = max(min((target.registers - vectors - 2) // (vectors * routine.chains), 12), 1)
     weights = routine.operands[WEIGHTS].strides
     planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
 
@@ -80,7 +88,9 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
             for width, wide in _pieces(rows, size[1]):
                 count = height * width
                 products, loads = count * vectors, count + vectors
-                total += tall * wide * (max(products, loads, BUSY_ACCUMULATORS) + 0.25 * loads + 1)
+                total += (
+                    tall * wide * (max(products, loads, BUSY_ACCUMULATORS) + 0.25 * loads + 1 + 0.05 * height)
+                )
                 total += 0.02 * (planes or 64) * (rows or 64) * vectors
         return total
 
@@ -109,9 +119,8 @@ def _pieces(extent: Number, size: int) -> list[tuple[int, int]]:
     return [(length, count) for length, count in ((size, whole), (rest, 1)) if length and count]
 
 
-def _register(routine: Routine, lanes: int) -> tuple[int, int]:
+def _register(rows: Number, columns: Number, lanes: int) -> tuple[int, int]:
     """Rows narrower than half a vector share one."""
-    _, rows, columns = _tiled_extents(routine)
     if columns is None or 2 * columns > lanes:
         return 1, lanes
     return min(1 << (lanes // columns).bit_length() - 1, rows or lanes), columns
@@ -119,11 +128,15 @@ def _register(routine: Routine, lanes: int) -> tuple[int, int]:
 
 def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     lanes = target.vector_bytes // np.dtype(routine.operands[X].dtype).itemsize
-    height, width = _register(routine, lanes)
-    planes = _stretch(_tiled_extents(routine)[0], 6)
+    planes, rows, columns = _tiled_extents(routine)
+    height, width = _register(rows, columns, lanes)
+    # Planes share the inputs of their common taps, which pays when they are one row apart.
+    strides = routine.operands[X].strides
+    planes = _stretch(planes, 5 if strides[routine.kept - TILED_AXES] in strides[routine.kept :] else 2)
     # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.
     level = 0 if _bytes(routine, X) <= _SECOND_LEVEL_CACHE // 2 else routine.kept - 2
-    return Tile((planes, height, width), (height, width), level)
+    edge_rows, _ = _register(rows, (columns or 0) % width or None, lanes)
+    return Tile((planes, height, width), (height, width), level, edge_rows)
 
 
 def _map_tile(routine: Routine, target: Target) -> Tile:
@@ -133,7 +146,7 @@ def _map_tile(routine: Routine, target: Target) -> Tile:
     count = 4 if routine.value[-1].name == "saturate" or size < 8 else 2 if size < 30 else 1
     if routine.method == "reduce":
         count = BUSY_ACCUMULATORS if size < 20 else count
-    height, width = _register(routine, lanes)
+    height, width = _register(rows, columns, lanes)
     if any(
         op.name == "load" and op.args and routine.operands[op.detail].strides[last] for op in routine.value
     ):
@@ -156,3 +169,9 @@ def estimate_cycles(routine: Routine, extents: Sequence[int]) -> int:
     outputs, everything = math.prod(extents[: routine.kept]), math.prod(extents)
     inner = {"dot": 1.5 * routine.fold, "depthwise": 2}.get(routine.method, len(routine.inner))
     return 10 + int(outputs * (len(routine.value) + 2) + everything * inner) // (3 * routine.lanes)
+
+
+def estimate_instructions(routine: Routine) -> int:
+    """A rough size of the routine's IR."""
+    registers = -(-math.prod(routine.tile.size) // routine.lanes)
+    return 50 + 3 * registers * (len(routine.value) + len(routine.inner)) + 150 * (routine.method != "map")

@@ -15,9 +15,9 @@ class Block(NamedTuple):
     """A stretch of one axis."""
 
     start: Index
-    count: int
+    length: int
     live: IR | None = None
-    """At the end of an axis whose extent is an argument: how many of `count` are left, or more."""
+    """At the end of an axis whose extent is an argument: how many of `length` are left, or more."""
 
 
 class Patch(NamedTuple):
@@ -25,6 +25,7 @@ class Patch(NamedTuple):
 
     at: Position
     size: Point
+    register: tuple[int, int]
     live: IR | None
 
 
@@ -61,7 +62,7 @@ class Loops:
 
     def registers(self, patch: Patch, lanes: int) -> list[Lanes]:
         """Cut a tile into vectors of `lanes` lanes."""
-        height, width = self.routine.tile.register if patch.live is None else (1, patch.size[2])
+        height, width = patch.register
         planes, rows, columns = patch.size
         registers = []
         for plane, top, left in itertools.product(
@@ -98,16 +99,26 @@ class Loops:
         return range(self.routine.kept, len(self.routine.extents))
 
     def _tiles(self, order: Sequence[int], chosen: dict[int, Block]) -> Iterator[Patch]:
-        first_tiled = self.routine.kept - TILED_AXES
+        tile, first_tiled = self.routine.tile, self.routine.kept - TILED_AXES
+        is_edge = (
+            tile.edge_rows > 1
+            and self.column_axis in chosen
+            and chosen[self.column_axis].length < tile.size[2]
+        )
         if not order:
             at = tuple(
                 chosen[axis].start if axis in chosen else Index() for axis in range(len(self.routine.extents))
             )
             planes, rows, columns = (chosen[first_tiled + i] for i in range(TILED_AXES))
-            yield Patch(at, (planes.count, rows.count, columns.count), columns.live)
+            register = (1, columns.length) if columns.live is not None else tile.register
+            if is_edge:
+                register = tile.edge_rows, columns.length
+            yield Patch(at, (planes.length, rows.length, columns.length), register, columns.live)
             return
         axis = order[0]
-        size = self.routine.tile.size[axis - first_tiled] if axis >= first_tiled else 1
+        size = tile.size[axis - first_tiled] if axis >= first_tiled else 1
+        if is_edge and axis == self.column_axis - 1:
+            size = tile.edge_rows
         for block in self.blocks(axis, size, self._masked_columns() if axis == self.column_axis else 1):
             yield from self._tiles(order[1:], {**chosen, axis: block})
 

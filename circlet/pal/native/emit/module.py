@@ -1,14 +1,15 @@
-"""Routines to an object file."""
+"""Routines to object files."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import gc
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from circlet.limits import Limits
 from circlet.pal.native.abi import Driver
 from circlet.pal.native.emit.driver import emit_driver
 from circlet.pal.native.emit.entry import emit_entry
@@ -16,28 +17,49 @@ from circlet.pal.native.emit.routines import emit_routine
 from circlet.pal.native.routine import Routine
 from circlet.pal.native.targets import Target
 
+_MODULE_INSTRUCTIONS = 1000
+"""Each module has a fixed cost, but small ones keep memory low and both stages below busy."""
 
-def write_ir(routines: Sequence[Routine | Driver], target: Target, limits: Limits) -> str:
-    """The IR of routines named r0, r1 and so on."""
-    module, size = ir.Module(), 0
-    module.triple = llvm.get_process_triple()
+
+def write_modules(routines: Sequence[Routine | Driver], target: Target) -> Iterator[str]:
+    """The IR of routines named r0, r1 and so on, a few to a module."""
+    module = ir.Module()
     for number, routine in enumerate(routines):
         if isinstance(routine, Driver):
             emit_driver(module, target)
             emit_entry(module, routine)
-            continue
-        emit_routine(module, f"r{number}", routine, target)
-        size += sum(len(block.instructions) for block in module.globals[f"r{number}"].blocks)
-        limits.check("code_size", size, "the number of generated instructions")
-    return str(module)
+        else:
+            emit_routine(module, f"r{number}", routine, target)
+        size = sum(len(block.instructions) for function in module.functions for block in function.blocks)
+        if size > _MODULE_INSTRUCTIONS or number == len(routines) - 1:
+            module.triple = llvm.get_process_triple()
+            yield str(module)
+            module = ir.Module()
 
 
-def compile_object(
-    routines: Sequence[Routine | Driver], target: Target, machine: Any, limits: Limits
-) -> bytes:
-    with (
-        llvm.create_context() as context,
-        llvm.parse_assembly(write_ir(routines, target, limits), context) as module,
-    ):
-        module.verify()  # LLVM aborts the process on IR that it was not asked to verify
-        return bytes(machine.emit_object(module))
+def compile_objects(routines: Sequence[Routine | Driver], target: Target, machine: Any) -> list[bytes]:
+    """LLVM compiles each module on another core, while Python writes the next."""
+    objects: list[bytes] = []
+    workers: list[threading.Thread] = []
+    collects = gc.isenabled()
+    gc.disable()  # full collections, set off by the IR's many objects, would take a fifth of the time
+    try:
+        for text in write_modules(routines, target):
+            _join(workers)
+            module = llvm.parse_assembly(text, llvm.create_context())
+            module.verify()  # the back end aborts the process on bad IR
+            worker = threading.Thread(target=lambda m=module: objects.append(machine.emit_object(m)))
+            worker.start()
+            workers.append(worker)
+            gc.collect(0)
+    finally:
+        if collects:
+            gc.enable()
+        _join(workers)
+    assert len(objects) == len(workers)
+    return objects
+
+
+def _join(workers: Sequence[threading.Thread]) -> None:
+    if workers:
+        workers[-1].join()

@@ -181,7 +181,7 @@ class Operands:
                 "select", self.used(lanes), offsets, vectors.shuffle(offsets, [0] * len(places))
             )
             places = [(0, 0)] * len(places)
-        elements = []
+        elements: list[IR | None] = []
         for lane, place in enumerate(places):
             if place is None:
                 elements.append(None)

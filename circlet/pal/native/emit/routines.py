@@ -33,6 +33,7 @@ _UNROLLED_OPERATIONS = 112
 
 def emit_routine(module: Any, name: str, routine: Routine, target: Target) -> None:
     code = Code(module, name, POINTER, [POINTER, POINTER])
+    code.function.attributes.alignstack = 64  # or spilled vectors straddle cache lines
     operands = Operands(Vectors(code, target), routine)
     _EMITTERS[routine.method](operands).emit()
     code.effect("ret", code.advance(operands.instruction, I64, operands.words))
@@ -107,11 +108,11 @@ class _ReduceAlong(_Reduce):
         totals = [self.identity()] * self.routine.chains
         for at in self.loops.depths(patch.at, outer, totals, 1):
             for block in self.loops.blocks(last, width * len(totals), width, totals):
-                for chain, first in enumerate(range(0, block.count, width)):
-                    # What is left over goes to one chain, so the order is the same if the extent is an argument.
-                    chain *= block.count == width * len(totals)
+                for chain, first in enumerate(range(0, block.length, width)):
+                    # The rest goes to one chain, as it must where the extent is an argument.
+                    chain *= block.length == width * len(totals)
                     points = tuple(
-                        (0, 0, i) if i < block.count else None for i in range(first, first + width)
+                        (0, 0, i) if i < block.length else None for i in range(first, first + width)
                     )
                     lanes = Lanes(moved(at, last, block.start), points, last, block.live)
                     totals[chain] = self.operands.only_used(
@@ -192,9 +193,9 @@ class _Dot(_Emitter):
             *outer, last = self.loops.depth_axes
             for at in self.loops.depths(patch.at, outer, totals, 1):
                 for block in self.loops.blocks(last, routine.chains, carry=totals):
-                    for step in range(block.count):
+                    for step in range(block.length):
                         accumulate(
-                            moved(at, last, block.start.plus(step)), step * (block.count == routine.chains)
+                            moved(at, last, block.start.plus(step)), step * (block.length == routine.chains)
                         )
         for i in range(count, len(totals)):
             totals[i % count] = self.code.pure(
@@ -248,7 +249,13 @@ class _Dot(_Emitter):
             (Lanes(patch.at, tuple(each), self.loops.column_axis, patch.live), total)
             for each, total in zip(points, totals, strict=True)
         ]
-        together = 1 if patch.live is not None else len(registers) if per_row < 3 else per_row
+        together = (
+            1
+            if patch.live is not None
+            else len(registers)
+            if per_row < 3 or self.routine.fold > 1
+            else per_row
+        )
         for start in range(0, len(registers), together):
             self.formulas.store(registers[start : start + together])
 

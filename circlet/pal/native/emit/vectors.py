@@ -133,8 +133,8 @@ class Vectors:
             if not is_high:
                 total = code.pure("ashr", total, self.resize(self.shuffle(count, picks), I64))
             halves.append(self.cast(total, I32))
-        picks = [lane % 2 * lanes + lane // 2 * 2 + is_high for lane in range(lanes)]
-        merged = self.shuffle(halves[0], picks, halves[1])
+        alternately = [lane % 2 * lanes + lane // 2 * 2 + is_high for lane in range(lanes)]
+        merged = self.shuffle(halves[0], alternately, halves[1])
         return code.pure("ashr", merged, count) if is_high else merged
 
     def _widen_alternate(self, value: IR, parity: int) -> IR:
