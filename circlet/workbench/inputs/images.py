@@ -59,15 +59,13 @@ def _decode(path: str, target: Target) -> Image.Image:
 def _axes(target: Target) -> tuple[int, ...]:
     """The input's signature without its batch axis."""
     axes = target.info.shape_signature or ()
-    has_batch = len(axes) > 3 or (
-        len(axes) > 1 and axes[0] in (1, -1) and target.info.shape[0] == 1 and -1 not in axes[1:]
-    )
-    return axes[1:] if has_batch else axes
+    starts_with_one = len(axes) > 1 and target.info.shape[0] == 1 and -1 not in axes[1:]
+    return axes[1:] if len(axes) > 3 or starts_with_one else axes
 
 
 def _frame(image: Image.Image, target: Target) -> _Frame:
     axes = _axes(target)
-    if len(axes) == 3 and axes[2] in _MODES:
+    if len(axes) == 3 and (axes[2] in (1, 3) or (axes[2] == 4 and axes[0] not in (1, 3))):
         frame = _Frame(axes[0], axes[1], axes[2])
     elif len(axes) == 3 and axes[0] in _MODES:
         frame = _Frame(axes[1], axes[2], axes[0], channels_first=True)

@@ -134,11 +134,13 @@ class _Feed:
     def _pieces(self) -> Iterator[_Piece]:
         for source in self._sources:
             self._starts.append(self.count)
+            meaning = None
             try:
                 for block in self._blocks(source):
-                    meaning = None
                     for stack in self._cut(block, fit(block, self.target)):
-                        meaning = meaning or decide(stack, block.kind, self.target)
+                        # Once bare numbers have shown a fraction, later whole ones in the file are real too.
+                        if meaning is None or block.kind != "untyped":
+                            meaning = decide(stack, block.kind, self.target)
                         self.count += len(stack)
                         yield _Piece(stack, meaning, source)
                 if self.count == self._starts[-1]:

@@ -11,7 +11,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -26,7 +26,8 @@ Line = tuple[int, str]
 
 _CELLS_AT_ONCE = 2**16
 _SURVEYED_LINES = 200
-_NOT_BLANK = re.compile(r"[^\s,;|\"\[\]{}]")
+# A spreadsheet's #DIV/0!, #N/A or #### is a broken cell, not a comment.
+_NO_DATA = re.compile(r'[\s,;|"\[\]{}]*($|\x1a|#(?![A-Z/0]+[!?]|N/A|#+[,;\t]))')
 _BRACKETS = str.maketrans("[]{}\N{MINUS SIGN}", "    -")
 _STARTS_LIKE_NUMBER = re.compile(
     r"[\s\"'(=$]*[-+]?([.,]?\d|(nan|inf|infinity|true|false)\W*$)", re.IGNORECASE
@@ -71,7 +72,7 @@ def _lines(stream: IO[str], skip: int) -> Iterator[Line]:
     """Every line that has something other than a comment, from the start of the file."""
     stream.seek(0)
     for number, text in enumerate(itertools.islice(stream, skip, None), skip + 1):
-        if (first := _NOT_BLANK.search(text)) and first[0] not in "#\x1a":
+        if not _NO_DATA.match(text):
             yield number, text
 
 
@@ -99,10 +100,10 @@ class _Table:
         texts = [text for _, text in lines]
         if self.has_decimal_comma:  # a point would group thousands, so make NumPy refuse it
             texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-        unread = dict.fromkeys(set(range(self.width)) - set(self.columns), _nothing)
+        unread: Any = dict.fromkeys(set(range(self.width)) - set(self.columns), lambda cell: 0) or None
         try:
-            values = np.loadtxt(
-                texts, self.dtype, None, self.delimiter, unread or None, quotechar='"', ndmin=2
+            values: Array = np.loadtxt(
+                texts, self.dtype, None, self.delimiter, unread, quotechar='"', ndmin=2
             )
             if values.shape == (len(lines), self.width):
                 return values if self.columns == tuple(range(self.width)) else values[:, self.columns]
@@ -151,10 +152,6 @@ class _Table:
         return f"{quoted(cell)} is not a number; --columns leaves out columns, and --skip-rows N a header"
 
 
-def _nothing(cell: str) -> int:
-    return 0
-
-
 def _survey(head: list[Line], target: Target) -> tuple[_Table, int]:
     """The table's layout, and how many of the first lines are titles and headers."""
     options = target.options
@@ -163,9 +160,7 @@ def _survey(head: list[Line], target: Target) -> tuple[_Table, int]:
     if not head:
         raise InputError("it holds no numbers")
     delimiter = _delimiter([text for _, text in head], options.decimal == "comma")
-    is_wide = (
-        target.info.dtype.kind in "iu" and target.info.dtype.itemsize == 8
-    )  # more digits than a float has
+    is_wide = target.info.dtype in (np.int64, np.uint64)  # more digits than a float has
     table = _Table(delimiter, np.int64 if is_wide else np.float64)
 
     preamble, header, first = 0, [], table.cells(head[0][1])
@@ -176,15 +171,18 @@ def _survey(head: list[Line], target: Target) -> tuple[_Table, int]:
                 f"it holds no table of numbers: line {head[0][0]} is {quoted(head[0][1].strip())}"
             )
         first = table.cells(head[preamble][1])
-    if preamble:
-        target.note("header", f"took the {preamble} line(s) before line {head[preamble][0]} for a header")
-    elif options.skip_rows is None and len(head) > 1:
+    if not preamble and options.skip_rows is None and len(head) > 1:
         _refuse_numbered_header(head[0][0], first)
 
     table.width = max(len(first), len(header) if options.columns else 0)
     table.columns = _columns(options.columns, header, table.width)
     if not table.columns:
         raise InputError(f"line {head[preamble][0]} has no numbers")
+    if preamble and options.columns is None:
+        shown = quoted(", ".join(header))
+        target.note(
+            "header", f"read the columns under the header {shown} in that order; --columns picks others"
+        )
     body = [text for _, text in head[preamble:]]
     table.has_decimal_comma = options.decimal == "comma" or (
         options.decimal is None and _shows_comma(body, table)

@@ -1,0 +1,225 @@
+"""Goldens catch every change that matters, tolerate the rest, and stay readable."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from circlet import CircletError, InputError, Interpreter, ModelBuilder
+from circlet.workbench.golden import Tolerance, check_golden, read_header, record_golden
+from circlet.workbench.inputs import random_samples, read_samples
+from tests.support.commands import accumulator, affine, identity, nonzero
+
+ROWS = np.array([[1, 2, 3], [4, 5, 6]], np.float32)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "golden.npz"
+
+
+def record(model, path, *inputs, **settings):
+    interpreter = Interpreter(model, pal="reference")
+    return record_golden(interpreter, read_samples(interpreter, inputs), path, replace=True, **settings)
+
+
+def check(model, path, **tolerance):
+    return check_golden(Interpreter(model, pal="reference"), path, Tolerance(**tolerance))
+
+
+def edit(path, key, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    np.savez(path, **arrays | {key: change(arrays[key])})
+
+
+def test_the_file_opens_with_numpy_and_is_reproducible(path):
+    record(affine(), path, ROWS, layers=True)
+    with np.load(path, allow_pickle=False) as golden:
+        meta = json.loads(golden["meta"].item())
+        np.testing.assert_array_equal(golden["0/input_0"][:, 0], ROWS)
+        np.testing.assert_array_equal(golden["0/layer_0"][:, 0], ROWS * 2)
+        np.testing.assert_array_equal(golden["0/output_0"][:, 0], ROWS * 2 + 1)
+    assert (meta["version"], meta["numerics"], meta["groups"]) == (1, "tflm", [2])
+    first = path.read_bytes()
+    record(affine(), path, ROWS, layers=True)
+    assert path.read_bytes() == first
+
+
+def test_a_stored_version_1_file_still_works():
+    """Never record this file again: it stands for those that users keep."""
+    stored = Path(__file__).with_name("golden_v1.npz")
+    header = read_header(stored)
+    assert (header.groups, header.signature, header.sequence) == ((2, 1), "serve", True)
+    assert check(affine(signature=(-1, 3)), stored)
+    assert check(affine(offset=2, signature=(-1, 3)), stored).divergence.node == 1
+
+
+def test_a_failure_says_where_how_many_and_how_much(path):
+    model = identity("int8", scale=0.5)
+    record(model, path, ROWS.astype(np.int8))
+    edit(path, "0/output_0", lambda stored: stored + np.int8([[[0, 0, 0]], [[0, 3, -1]]]))
+    (found,) = check(model, path).mismatches
+    assert (found.name, found.sample, found.index, found.stored, found.actual) == ("x", 1, (0, 1), 8, 5)
+    assert (found.values, found.samples, found.compared, found.largest, found.largest_steps) == (
+        2,
+        1,
+        6,
+        1.5,
+        3,
+    )
+    assert check(model, path, steps=2).mismatches[0].values == 1
+    assert check(model, path, steps=3)
+    assert not check(model, path, atol=1.4)
+    assert check(model, path, atol=1.5)
+
+
+@pytest.mark.parametrize(
+    ("model", "node"), [(affine(factor=3), 0), (affine(offset=2), 1)], ids=["mul", "add"]
+)
+def test_a_changed_model_is_checked_and_the_first_diverging_node_named(path, model, node):
+    record(affine(), path, ROWS, layers=True)
+    report = check(model, path)
+    assert (report.passed, report.model_changed, report.divergence.node) == (False, True, node)
+    assert f"node {node} ({['MUL', 'ADD'][node]})" in str(report)
+
+
+def test_a_changed_model_with_the_same_outputs_passes_and_says_so(path):
+    record(affine(), path, ROWS)
+    assert not check(affine(), path).model_changed
+    report = check(affine(signature=(-1, 3)), path)
+    assert report.passed
+    assert "has changed" in str(report)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        identity("int8", scale=0.25),
+        identity("int16", scale=0.5),
+        identity("int8", (1, 4), scale=0.5),
+        identity("int8", names="xy", scale=0.5),
+    ],
+    ids=["scale", "type", "shape", "count"],
+)
+def test_a_changed_interface_fails_even_if_the_codes_agree(path, model):
+    record(identity("int8", scale=0.5), path, ROWS.astype(np.int8))
+    report = check(model, path)
+    assert report.incompatible
+    assert not report
+
+
+@pytest.mark.parametrize(
+    ("actual", "stored", "passes"),
+    [
+        ([100, 0, 1], [100.001, 1e-4, 1], True),
+        ([100, 0, 1], [100.1, 0, 1], False),
+        ([100, 0, 1], [100, 0.01, 1], False),
+        ([1e-9, 0, 0], [2e-9, 0, 0], False),
+        ([np.nan, np.inf, 1], [np.nan, np.inf, 1.00001], True),
+        ([np.nan, 0, 1], [0, 0, 1], False),
+        ([0, 0, 1], [np.nan, 0, 1], False),
+        ([0, 0, 1], [np.inf, 0, 1], False),
+        ([np.inf, 0, 1], [-np.inf, 0, 1], False),
+        ([np.inf, 0, 1], [np.inf, 0, 2], False),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_floats_tolerate_rounding_and_nothing_else(path, actual, stored, passes):
+    record(identity(), path, actual)
+    edit(path, "0/output_0", lambda _: np.array([[stored]], np.float32))
+    assert check(identity(), path).passed == passes
+
+
+def test_integers_that_are_not_codes_are_always_exact(path):
+    record(identity("int64"), path, [2**62, 0, 0])
+    edit(path, "0/output_0", lambda stored: stored + 1)
+    (found,) = check(identity("int64"), path, steps=5, atol=5).mismatches
+    assert (found.values, found.largest) == (3, 1)
+
+
+def test_dequantized_outputs_are_compared_in_steps(path):
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    real = graph.tensor("float32", [1])
+    graph.operator("DEQUANTIZE", [graph.input("x", "int16", [1], scale=0.001)], [real])
+    graph.outputs(real)
+    record(builder.build(), path, np.int16([30000]))
+    edit(path, "0/output_0", lambda stored: stored + np.float32(0.001))
+    assert check(builder.build(), path).mismatches[0].largest_steps == 1
+    assert check(builder.build(), path, steps=1)
+
+
+def test_a_sequence_carries_state_and_leaves_the_interpreter_alone(path):
+    interpreter = Interpreter(accumulator())
+    interpreter.run([[100]])
+    record_golden(interpreter, read_samples(interpreter, [[1, 2, 3]]), path, sequence=True, layers=True)
+    with np.load(path) as golden:
+        assert golden["0/output_0"].ravel().tolist() == [0, 1, 3]
+    assert check_golden(interpreter, path)
+    assert interpreter.run([[0]])[0].item() == 100
+    report = check(accumulator(gain=2), path)
+    assert report.mismatches[0].sample == 1
+    assert (report.divergence.operator, report.divergence.mismatch.sample) == ("MUL", 0)
+
+
+def test_shapes_may_change_between_samples(path):
+    assert record(nonzero(), path, [[1, 0, 0], [0, 2, 0], [3, 4, 0]]).groups == (2, 1)
+    assert check(nonzero(), path)
+    edit(path, "0/input_0", lambda stored: stored + np.float32([[0, 0, 0], [1, 0, 0]]))
+    assert "in sample 1, it is int64 [2, 1] instead of int64 [1, 1]" in str(check(nonzero(), path))
+
+
+def test_a_difference_far_into_a_long_golden_is_found(path):
+    interpreter = Interpreter(affine())
+    record_golden(interpreter, random_samples(interpreter, 9000), path)
+    edit(
+        path,
+        "0/output_0",
+        lambda stored: stored + (np.arange(9000) == 8500)[:, None, None].astype(np.float32),
+    )
+    (found,) = check_golden(interpreter, path).mismatches
+    assert (found.sample, found.values, found.compared) == (8500, 3, 27000)
+
+
+def test_a_golden_is_replaced_only_on_request_and_only_by_a_whole_one(path):
+    record(identity("uint8"), path, [1, 2, 3])
+    before, interpreter = path.read_bytes(), Interpreter(identity("uint8"))
+    with pytest.raises(InputError, match="--force"):
+        record_golden(interpreter, random_samples(interpreter, 1), path)
+    with pytest.raises(InputError, match="cannot hold"):
+        record(identity("uint8"), path, np.zeros((5000, 3)), [1, 2, 300])
+    assert path.read_bytes() == before
+    assert os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "upgrade circlet"),
+        ({"format": "other"}, "not a golden"),
+        ({"groups": []}, "no samples"),
+        ({"groups": [3]}, "stack of 3"),
+        ({"groups": [2, 1]}, "no array '1/input_0'"),
+        ({"outputs": [{"name": 1}]}, "no valid 'name'"),
+        ({"numerics": []}, "unknown numerics"),
+    ],
+)
+def test_a_wrong_description_is_refused(path, change, message):
+    record(affine(), path, ROWS)
+    edit(path, "meta", lambda meta: np.array(json.dumps(json.loads(meta.item()) | change).encode()))
+    with pytest.raises(InputError, match=message):
+        check(affine(), path)
+
+
+def test_a_damaged_golden_is_refused_or_still_right(path):
+    record(affine(), path, ROWS)
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    interpreter = Interpreter(affine(), pal="reference")
+    for place in rng.integers(len(whole), size=200):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ rng.integers(1, 256)]) + whole[place + 1 :])
+        with suppress(CircletError):
+            assert check_golden(interpreter, path)
