@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
 from circlet.errors import UnsupportedError, quoted
 
 TARGET_VARIABLE = "CIRCLET_TARGET"
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20  # Linux's word of CPU capabilities, and its bit for sdot
 
 
 @dataclass(frozen=True)
@@ -114,20 +118,26 @@ TARGETS = (
 def host_targets() -> dict[str, Target]:
     """The targets that this machine can run, by name, the quickest first."""
     triple = llvm.get_process_triple().replace("arm64", "aarch64")
-    if triple.startswith("aarch64-apple"):
-        # LLVM cannot list the features of Apple's CPUs, all of which have these.
-        features, flat = {"neon": True, "dotprod": True}, "+neon,+dotprod"
-    else:
-        features = llvm.get_host_cpu_features()
-        flat = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(features.items()))
+    is_arm = triple.startswith("aarch64")
+    features = _arm_features() if is_arm else llvm.get_host_cpu_features()
     usable = [
         replace(target, features=",".join(f"+{need}" for need in target.needs.split()))
         for target in TARGETS
         if triple.startswith(target.architecture) and all(map(features.get, target.needs.split()))
     ]
     # The best is tuned for this very CPU. The others use nothing beyond what they name.
-    usable[0] = replace(usable[0], cpu=llvm.get_host_cpu_name(), features=flat)
+    # Not so on Arm, where a core's name implies features that the system may have turned off.
+    if not is_arm:
+        usable[0] = replace(usable[0], cpu=llvm.get_host_cpu_name(), features=features.flatten())
     return {target.name: target for target in usable}
+
+
+def _arm_features() -> Any:
+    """LLVM never reports the dot product, so ask the system. Every Apple core has it."""
+    has_dot = sys.platform == "darwin"
+    if sys.platform == "linux":
+        has_dot = bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
+    return {"neon": True, "dotprod": has_dot}
 
 
 def choose_target(name: str | None = None) -> Target:
