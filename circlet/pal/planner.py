@@ -54,6 +54,12 @@ def plan(blocks: Sequence[Block], alignment: int = 16) -> Plan:
     return best
 
 
+def settled(blocks: Sequence[Block], offsets: Sequence[int], alignment: int = 16) -> list[int]:
+    """A sound layout's offsets after each block has sunk as low as it can. No block rises."""
+    rounded = _rounded(blocks, alignment)
+    return _lowest_fit(rounded, _rivals(rounded), sorted(range(len(blocks)), key=offsets.__getitem__))
+
+
 def greedy_size(blocks: Sequence[Block], alignment: int = 16) -> int:
     """The arena that TFLite Micro's planner makes of these blocks, when they are added in this order."""
     rounded = _rounded(blocks, alignment)
