@@ -1,0 +1,1 @@
+"""Other runtimes' Python interfaces, on circlet: `litert`, `tflm` and `tico`."""

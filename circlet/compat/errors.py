@@ -1,0 +1,26 @@
+"""Errors that are circlet's, and also of the built-in type that scripts written for a peer catch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from circlet.errors import CircletError
+
+
+class CompatValueError(CircletError, ValueError):
+    """A bad argument or model, or a tensor that cannot be read."""
+
+
+class CompatRuntimeError(CircletError, RuntimeError):
+    """The model could not be prepared or run."""
+
+
+class CompatIndexError(CircletError, IndexError):
+    """There is no input or output with that number."""
+
+
+@contextmanager
+def raised_as(kind: type[CircletError]) -> Iterator[None]:
+    try:
+        yield
+    except CircletError as error:
+        raise kind(*error.args) from error

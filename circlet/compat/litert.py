@@ -1,0 +1,288 @@
+"""The interface of LiteRT's `interpreter` module, which `tf.lite` and `tflite_runtime` have too.
+
+from circlet.compat.litert import Interpreter
+"""
+
+from __future__ import annotations
+
+import enum
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import circlet
+from circlet.compat.errors import CompatRuntimeError, CompatValueError, raised_as
+from circlet.compat.slots import Slots, detached, quantization_parameters
+from circlet.errors import quoted
+from circlet.interpreter.survey import survey
+from circlet.kernels.node import Fact, Port
+from circlet.kernels.shapes import allows
+from circlet.limits import Limits
+from circlet.pal.interface import reset
+from circlet.pal.views import Array
+from circlet.schema.checks import tensor_label
+from circlet.schema.model import Signature, Tensor
+
+Details = dict[str, Any]
+
+
+class OpResolverType(enum.Enum):
+    """Accepted for compatibility: whichever is chosen, results are those of `BUILTIN_REF`."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class Interpreter:
+    """Gives the results of LiteRT's reference kernels.
+
+    The arguments are LiteRT's. Further ones, such as `numerics="tflm"`, go to `circlet.Interpreter`.
+    """
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[object] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: object = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        **settings: Any,
+    ) -> None:
+        source = model_path or model_content
+        if not source or (model_path and model_content):
+            raise CompatValueError("give either model_path or model_content")
+        if experimental_delegates:
+            raise CompatValueError("delegates cannot be loaded; circlet runs every node on the CPU")
+        if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
+            raise CompatValueError(f"num_threads is a whole number from 1 up, not {num_threads!r}")
+        # LiteRT's other experimental switches only tune its delegates and its memory.
+        own = {name: value for name, value in settings.items() if not name.startswith("experimental_")}
+        self._settings = {"numerics": "litert", "threads": num_threads or 1, **own}
+        with raised_as(CompatValueError):
+            self._model = circlet.load(source, own.get("limits", Limits()))
+        self._keeps_all = experimental_preserve_all_tensors
+        self._interpreter: circlet.Interpreter | None = None
+        self._shapes = [{i: graph.tensors[i].shape for i in graph.inputs} for graph in self._model.subgraphs]
+        """By subgraph and tensor: as resized for inputs, and as inferred for the others."""
+        self._slots: dict[int, Slots] = {}
+        """By subgraph, for those that are allocated."""
+        self._lent: list[weakref.ref[Array]] = []
+
+    def allocate_tensors(self) -> None:
+        """Check the model at the present input shapes. After a resize, variable tensors start afresh."""
+        self._require_no_views()
+        self._allocate(0)
+
+    def resize_tensor_input(self, input_index: int, tensor_size: ArrayLike, strict: bool = False) -> None:
+        """Give an input a new shape; if `strict`, only in dimensions that its signature leaves open."""
+        self._require_no_views()
+        self._resize(0, input_index, tensor_size, strict)
+
+    def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
+        slots = self._slots.get(0)
+        if slots is None or tensor_index not in slots.inputs:
+            slots = self._allocated(0, tensor_index)
+        slots.set(tensor_index, value)
+
+    def invoke(self) -> None:
+        if self._lent:
+            self._require_no_views()
+        if (slots := self._slots.get(0)) is None:
+            raise CompatRuntimeError("call allocate_tensors() before invoke(), and again after a resize")
+        slots.invoke()
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of an input, output, constant or variable; of any tensor, if all are preserved."""
+        slots = self._slots.get(subgraph_index)
+        array = None if slots is None else slots.find(tensor_index)
+        return detached(self._elements(subgraph_index, tensor_index) if array is None else array)
+
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives a view of the tensor. No view may be held during `invoke`."""
+
+        def view() -> Array:
+            # Slices of an array that is built on a memoryview keep that array alive, so they count too.
+            lent = np.asarray(self._elements(0, tensor_index).data)
+            self._lent = [*(held for held in self._lent if held() is not None), weakref.ref(lent)]
+            return lent
+
+        return view
+
+    def reset_all_variables(self) -> None:
+        """Reset the variable tensors. As in LiteRT, resource variables keep their values."""
+        self._reset_variables(0)
+
+    def get_input_details(self) -> list[Details]:
+        return [self._details(0, index) for index in self._model.subgraphs[0].inputs]
+
+    def get_output_details(self) -> list[Details]:
+        return [self._details(0, index) for index in self._model.subgraphs[0].outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        return [self._details(subgraph_index, index) for index in range(len(self._tensors(subgraph_index)))]
+
+    def num_subgraphs(self) -> int:
+        return len(self._model.subgraphs)
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {
+            signature.key: {"inputs": sorted(signature.inputs), "outputs": sorted(signature.outputs)}
+            for signature in self._model.signatures
+        }
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """The signature with this key, or the only one."""
+        found = [signature for signature in self._model.signatures if signature_key in (None, signature.key)]
+        if len(found) != 1:
+            known = ", ".join(quoted(signature.key) for signature in self._model.signatures) or "none"
+            raise CompatValueError(f"{signature_key!r} does not pick a signature; the model has {known}")
+        return SignatureRunner(self, found[0])
+
+    def _get_ops_details(self) -> list[Details]:
+        """Private in LiteRT too, but its only way to list a model's operators."""
+        graph = self._model.subgraphs[0]
+        return [
+            {
+                "index": position,
+                "op_name": operator.name,
+                "inputs": np.array(operator.inputs, np.int32),
+                "outputs": np.array(operator.outputs, np.int32),
+                "operand_types": [graph.tensors[i].type.dtype.type for i in operator.inputs if i >= 0],
+                "result_types": [graph.tensors[i].type.dtype.type for i in operator.outputs],
+            }
+            for position, operator in enumerate(graph.operators)
+        ]
+
+    def _run_signature(self, signature: Signature, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]:
+        subgraph, arrays = signature.subgraph, {name: np.asarray(value) for name, value in inputs.items()}
+        for name, array in arrays.items():
+            if array.shape != self._shapes[subgraph][signature.inputs[name]]:
+                self._resize(subgraph, signature.inputs[name], array.shape, strict=False)
+        slots = self._allocate(subgraph)
+        for name, array in arrays.items():
+            slots.set(signature.inputs[name], array)
+        slots.invoke()
+        return {name: detached(slots.get(index)) for name, index in sorted(signature.outputs.items())}
+
+    def _resize(self, subgraph: int, index: int, size: ArrayLike, strict: bool) -> None:
+        tensor, dims = self._tensor(subgraph, index), np.asarray(size)
+        label, shape = tensor_label(index, tensor.name), tuple(dims.astype(int).ravel().tolist())
+        if index not in self._model.subgraphs[subgraph].inputs:
+            raise CompatValueError(f"cannot resize {label}: it is not an input")
+        if dims.ndim != 1 or min(shape, default=0) < 0:
+            raise CompatValueError(f"cannot resize {label}: {dims.tolist()} is not a list of dimensions")
+        if strict and not allows(tuple(None if dim < 0 else dim for dim in tensor.shape_signature), shape):
+            raise CompatRuntimeError(
+                f"cannot resize {label} to {list(shape)}: its signature is {list(tensor.shape_signature)}"
+            )
+        if shape != self._shapes[subgraph][index]:
+            self._shapes[subgraph][index] = shape
+            self._slots.pop(subgraph, None)
+
+    def _allocate(self, subgraph: int) -> Slots:
+        if subgraph in self._slots:
+            return self._slots[subgraph]
+        inputs = self._model.subgraphs[subgraph].inputs
+        shapes = [self._shapes[subgraph][index] for index in inputs]
+        with raised_as(CompatRuntimeError):
+            interpreter = self._interpreter = self._interpreter or circlet.Interpreter(
+                self._model, **self._settings
+            )
+            graph = interpreter.runtime.graphs[subgraph]
+            for index, shape in zip(inputs, shapes, strict=True):
+                graph.check_size(Port(graph.tensors[index], index, Fact(shape)))
+            interpreter.runtime.begin_pass()
+            graph.infer([Fact(shape) for shape in shapes])  # refuses shapes that contradict the model
+            found = survey(graph, shapes)
+        self._shapes[subgraph] = {index: found.shape(index) for index in range(len(graph.tensors))}
+        keys = [signature.key for signature in self._model.signatures if signature.subgraph == subgraph]
+        runner = interpreter.signature(keys[0]) if subgraph else interpreter
+        # LiteRT resizes inputs beyond what their signatures allow.
+        runner.inputs = tuple(replace(info, shape_signature=None) for info in runner.inputs)
+        self._slots[subgraph] = Slots(runner, shapes, self._keeps_all)
+        self._reset_variables(subgraph)
+        return self._slots[subgraph]
+
+    def _reset_variables(self, subgraph: int) -> None:
+        if self._interpreter is not None:
+            graph = self._interpreter.runtime.graphs[subgraph]
+            views = [fact.view for index, fact in graph.fixed.items() if graph.tensors[index].is_variable]
+            reset([view.buffer for view in views if view is not None])
+
+    def _require_no_views(self) -> None:
+        if any(held() is not None for held in self._lent):
+            raise CompatRuntimeError(
+                "an array from tensor() is still referenced; keep only the function that tensor() returns"
+            )
+        self._lent = []
+
+    def _tensors(self, subgraph: int) -> tuple[Tensor, ...]:
+        if not 0 <= subgraph < self.num_subgraphs():
+            raise CompatValueError(f"there is no subgraph {subgraph}; the model has {self.num_subgraphs()}")
+        return self._model.subgraphs[subgraph].tensors
+
+    def _tensor(self, subgraph: int, index: int) -> Tensor:
+        tensors = self._tensors(subgraph)
+        if not 0 <= index < len(tensors):
+            raise CompatValueError(f"there is no tensor {index}; the subgraph has {len(tensors)}")
+        return tensors[index]
+
+    def _allocated(self, subgraph: int, index: int) -> Slots:
+        label = tensor_label(index, self._tensor(subgraph, index).name)
+        if subgraph not in self._slots:
+            raise CompatValueError(f"{label} is not allocated; call allocate_tensors() first")
+        return self._slots[subgraph]
+
+    def _elements(self, subgraph: int, index: int) -> Array:
+        data = self._tensor(subgraph, index).data
+        return self._allocated(subgraph, index).get(index) if data is None else data
+
+    def _details(self, subgraph: int, index: int) -> Details:
+        tensor = self._model.subgraphs[subgraph].tensors[index]
+        array = self._slots[subgraph].find(index) if subgraph in self._slots else None
+        shape = self._shapes[subgraph].get(index, tensor.shape) if array is None else array.shape
+        parameters = quantization_parameters(tensor)
+        scales, zero_points = parameters["scales"], parameters["zero_points"]
+        return {
+            "name": tensor.name,
+            "index": index,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(
+                tensor.shape_signature if -1 in tensor.shape_signature else shape, np.int32
+            ),
+            "dtype": tensor.type.dtype.type,
+            "quantization": (scales.item(), zero_points.item()) if len(scales) == 1 else (0.0, 0),
+            "quantization_parameters": {**parameters, "block_size": 0},
+            "sparsity_parameters": {},
+        }
+
+
+class SignatureRunner:
+    """Called with a signature's inputs by name, which may have any shape, it gives the outputs by name."""
+
+    def __init__(self, interpreter: Interpreter, signature: Signature) -> None:
+        self._interpreter, self._signature = interpreter, signature
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, Any]:
+        if inputs.keys() != self._signature.inputs.keys():
+            wanted, given = (", ".join(map(quoted, names)) for names in (self._signature.inputs, inputs))
+            raise CompatValueError(f"the signature takes ({wanted}), not ({given})")
+        return self._interpreter._run_signature(self._signature, inputs)
+
+    def get_input_details(self) -> dict[str, Details]:
+        return self._details(self._signature.inputs)
+
+    def get_output_details(self) -> dict[str, Details]:
+        return self._details(self._signature.outputs)
+
+    def _details(self, tensors: Mapping[str, int]) -> dict[str, Details]:
+        subgraph = self._signature.subgraph
+        return {name: self._interpreter._details(subgraph, index) for name, index in sorted(tensors.items())}
