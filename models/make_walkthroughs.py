@@ -24,7 +24,13 @@ def mobilenet_front() -> ModelBuilder:
     rng, builder = np.random.default_rng(0), ModelBuilder("The first layers of a MobileNet, untrained")
     graph = builder.subgraph()
     x, side, depth = graph.input("image", "int8", [1, 96, 96, 3], scale=0.02), 96, 3
-    layers = [("conv", 3, 2, 8), ("depthwise", 3, 1, 8), ("conv", 1, 1, 16), ("depthwise", 3, 2, 16), ("conv", 1, 1, 32)]
+    layers = [
+        ("conv", 3, 2, 8),
+        ("depthwise", 3, 1, 8),
+        ("conv", 1, 1, 16),
+        ("depthwise", 3, 2, 16),
+        ("conv", 1, 1, 32),
+    ]
     for number, (kind, size, stride, channels) in enumerate(layers):
         is_depthwise = kind == "depthwise"
         shape = (1, size, size, channels) if is_depthwise else (channels, size, size, depth)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from circlet.interpreter.survey import Step, Survey
 from circlet.pal import planner
 from circlet.pal.program import Origin
-from circlet.schema.model import TensorType
+from circlet.schema.model import Tensor, TensorType
 
 ALIGNMENT = 16
 """TFLite Micro's, in bytes."""
@@ -171,10 +171,18 @@ class Lifetimes:
             self._timeline.append(step.site.origin)
             for tensor in operator.outputs:
                 hold(tensor, next(reusable(position, step), None) if len(operator.outputs) == 1 else None)
+            for tensor in operator.inputs:
+                if tensor >= 0 and tensor not in held and _is_scratch(graph.tensors[tensor]):
+                    hold(tensor, None)
             for callee in step.calls:
                 self._follow(callee)
             keep(operator.inputs + operator.outputs)
         keep(subgraph.outputs)
+
+
+def _is_scratch(unwritten: Tensor) -> bool:
+    """An NPU's compiler hands its node working memory as inputs that nothing writes."""
+    return unwritten.data is None and unwritten.unsupported is None
 
 
 def _overwritable(call: Survey, step: Step) -> list[int]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from circlet.errors import CircletError
-from circlet.interpreter.graph import Facts, Graph, Site
+from circlet.interpreter.graph import Facts, Graph, Site, blaming
 from circlet.kernels import shapes
 from circlet.kernels.node import Fact, Kernel, Shape
 from circlet.schema.checks import called_subgraphs
@@ -26,6 +26,8 @@ class Step:
     kernel: Kernel | None
     """None if it cannot be configured."""
     calls: tuple[Survey, ...]
+    error: CircletError | None
+    """Why not. A shape that had to be assumed may be the only cause."""
 
 
 @dataclass(eq=False)
@@ -76,7 +78,7 @@ def _follow(graph: Graph, arguments: Sequence[Fact], visited: Iterator[int]) -> 
     found = Survey(graph, dict(zip(graph.subgraph.inputs, arguments, strict=True)))
     for site in graph.sites:
         graph.runtime.limits.check("nodes", next(visited), "the number of nodes, with subgraphs expanded,")
-        kernel = _configure(graph, site, found.facts)
+        kernel, error = _configure(graph, site, found.facts)
         for index in site.operator.outputs:
             if not shapes.is_known(graph.fact(found.facts, index).shape):
                 found.facts[index] = Fact(found.shape(index))
@@ -85,15 +87,16 @@ def _follow(graph: Graph, arguments: Sequence[Fact], visited: Iterator[int]) -> 
             _follow(callee, _stored_inputs(callee) if kernel is None else _passed(site, found), visited)
             for callee in map(graph.runtime.callee, called_subgraphs(site.operator))
         )
-        found.steps.append(Step(site, kernel, calls))
+        found.steps.append(Step(site, kernel, calls, error))
     return found
 
 
-def _configure(graph: Graph, site: Site, facts: Facts) -> Kernel | None:
+def _configure(graph: Graph, site: Site, facts: Facts) -> tuple[Kernel | None, CircletError | None]:
     try:
-        return graph.configure(site, facts)[1] if site.is_folded else graph.infer_site(site, facts)
-    except CircletError:
-        return None  # the runtime lists real problems; here a declared shape may be all that is wrong
+        with blaming(site.origin):
+            return graph.configure(site, facts)[1] if site.is_folded else graph.infer_site(site, facts), None
+    except CircletError as error:
+        return None, error
 
 
 def _passed(site: Site, caller: Survey) -> list[Fact]:
