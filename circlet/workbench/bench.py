@@ -1,0 +1,117 @@
+"""How long a model takes on this machine, in all and node by node."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from circlet.errors import InputError
+from circlet.interpreter.runner import Runner
+from circlet.interpreter.survey import survey
+from circlet.pal.interface import Arrays, restoring
+from circlet.pal.program import Origin
+
+_WARM_UP_SHARE, _PROFILE_SHARE = 0.1, 0.2
+"""Of the time that is given to latency."""
+_MOST_RUNS, _MOST_PROFILES = 1_000_000, 200
+
+
+@dataclass(frozen=True)
+class NodeTime:
+    """A node, with any that the PAL fused into it; or, where `node` is None, the copying of outputs."""
+
+    label: str
+    subgraph: int
+    node: int | None
+    seconds: float
+    share: float
+    """Of the time of all nodes."""
+    multiply_adds: int
+    """In one run of the node, which a loop may repeat."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Times are in seconds, for one call of `run` from Python with arrays in and out."""
+
+    runs: int
+    first_run: float
+    """It compiles the model, or loads its code from the cache."""
+    fastest: float
+    median: float
+    mean: float
+    p90: float
+    p99: float
+    multiply_adds: int
+    nodes: tuple[NodeTime, ...]
+    """Median times, in the order of the model. Operators that run in Python are not among them."""
+
+
+def bench(
+    runner: Runner,
+    inputs: Sequence[ArrayLike],
+    seconds: float = 1.0,
+    runs: int | None = None,
+    progress: Callable[[int], None] = lambda percent: None,
+) -> Benchmark:
+    """Time `runner` on one sample for `seconds`, or for a number of `runs`. Its state is left as it is.
+
+    `progress` is called with each further percent of the runs that is done.
+    """
+    if not seconds > 0 or (runs is not None and runs < 1):
+        raise InputError("a benchmark needs a positive time and at least one run")
+    if len(inputs) != len(runner.inputs):
+        raise InputError(f"the model takes {len(runner.inputs)} inputs, not {len(inputs)}")
+    arrays = tuple(info.accept(data) for info, data in zip(runner.inputs, inputs, strict=True))
+    with restoring(runner.runtime.state_buffers, always=True):
+        first_run = _time_run(runner, arrays)
+        warm = [_time_run(runner, arrays) for _ in _until(seconds * _WARM_UP_SHARE, runs or _MOST_RUNS)]
+        count = runs or min(max(round(seconds / float(np.median(warm))), 1), _MOST_RUNS)
+        times: list[float] = []
+        for part in np.diff(np.linspace(0, count, 101).round()).astype(int).tolist():
+            times += [_time_run(runner, arrays) for _ in range(part)]
+            progress(1)
+        profiled = defaultdict(list)
+        runner.profile(*arrays)  # may compile
+        for _ in _until(seconds * _PROFILE_SHARE, _MOST_PROFILES):
+            for origin, taken in runner.profile(*arrays).items():
+                profiled[origin].append(taken)
+    work = _multiply_adds(runner, arrays)
+    medians = {origin: float(np.median(found)) for origin, found in profiled.items()}
+    total = sum(medians.values()) or 1.0
+    nodes = tuple(
+        NodeTime(
+            at.label, at.subgraph, at.node if at.node >= 0 else None, taken, taken / total, work.get(at, 0)
+        )
+        for at, taken in sorted(medians.items(), key=lambda item: (item[0].node < 0, *item[0][1:]))
+    )
+    median, p90, p99 = np.percentile(times, [50, 90, 99]).tolist()
+    return Benchmark(
+        count, first_run, min(times), median, sum(times) / count, p90, p99, sum(work.values()), nodes
+    )
+
+
+def _time_run(runner: Runner, arrays: Arrays) -> float:
+    start = time.perf_counter_ns()
+    runner.run(*arrays)
+    return max(time.perf_counter_ns() - start, 1) / 1e9
+
+
+def _until(seconds: float, most: int) -> Iterator[int]:
+    """At least one turn, and then more while there is time."""
+    deadline = time.perf_counter() + seconds
+    for turn in range(most):
+        yield turn
+        if time.perf_counter() > deadline:
+            return
+
+
+def _multiply_adds(runner: Runner, arrays: Arrays) -> dict[Origin, int]:
+    found = survey(runner.graph, [array.shape for array in arrays])
+    steps = (step for call in found.with_calls() for step in call.steps)
+    return {step.site.origin: step.kernel.multiply_adds for step in steps if step.kernel is not None}
