@@ -1,0 +1,53 @@
+"""What a tensor's elements stand for."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlet.pal.views import Array
+from circlet.schema import Quantization, Tensor
+
+
+def quantization_of(tensor: Tensor) -> Quantization | None:
+    """None unless the elements are codes with a usable scale."""
+    found = tensor.quantization
+    return found if found and tensor.type.dtype.kind in "iu" and (found.scale > 0).all() else None
+
+
+def same_encoding(a: Tensor, b: Tensor) -> bool:
+    """Whether equal elements mean equal values."""
+    first, second = quantization_of(a), quantization_of(b)
+    if first is None or second is None:
+        return first is second and (a.type.dtype.kind == "f") == (b.type.dtype.kind == "f")
+    is_alike = a.type is b.type and (len(first.scale) == 1 or first.axis == second.axis)
+    return (
+        is_alike
+        and np.array_equal(first.scale, second.scale)
+        and np.array_equal(first.zero_point, second.zero_point)
+    )
+
+
+def parameters(tensor: Tensor, array: Array) -> tuple[Array, Array]:
+    """Scale and zero point, lined up with an array that ends in the tensor's axes."""
+    found = quantization_of(tensor)
+    if found is None:
+        return np.array(1.0), np.array(0)
+    trailing = len(tensor.shape) - 1 - found.axis
+    if (
+        len(found.scale) == 1
+        or not 0 <= trailing < array.ndim
+        or array.shape[-1 - trailing] != len(found.scale)
+    ):
+        return np.array(found.scale[0], np.float64), np.array(found.zero_point[0])
+    shape = (-1, *[1] * trailing)
+    return found.scale.astype(np.float64).reshape(shape), found.zero_point.reshape(shape)
+
+
+def real_values(tensor: Tensor, array: Array) -> Array:
+    """In float64, so that the errors are the model's and not the comparison's."""
+    real = array.astype(np.float64)
+    if quantization_of(tensor) is not None:
+        scale, zero_point = parameters(tensor, array)
+        real -= zero_point
+        real *= scale
+    return real
