@@ -99,11 +99,11 @@ class Vectors:
             return code.intrinsic(name, total.type, total, x, weights)
         if target.pair_multiply:
             return code.pure("add", total, code.intrinsic(target.pair_multiply, total.type, x, weights))
-        return code.pure(
-            "add",
-            total,
-            self.add_neighbours(code.pure("mul", self.resize(x, I32), self.resize(weights, I32))),
-        )
+        for parity in (0, 1):  # each is one widening multiply-add, such as Arm's smlal
+            picks = range(parity, x.type.count, 2)
+            a, b = (self.resize(self.shuffle(factor, picks), I32) for factor in (x, weights))
+            total = code.pure("add", total, code.pure("mul", a, b))
+        return total
 
     def add_neighbours(self, a: IR, b: IR | None = None) -> IR:
         """The sum of each two adjacent lanes of `a` followed by `b`."""
