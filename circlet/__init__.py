@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from circlet.interpreter.interpreter import Interpreter
     from circlet.interpreter.tensor_info import TensorInfo
     from circlet.limits import Limits
+    from circlet.pal.native import NativePal
+    from circlet.pal.reference import ReferencePal
     from circlet.schema import load
     from circlet.schema.builder import ModelBuilder
     from circlet.schema.model import Model
@@ -21,6 +23,8 @@ _HOMES = {
     "Limits": "circlet.limits",
     "Model": "circlet.schema.model",
     "ModelBuilder": "circlet.schema.builder",
+    "NativePal": "circlet.pal.native",
+    "ReferencePal": "circlet.pal.reference",
     "TensorInfo": "circlet.interpreter.tensor_info",
     "load": "circlet.schema",
 }
@@ -34,6 +38,8 @@ __all__ = [
     "Model",
     "ModelBuilder",
     "ModelError",
+    "NativePal",
+    "ReferencePal",
     "TensorInfo",
     "UnsupportedError",
     "load",
