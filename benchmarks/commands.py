@@ -29,8 +29,9 @@ from circlet.workbench.inputs import random_samples
 interpreter = circlet.Interpreter(sys.argv[1])
 batches = random_samples(interpreter, int(sys.argv[2])).batches()
 codes = numpy.concatenate([batch.arrays[0] for batch in batches])
-numpy.save("codes.npy", codes)
-numpy.save("real.npy", interpreter.inputs[0].dequantize(codes))
+rows = codes[:, 0] if codes.shape[1] == 1 else codes  # as datasets are usually stored
+numpy.save("codes.npy", rows)
+numpy.save("real.npy", interpreter.inputs[0].dequantize(rows))
 if codes[0].size <= 64:
     numpy.savetxt("real.csv", numpy.load("real.npy").reshape(len(codes), -1), "%.6g", ",")
 print(min(timeit.repeat(lambda: interpreter.run_batch(codes), number=1, repeat=3)))

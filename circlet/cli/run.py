@@ -54,6 +54,8 @@ def execute(args: argparse.Namespace) -> int:
         )
         advance = stack.enter_context(progress("running", samples.expected))
         for batch in run_samples(runner, samples.batches(), args.sequence):
+            if samples.is_split:
+                batch = batch._replace(arrays=tuple(stack[:, 0] for stack in batch.arrays))
             wanted = dequantized(runner.outputs, batch) if args.dequantize else batch
             for write in writers:
                 write(wanted)

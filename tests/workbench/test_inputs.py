@@ -172,6 +172,19 @@ def test_real_values_are_quantized_and_clipping_is_counted():
     assert "quantized 6 real values to int8; 2 clipped" in found.notes()[0]
 
 
+@pytest.mark.parametrize("pal", ["reference", "native"])
+def test_much_data_is_quantized_like_a_little(pal):
+    real = np.random.default_rng(0).integers(-320, 320, (201, 1, 999)) / 4  # half of them are ties
+    unclipped = np.sign(real) * np.floor(np.abs(real) * 2 + 0.5) + 10
+    interpreter = Interpreter(identity("int8", (1, 999), **HALVES), pal=pal)
+    found = read_samples(interpreter, [real])
+    np.testing.assert_array_equal([x for (x,) in found], unclipped.clip(-128, 127))
+    assert f"; {((real < -69.25) | (real > 58.75)).sum():,} clipped" in found.notes()[0]
+    real[100, 0, 5] = np.nan
+    with pytest.raises(InputError, match="NaN"):
+        list(read_samples(interpreter, [real]))
+
+
 @pytest.mark.parametrize("source", ["a.csv", "a.json", np.array([1, 2, 3]), np.uint8([1, 2, 3])], ids=repr)
 def test_whole_numbers_for_a_quantized_input_need_a_flag(source):
     model = identity("int8", **HALVES)
@@ -366,6 +379,8 @@ def test_sound_is_cut_padded_or_mixed():
     write_wav("long.wav", np.arange(7))
     with pytest.raises(InputError, match=r"--stack.*--resize crop"):
         read(model, "long.wav")
+    with pytest.raises(InputError, match="spectrogram"):
+        read(identity(shape=(1, 2, 3)), "long.wav", resize="crop")
     assert read(model, "long.wav", stack=True).tolist() == [[[0, 1, 2]], [[3, 4, 5]]]
     assert read(model, "long.wav", write_wav("short.wav", np.array([5])), resize="crop").tolist() == [
         [[0, 1, 2]],

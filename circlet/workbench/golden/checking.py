@@ -18,8 +18,9 @@ from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Entry, Golden, model_hash, open_golden
 from circlet.workbench.golden.layers import Layer, code_sources, layers_of
 from circlet.workbench.golden.report import Divergence, Mismatch, Report
-from circlet.workbench.golden.tolerance import Tolerance, coding, distance
+from circlet.workbench.golden.tolerance import Tolerance, distance
 from circlet.workbench.inputs import Batch
+from circlet.workbench.inputs.quantizing import lined_up
 from circlet.workbench.running import entry_point, run_paired
 
 
@@ -42,9 +43,9 @@ def check_golden(
 class _Comparison:
     """Sums up one tensor's differences over batches."""
 
-    def __init__(self, name: str, codes: Tensor | None, tolerance: Tolerance) -> None:
+    def __init__(self, name: str, codes: Tensor, tolerance: Tolerance) -> None:
         self._name, self._tolerance = name, tolerance
-        self._codes = codes if codes is not None and Entry.of(codes).scale else None
+        self._codes = codes.quantization if Entry.of(codes).scale else None
         self._compared = 0
         self.mismatch: Mismatch | None = None
 
@@ -71,7 +72,7 @@ class _Comparison:
         found.values += int(np.count_nonzero(wrong))
         found.samples += int(np.count_nonzero(wrong.reshape(len(wrong), -1).any(axis=1)))
         if self._codes is not None:
-            scale = coding(self._codes, stored)[0]
+            scale = lined_up(self._codes, stored.ndim)[0]
             with np.errstate(all="ignore"):
                 steps, gaps = (
                     (np.rint(gaps / scale), gaps) if stored.dtype.kind == "f" else (gaps, gaps * scale)
@@ -91,7 +92,7 @@ class _Check:
             header.numerics,
             has_layers=bool(header.layers),
         )
-        self.code_sources = code_sources(interpreter, header.signature)
+        self.code_sources: dict[int, Tensor] = {}
 
     def run(self, progress: Callable[[int], None]) -> Report:
         header, report = self.header, self.report
@@ -103,6 +104,7 @@ class _Check:
         report.incompatible += _changes("output", header.outputs, runner.outputs)
         if report.incompatible:
             return report
+        self.code_sources = code_sources(runner)
         comparisons = [self._comparison(info.name, info.index, info.tensor) for info in runner.outputs]
         for start, stored, actual in self._replay(runner, "output", range(header.samples)):
             for comparison, *stacks in zip(comparisons, stored.arrays, actual.arrays, strict=True):
@@ -115,7 +117,7 @@ class _Check:
 
     def _diverging(self, runner: Runner, failing: int) -> Divergence | None:
         """In a sequence, state may have gone astray some samples before an output shows it."""
-        shared = self._shared_layers()
+        shared = self._shared_layers(runner)
 
         def traced(*inputs: Array) -> Arrays:
             trace = runner.trace(*inputs)
@@ -131,9 +133,9 @@ class _Check:
                         return Divergence(layer.node, layer.operator, comparison.mismatch)
         return None
 
-    def _shared_layers(self) -> list[tuple[int, Layer]]:
+    def _shared_layers(self, runner: Runner) -> list[tuple[int, Layer]]:
         """This model's layers that the golden has too, each with its position there."""
-        layers, stored = layers_of(self.interpreter, self.header.signature), self.header.layers
+        layers, stored = layers_of(runner), self.header.layers
         if [layer.tensor.name for layer in layers] == [entry.name for entry in stored]:
             return list(enumerate(layers))
         counts = Counter(entry.name for entry in stored)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from circlet.interpreter.interpreter import Interpreter
-from circlet.schema.model import Subgraph, Tensor
+from circlet.interpreter.runner import Runner
+from circlet.schema.model import Tensor
 
 
 class Layer(NamedTuple):
@@ -18,8 +18,8 @@ class Layer(NamedTuple):
     tensor: Tensor
 
 
-def layers_of(interpreter: Interpreter, signature: str | None) -> list[Layer]:
-    subgraph = _subgraph(interpreter, signature)
+def layers_of(runner: Runner) -> list[Layer]:
+    subgraph = runner.graph.subgraph
     return [
         Layer(node, operator.name, index, subgraph.tensors[index])
         for node, operator in enumerate(subgraph.operators)
@@ -27,9 +27,9 @@ def layers_of(interpreter: Interpreter, signature: str | None) -> list[Layer]:
     ]
 
 
-def code_sources(interpreter: Interpreter, signature: str | None) -> dict[int, Tensor]:
+def code_sources(runner: Runner) -> dict[int, Tensor]:
     """For each tensor that DEQUANTIZE makes from codes, those codes: its values move in their steps."""
-    subgraph = _subgraph(interpreter, signature)
+    subgraph = runner.graph.subgraph
     return {
         operator.outputs[0]: source
         for operator in subgraph.operators
@@ -37,8 +37,3 @@ def code_sources(interpreter: Interpreter, signature: str | None) -> dict[int, T
         for source in [subgraph.tensors[operator.inputs[0]]]
         if source.type.dtype.kind in "iu"
     }
-
-
-def _subgraph(interpreter: Interpreter, signature: str | None) -> Subgraph:
-    model = interpreter.model
-    return model.subgraphs[next((entry.subgraph for entry in model.signatures if entry.key == signature), 0)]

@@ -45,7 +45,7 @@ def record_golden(
             f"{quoted(os.fspath(path))} exists; to replace it, pass --force (replace=True in Python)"
         )
     runner = entry_point(interpreter, signature)
-    traced = layers_of(interpreter, signature) if layers else []
+    traced = layers_of(runner) if layers else []
     header = Header(
         model_hash(interpreter.model),
         interpreter.numerics,

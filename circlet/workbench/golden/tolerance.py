@@ -9,7 +9,8 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.views import Array
-from circlet.schema.model import Tensor
+from circlet.schema.model import Quantization
+from circlet.workbench.inputs.quantizing import lined_up
 
 # Another CPU or PAL adds a sum's terms in another order. The error is relative to those terms, not to
 # the sum, so a sample's largest value sets what its small values may be off by.
@@ -36,8 +37,8 @@ class Tolerance:
             if not 0 <= (getattr(self, name) or 0) < math.inf:
                 raise InputError(f"a tolerance's {name} is a number from 0 up, not {getattr(self, name)}")
 
-    def exceeded(self, stored: Array, actual: Array, codes: Tensor | None) -> Array:
-        """Where two stacks of samples differ too much. `codes` is any quantized tensor behind them."""
+    def exceeded(self, stored: Array, actual: Array, codes: Quantization | None) -> Array:
+        """Where two stacks of samples differ too much. `codes` is any quantization behind them."""
         if stored.dtype.kind != "f" and (codes is None or self == Tolerance()):
             return np.asarray(stored != actual)
         with np.errstate(all="ignore"):
@@ -45,10 +46,10 @@ class Tolerance:
         is_same = (stored == actual) | ((stored != stored) & (actual != actual))
         return np.asarray(~(is_same | (is_near & np.isfinite(stored))))
 
-    def _allowed(self, stored: Array, codes: Tensor | None) -> Array:
+    def _allowed(self, stored: Array, codes: Quantization | None) -> Array:
         """In the units of `stored`."""
         is_float, is_stated = stored.dtype.kind == "f", self.atol is not None or self.rtol is not None
-        scale, zero_point = coding(codes, stored) if codes else (np.array(0.0), np.array(0))
+        scale, zero_point = lined_up(codes, stored.ndim) if codes else (np.array(0.0), np.array(0))
         unit = 1.0 if is_float else scale
         size = np.abs(stored.astype(np.float64) if is_float else scale * (stored - zero_point))
         if is_stated or codes is not None:
@@ -68,11 +69,3 @@ def distance(stored: Array, actual: Array) -> Array:
         return np.asarray(gap, np.float64)
     with np.errstate(all="ignore"):
         return np.asarray(np.abs(stored.astype(np.float64) - actual))
-
-
-def coding(codes: Tensor, stack: Array) -> tuple[Array, Array]:
-    """Scale and zero point, lined up with a stack of samples."""
-    parameters = codes.quantization
-    assert parameters is not None
-    shape = (-1, *[1] * (stack.ndim - 2 - parameters.axis)) if len(parameters.scale) > 1 else ()
-    return parameters.scale.astype(np.float64).reshape(shape), parameters.zero_point.reshape(shape)

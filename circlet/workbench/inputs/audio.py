@@ -31,6 +31,11 @@ def read_audio(file: File, target: Target) -> Iterator[Block]:
         if channels != sound.channels:
             target.note("mono", f"mixed {sound.channels} channels to one")
         length, frames = max(math.prod(target.info.shape) // channels, 1), sound.frames
+        if sum(dim > 1 for dim in target.info.shape) > 1 + (channels > 1) and frames != length:
+            raise InputError(
+                f"{target.label} takes {list(target.info.shape)}, which looks like features such as a "
+                "spectrogram, not sound; compute them as the model's training did"
+            )
         count = 1
         if options.stack:
             count, left = divmod(frames, length)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from circlet.errors import InputError
-from circlet.interpreter.tensor_info import TensorInfo
-from circlet.kernels.node import Fact, Port
 from circlet.pal.views import Array
 from circlet.workbench.inputs.blocks import Kind, Target
+from circlet.workbench.inputs.quantizing import Quantizer, code_range, real_range
 
 Meaning: TypeAlias = Literal["own", "real", "pixels", "pcm"]
 """The input's own values (codes, if it is quantized), real values, 0 to 255, or sound to be made 16-bit."""
@@ -18,18 +18,6 @@ Meaning: TypeAlias = Literal["own", "real", "pixels", "pcm"]
 _USUAL_PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 # Calibration data rarely holds both pure black and pure white, and zero points are rounded.
 _PIXEL_RANGE_SLACK = 0.02
-
-
-def code_range(info: TensorInfo) -> tuple[int, int]:
-    return Port(info.tensor, info.index, Fact(info.shape)).code_range
-
-
-def real_range(info: TensorInfo) -> tuple[float, float]:
-    """The real values that a quantized tensor's codes span."""
-    assert info.quantization is not None
-    scale, zero_point = info.quantization.scale.astype(np.float64), info.quantization.zero_point
-    low, high = code_range(info)
-    return float((scale * (low - zero_point)).min()), float((scale * (high - zero_point)).max())
 
 
 def decide(values: Array, kind: Kind, target: Target) -> Meaning:
@@ -66,7 +54,7 @@ class Converter:
 
     def __init__(self, target: Target) -> None:
         self._target, self._info = target, target.info
-        self._quantized = self._clipped = 0
+        self._quantizer = Quantizer(target.runner, target.info) if target.info.quantization else None
 
     def convert(self, stack: Array, meaning: Meaning) -> Array:
         if meaning == "pixels":
@@ -76,12 +64,13 @@ class Converter:
         return self._from_real(stack) if meaning == "real" else self._as_own(stack)
 
     def notes(self) -> list[str]:
-        if not self._quantized:
+        if self._quantizer is None or not self._quantizer.values:
             return []
         low, high = real_range(self._info)
         return [
-            f"{self._target.label}: quantized {self._quantized:,} real values to {self._info.tensor.type}; "
-            f"{self._clipped:,} clipped to its range of {low:.4g} to {high:.4g}"
+            f"{self._target.label}: quantized {self._quantizer.values:,} real values to "
+            f"{self._info.tensor.type}; {self._quantizer.clipped:,} clipped "
+            f"to its range of {low:.4g} to {high:.4g}"
         ]
 
     def _as_own(self, stack: Array) -> Array:
@@ -97,12 +86,7 @@ class Converter:
         return info.accept(stack, batched=True)
 
     def _from_real(self, stack: Array) -> Array:
-        info = self._info
-        codes = info.quantize(stack)
-        if info.quantization is not None:
-            self._quantized += stack.size
-            self._clipped += _count_clipped(stack, info)
-        return codes
+        return (self._quantizer or self._info).quantize(stack)
 
     def _from_pixels(self, pixels: Array) -> Array:
         options = self._target.options
@@ -137,7 +121,8 @@ class Converter:
                     return low
         raise InputError(
             f"{self._target.label} is {info.tensor.type}{hint}, which does not show what range "
-            "of pixels the model was trained on; pass --pixel-range 0 1, -1 1 or 0 255"
+            "of pixels the model was trained on; pass --pixel-range 0 1, -1 1 or 0 255, "
+            "and any --mean and --std"
         )
 
 
@@ -162,17 +147,7 @@ def _is_whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool((np.trunc(values) == values).all())
 
 
-def _count_clipped(real: Array, info: TensorInfo) -> int:
-    """The values more than half a step beyond the first or last code."""
-    assert info.quantization is not None
-    scale, zero_point = info.quantization.scale.astype(np.float64), info.quantization.zero_point
-    shape = (-1, *[1] * (len(info.shape) - 1 - info.quantization.axis)) if len(scale) > 1 else ()
-    low, high = code_range(info)
-    floor, ceiling = ((scale * (edge - zero_point)).reshape(shape) for edge in (low - 0.5, high + 0.5))
-    return int(np.count_nonzero(real < floor) + np.count_nonzero(real > ceiling))
-
-
-def _per_channel(values: object, stack: Array) -> Array:
+def _per_channel(values: Sequence[float], stack: Array) -> Array:
     """`values` lined up with the channels of a stack of NHWC or NCHW images."""
     array = np.asarray(values, np.float64)
     for trailing in (0, 2):

@@ -35,7 +35,8 @@ _READERS = {
 }
 """The module that has each format's `read_<format>`."""
 
-_LARGE_SAMPLE = 2**22
+_LARGE_SAMPLE = 2**18
+"""The elements above which one sample is worth streaming by rows."""
 
 
 def read_samples(runner: Runner, sources: Sources, options: ReadOptions | None = None) -> Samples:
@@ -60,16 +61,38 @@ def read_samples(runner: Runner, sources: Sources, options: ReadOptions | None =
         _Feed(binding, Target(runner, position, options, binding.is_sole))
         for position, binding in enumerate(bindings)
     ]
-    counts, stacks = zip(*(feed.survey() for feed in feeds), strict=True)
+    layouts = [feed.survey() for feed in feeds]
+    rows = _rows_to_stream(runner, layouts, notes)
+    for feed in feeds:
+        feed.is_split = rows > 0
     paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     return Samples(
         batches=lambda: _paired(feeds),
-        expected=max(counts),
-        is_stack=any(stacks),
+        expected=rows or max(layout.samples for layout in layouts),
+        is_stack=rows > 0 or any(layout.is_stack for layout in layouts),
         paths=list(dict.fromkeys(paths)),
         notes=lambda: notes + [note for feed in feeds for note in feed.notes()],
         name=feeds[0].name,
+        is_split=rows > 0,
     )
+
+
+def _rows_to_stream(runner: Runner, layouts: list[Layout], notes: list[str]) -> int:
+    """The length of a large lone sample's batch axis, if each row can be a sample instead. Otherwise 0."""
+    sizes = [0 if layout.is_stack else math.prod(layout.shape) for layout in layouts]
+    is_dynamic = all((info.shape_signature or ())[:1] == (-1,) for info in runner.inputs)
+    if not is_dynamic or min(sizes) == 0 or sum(sizes) <= _LARGE_SAMPLE:
+        return 0
+    rows = layouts[0].shape[0]
+    if rows == 1 or any(layout.shape[0] != rows for layout in layouts):
+        return 0
+    from circlet.workbench.inputs.batch_axis import rows_are_independent
+
+    if rows_are_independent(runner, [layout.shape[1:] for layout in layouts]):
+        notes.append(f"streamed the {rows:,} rows as samples, since the model keeps them apart")
+        return rows
+    notes.append(f"ran all {rows:,} rows as one sample; if they are separate samples, --stack streams them")
+    return 0
 
 
 class _Piece(NamedTuple):
@@ -86,20 +109,21 @@ class _Feed:
     def __init__(self, binding: Binding, target: Target) -> None:
         self.target, self._sources = target, binding.sources
         self._is_many = binding.from_folder or len(binding.sources) > 1
-        self._converter = Converter(target)
+        self._converter, self._itemsize = Converter(target), target.info.dtype.itemsize
         self._batch_size = cache(lambda elements: batch_size(target.runner, elements))
         self._starts: list[int] = []
         """The number of the first sample of each source that has been reached."""
         self.count = 0
+        self.is_split = False
 
-    def survey(self) -> tuple[int, bool]:
-        """How many samples to expect, and whether they form a stack, by the first source."""
+    def survey(self) -> Layout:
+        """What to expect of all the sources, by the first."""
         source = self._sources[0]
         try:
             for block in self._blocks(source):
-                layout = fit(block, self.target)
-                count = layout.samples * block.siblings
-                return count * len(self._sources), self._is_many or layout.is_stack or block.siblings > 1
+                count, shape, is_stack = fit(block, self.target)
+                is_stack = is_stack or self._is_many or block.siblings > 1
+                return Layout(count * block.siblings * len(self._sources), shape, is_stack)
             raise InputError("it holds no samples")
         except (InputError, OSError) as error:
             raise _blamed(error, source) from None
@@ -155,14 +179,12 @@ class _Feed:
         return iter([in_memory(source, "typed")])
 
     def _cut(self, block: Block, layout: Layout) -> Iterator[Array]:
+        if self.is_split:
+            layout = Layout(layout.shape[0], (1, *layout.shape[1:]), is_stack=True)
         elements = math.prod(layout.shape)
-        self.target.check_size(elements * self.target.info.dtype.itemsize)
+        self.target.check_size(elements * self._itemsize)
         if not elements:  # nothing in the file bounds their number
             self.target.check_size(layout.samples)
-        if elements > _LARGE_SAMPLE and not layout.is_stack and layout.shape[0] > self.target.info.shape[0]:
-            self.target.note(
-                "large", f"ran {list(layout.shape)} as one sample; --stack would stream its rows"
-            )
         step = self._batch_size(elements)
         for start in range(0, layout.samples, step):
             size = min(step, layout.samples - start)

@@ -48,6 +48,8 @@ class Samples:
     """What the latest pass assumed or changed, such as how many values clipped. Show these to the user."""
     name: Callable[[int], str] = str
     """What to call a sample that the latest pass has reached: its file, or its number."""
+    is_split: bool = False
+    """The samples are the rows of one large sample, whose outputs are theirs joined along the batch axis."""
 
     def __iter__(self) -> Iterator[Arrays]:
         for batch in self.batches():

@@ -71,8 +71,8 @@ def _block(table: _Table, lines: Iterator[Line], rows: int, target: Target, has_
 def _lines(stream: IO[str], skip: int) -> Iterator[Line]:
     """Every line that has something other than a comment, from the start of the file."""
     stream.seek(0)
-    for number, text in enumerate(itertools.islice(stream, skip, None), skip + 1):
-        if not _NO_DATA.match(text):
+    for number, text in enumerate(stream, 1):
+        if number > skip and not _NO_DATA.match(text):
             yield number, text
 
 

@@ -1,0 +1,80 @@
+"""Quantizes a stream of real values for an input, and counts those that clip."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from circlet.interpreter.runner import Runner
+from circlet.interpreter.tensor_info import TensorInfo
+from circlet.kernels.node import Fact, Port
+from circlet.kernels.quantization import quantize
+from circlet.pal.formula import value_of
+from circlet.pal.interface import Executable
+from circlet.pal.program import Program
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, Role, allocate
+from circlet.schema.model import Quantization
+
+_ROW = 1024
+"""The values that one run of the compiled formula takes."""
+_WORTH_COMPILING = 2**17
+
+
+def code_range(info: TensorInfo) -> tuple[int, int]:
+    return Port(info.tensor, info.index, Fact(info.shape)).code_range
+
+
+def real_range(info: TensorInfo) -> tuple[float, float]:
+    """The real values that a quantized tensor's codes span."""
+    low, high = (_real_value(info, code, 1 + len(info.shape)) for code in code_range(info))
+    return float(low.min()), float(high.max())
+
+
+def lined_up(parameters: Quantization, stack_rank: int) -> tuple[Array, Array]:
+    """Scale and zero point, shaped to broadcast against a stack of samples."""
+    shape = (-1, *[1] * (stack_rank - 2 - parameters.axis)) if len(parameters.scale) > 1 else ()
+    return parameters.scale.astype(np.float64).reshape(shape), parameters.zero_point.reshape(shape)
+
+
+class Quantizer:
+    """`TensorInfo.quantize` is slower than a small model, so much data goes through the model's PAL."""
+
+    def __init__(self, runner: Runner, info: TensorInfo) -> None:
+        assert info.quantization is not None
+        self._runtime, self._info, self._parameters = runner.runtime, info, info.quantization
+        self.values = self.clipped = 0
+
+    def quantize(self, stack: Array) -> Array:
+        info, (low, high) = self._info, code_range(self._info)
+        floor, ceiling = (_real_value(info, edge, stack.ndim) for edge in (low - 0.5, high + 0.5))
+        least, most = (stack.min().item(), stack.max().item()) if stack.size else (0, 0)
+        self.values += stack.size
+        if least < floor.max() or most > ceiling.min():
+            self.clipped += int(np.count_nonzero(stack < floor) + np.count_nonzero(stack > ceiling))
+        if stack.size < _WORTH_COMPILING or len(self._parameters.scale) > 1 or np.isnan(least):
+            return info.quantize(stack)
+        rows = stack.size // _ROW
+        with np.errstate(over="ignore"):
+            flat = np.require(stack, np.float32, ["C", "A"]).reshape(-1)
+        (codes,) = self._executable.run_batch((flat[: rows * _ROW].reshape(rows, _ROW),), rows)
+        rest = [info.quantize(flat[rows * _ROW :])] if stack.size % _ROW else []
+        return np.concatenate([codes.reshape(-1), *rest]).reshape(stack.shape)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        port = Port(self._info.tensor, self._info.index, Fact((_ROW,)))
+        real = allocate(np.dtype(np.float32), (_ROW,), Role.INPUT)
+        codes = allocate(self._info.dtype, (_ROW,), Role.OUTPUT)
+        pal = Recorder(self._runtime.limits)
+        pal.map(codes, quantize(value_of(real), port.scale, port.zero_point, *port.code_range))
+        # A compiler of its own: the model's executables share working memory under the interpreter's lock.
+        compiler = self._runtime.pal.compiler(1, self._runtime.limits)
+        return compiler(Program((real,), (codes,), pal.steps))
+
+
+def _real_value(info: TensorInfo, code: float, stack_rank: int) -> Array:
+    assert info.quantization is not None
+    scale, zero_point = lined_up(info.quantization, stack_rank)
+    return np.asarray(scale * (code - zero_point))
