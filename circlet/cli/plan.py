@@ -92,15 +92,13 @@ def _print(plan: MemoryPlan, args: argparse.Namespace) -> None:
 
 
 def _print_buffers(plan: MemoryPlan, buffers: Sequence[Buffer]) -> None:
-    def moment(time: int) -> str:
-        at = plan.timeline[time]
-        return f"{at.subgraph}:" * bool(at.subgraph) + ("input" if at.node is None else str(at.node))
-
     rows = []
     for buffer in buffers:
-        place = [f"{buffer.offset:,}", f"{buffer.size:,}", moment(buffer.first_use), moment(buffer.last_use)]
+        span = [plan.timeline[time].place for time in (buffer.first_use, buffer.last_use)]
+        place = [f"{buffer.offset:,}", f"{buffer.size:,}", *span]
         for tensor in buffer.tensors:
-            rows.append([*place, tensor.index, f"{tensor.type} {show(tensor.shape)}", shortened(tensor.name)])
+            number = f"{tensor.subgraph}:{tensor.index}" if tensor.subgraph else tensor.index
+            rows.append([*place, number, f"{tensor.type} {show(tensor.shape)}", shortened(tensor.name)])
             place = [""] * len(place)
     display.print_table(["offset", "bytes", "from", "to", "tensor", "shape", "name"], rows, ">>>>>")
 

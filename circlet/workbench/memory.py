@@ -46,6 +46,11 @@ class Moment:
     node: int | None
     live_bytes: int
 
+    @property
+    def place(self) -> str:
+        """Such as "5", or "2:5" in subgraph 2."""
+        return f"{self.subgraph}:" * bool(self.subgraph) + ("input" if self.node is None else str(self.node))
+
 
 @dataclass(frozen=True)
 class State:

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from circlet.workbench.figures import BLUE, ORANGE, RED, label_step, literal, new_figure
-from circlet.workbench.memory import MemoryPlan
+from circlet.workbench.memory import MemoryPlan, Moment
 
 
 def plot_memory(plan: MemoryPlan) -> Figure:
@@ -40,10 +40,19 @@ def plot_memory(plan: MemoryPlan) -> Figure:
     kinds = [Patch(color=BLUE, label="one tensor"), Patch(color=ORANGE, label="shared by several tensors")]
     figure.legend(handles=[*kinds, *lines], loc="outside lower center", ncols=3, frameon=False)
     shown = plan.timeline[:: label_step(times)]
-    labels = [literal(moment.label.replace("node ", "").replace("subgraph ", "#")) for moment in shown]
+    labels = [literal(_short_label(moment)) for moment in shown]
     axes.set_xticks([moment.time for moment in shown], labels, rotation=90, fontsize=7)
     axes.set(xlim=(-0.5, times - 0.5), ylim=(0, max(top, 16) * 1.04), ylabel="offset in bytes")
     axes.set_title(f"Activation arena: {plan.size:,} bytes (lower bound {plan.lower_bound:,})")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return figure
+
+
+def _short_label(moment: Moment) -> str:
+    """Such as "2:5 (ADD)"."""
+    return (
+        f"{moment.place} {moment.label[moment.label.index('(') :]}"
+        if moment.node is not None
+        else moment.place
+    )

@@ -71,6 +71,14 @@ def test_numerics_part_where_the_peers_do(capsys):
     assert call(capsys, *words, "--numerics-b", "litert", "--steps", 255).status == 0
 
 
+def test_float_rounding_between_pals_is_no_divergence():
+    case = corpus.case("tinyml/ad01_fp32")
+    a, b = (circlet.Interpreter(case.model_path, pal=pal) for pal in ("reference", "native"))
+    assert diff(a, b, [inputs for inputs, _ in case.steps]).first_divergence is None
+    a, b = (circlet.Interpreter(FLOAT, pal=pal) for pal in ("reference", "native"))
+    assert diff(a, b, random_samples(a, 10)).most_hurt is None
+
+
 def test_tflite_equals_its_circle_conversion():
     a, b = from_corpus("tinyml/kws_ref_model", "core/nets/kws_ref_model")
     found = diff(a, b, random_samples(a, 2))

@@ -33,6 +33,8 @@ Progress: TypeAlias = Callable[[int], None]
 
 # Enough samples to hide NumPy's cost for each call, and few enough to keep memory flat.
 _CHUNK_BYTES, _CHUNK_SAMPLES = 2**22, 256
+_FLOAT_ROUNDING = 100.0
+"""In dB. Above it, a layer has only the noise of float sums in another order, and is not hurt."""
 _DECIBELS_PER_BIT = 20 * math.log10(2)
 
 
@@ -181,7 +183,7 @@ class _Comparison:
     def _losses(self) -> dict[int, float]:
         """A layer's loss counts from its noisiest input, or the best that its type allows if that is less."""
         finite = [errors.sqnr for errors in self._errors.values() if math.isfinite(errors.sqnr)]
-        best = max(finite, default=0.0)
+        best = min(max(finite, default=0.0), _FLOAT_ROUNDING)
         sqnr: dict[int, float] = {}
         losses = {}
         for index in self._layers_b:

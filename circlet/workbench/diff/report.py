@@ -15,9 +15,10 @@ class Tolerance:
 
     steps: int = 0
     """How far codes of the same scale and zero point may differ. Plain integers must be equal."""
-    rtol: float = 1e-4
+    rtol: float = 2e-3
     atol: float = 1e-6
-    """Floats may differ by `atol + rtol * m`, where m is the largest magnitude in A's tensor."""
+    """Floats may differ by `atol + rtol * m`, where m is the largest magnitude in A's tensor. Summing in
+    another order moves the inner layers of real models by up to 1e-3 of that."""
     min_sqnr: float | None = None
     """If given, the only test for real values, in dB. Otherwise 15 dB is asked of the layers that the two
     sides quantize differently, and of those that follow them."""
