@@ -23,7 +23,7 @@ from tests.support.models import (
     result,
     rngs,
 )
-from tests.support.programs import single_program
+from tests.support.scripts import single_program
 
 COMMON = "float32 int8 uint8 int16 int32 int64"
 SIZED_BY_DATA = ("BROADCAST_ARGS", "RANGE", "SEGMENT_SUM", "SLICE", "UNIQUE", "WHERE")

@@ -18,7 +18,7 @@ from tests.support.models import (
     result,
     rngs,
 )
-from tests.support.programs import single_program
+from tests.support.scripts import single_program
 
 FLOAT = result("float32")
 
