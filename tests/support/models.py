@@ -7,8 +7,10 @@ def test_add_matches_tflm(data, rng):
     OneOperator("ADD", inputs, [result("int8", shape, **random_quantization(rng, "int8"))]).check("tflm")
 """
 
+import os
 import zlib
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from hypothesis.extra import numpy as hnp
 import circlet
 from circlet.schema.model import TensorType
 from tests.support import peers
+from tests.support.guarded import GuardedPal
 
 PALS = ("reference", "native")
 
@@ -124,10 +127,17 @@ def assert_same(found, expected, atol=0.0, rtol=0.0, label=""):
             np.testing.assert_array_equal(ours, theirs, err_msg=where)
 
 
+def guarded(pal, model):
+    """For "native", a PAL with guard pages. The model decides which end of each buffer touches one."""
+    return GuardedPal(at_start=zlib.crc32(model) % 4 == 0) if pal == "native" else pal
+
+
 def assert_outputs(model, steps, expected, *, atol=0.0, rtol=0.0, **settings):
     """On both PALs, each list of inputs in `steps`, run in order, gives its list in `expected`."""
+    if steps and (folder := os.environ.get("SAVE_MODELS")):  # as seeds for the fuzzers
+        np.savez(Path(folder, f"{zlib.crc32(model):08x}"), np.frombuffer(model, np.uint8), *steps[0])
     for pal in PALS:
-        interpreter = circlet.Interpreter(model, pal=pal, **settings)
+        interpreter = circlet.Interpreter(model, pal=guarded(pal, model), **settings)
         for number, (inputs, outputs) in enumerate(zip(steps, expected, strict=True)):
             assert_same(interpreter.run(*inputs), outputs, atol, rtol, f"{pal} PAL, step {number},")
 
@@ -152,7 +162,7 @@ class OneOperator:
         self.inputs = [x.values for x in inputs if x and x.values is not None and not x.is_constant]
 
     def run(self, pal="reference", **settings):
-        return circlet.Interpreter(self.model, pal=pal, **settings).run(*self.inputs)
+        return circlet.Interpreter(self.model, pal=guarded(pal, self.model), **settings).run(*self.inputs)
 
     def peer_outputs(self, peer):
         return getattr(peers, peer)(self.model, [self.inputs])[0]
@@ -173,7 +183,7 @@ class OneOperator:
     def fails(self, error, match, **settings):
         """It loads, but running raises `error` on both PALs."""
         for pal in PALS:
-            interpreter = circlet.Interpreter(self.model, pal=pal, **settings)
+            interpreter = circlet.Interpreter(self.model, pal=guarded(pal, self.model), **settings)
             with pytest.raises(error, match=match):
                 interpreter.run(*self.inputs)
 
