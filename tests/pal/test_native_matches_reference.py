@@ -13,7 +13,7 @@ from circlet.pal.native import NativePal
 from circlet.pal.native.targets import host_targets
 from circlet.pal.reference import ReferencePal
 from tests.support.guarded import GuardedPal
-from tests.support.programs import RECIPES, random_program
+from tests.support.random_programs import RECIPES, random_program
 
 SEEDS = int(os.environ.get("PROGRAM_SEEDS", "8"))
 
