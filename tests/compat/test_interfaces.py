@@ -10,7 +10,7 @@ import pytest
 import circlet
 from circlet.compat import litert, tflm
 from tests.compat import scripts
-from tests.support import corpus
+from tests.support import corpus, peers
 
 PACKAGES = {litert: "ai_edge_litert.interpreter", tflm: "tflite_micro.python.tflite_micro.runtime"}
 KWS = "tinyml/kws_ref_model"
@@ -44,6 +44,7 @@ def real(tmp_path_factory):
     seen, folder = {}, tmp_path_factory.mktemp("peers")
     requests, answers = folder / "requests", folder / "answers"
     for module, package in PACKAGES.items():
+        peers.require(package)
         plays = [play for play in PLAYS if play[0] is module]
         requests.write_bytes(pickle.dumps([(script, *arguments(name)) for _, script, name in plays]))
         subprocess.run([sys.executable, "-I", scripts.__file__, package, requests, answers], check=True)

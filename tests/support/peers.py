@@ -4,6 +4,7 @@ Run as a script, this file is that child: it answers pickled requests until its 
 """
 
 import atexit
+import importlib.util
 import os
 import pickle
 import select
@@ -21,13 +22,23 @@ class PeerRefused(Exception):
     """The peer rejected the model or its inputs, crashed, or took too long."""
 
 
+def require(package):
+    """Skip the calling test if a peer has no wheel for this platform. Under CI that is a failure."""
+    if importlib.util.find_spec(package.partition(".")[0]) is None:
+        import pytest
+
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the peer {package} is not installed")
+
+
 def tflm(model, steps, *, arena_size=None, timeout=TIMEOUT_SECONDS):
     """TFLite Micro's outputs for each list of inputs in `steps`, run in order on one interpreter."""
+    require("tflite_micro")
     return _PEERS["tflm"].ask(model, steps, timeout, arena_size=arena_size)
 
 
 def litert(model, steps, *, timeout=TIMEOUT_SECONDS):
     """The same from LiteRT's reference kernels, with inputs resized as needed."""
+    require("ai_edge_litert")
     return _PEERS["litert"].ask(model, steps, timeout)
 
 

@@ -10,6 +10,9 @@ import sys
 
 def head_sizes(models, folder):
     """For each model's bytes: activations and kernel scratch, without the runtime's own structures."""
+    from tests.support import peers  # here, because the child process cannot import it
+
+    peers.require("tflite_micro")
     paths = [folder / f"{number}.tflite" for number in range(len(models))]
     for path, model in zip(paths, models, strict=True):
         path.write_bytes(model)
