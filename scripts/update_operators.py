@@ -1,0 +1,48 @@
+"""Rewrites the generated part of docs/operators.md from the kernel registry."""
+
+import textwrap
+from pathlib import Path
+
+from circlet.kernels import shipped_operators
+from circlet.kernels.forms import ANY
+from circlet.schema.codes import ENUMS
+
+PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+MARKER = "<!-- scripts/update_operators.py writes everything below. -->\n"
+
+
+def describe(form):
+    pattern = form.pattern.replace("|", "/").strip()  # a bar would end the table's cell
+    variables = (
+        f"{name}: {', '.join(types.replace(ANY, 'all').split())}" for name, types in form.variables.items()
+    )
+    return f"`{pattern}` {'; '.join(variables)}".strip()
+
+
+def table(is_custom):
+    rows = [
+        f"| {name} | {'<br>'.join(map(describe, definition.forms))} |"
+        for (name, custom), definition in sorted(shipped_operators().items())
+        if custom == is_custom
+    ]
+    return "\n".join([f"{len(rows)} operators.", "", "| Operator | Types |", "| --- | --- |", *rows])
+
+
+def missing():
+    names = set(ENUMS["circle"]["BuiltinOperator"].values()) - {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
+    absent = sorted(name for name in names if (name, False) not in shipped_operators())
+    return textwrap.fill(", ".join(absent) + ".", 110)
+
+
+def current_page():
+    introduction = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
+    sections = {
+        "Builtin operators": table(is_custom=False),
+        "Custom operators": table(is_custom=True),
+        "Builtins that are not implemented": missing(),
+    }
+    return introduction + MARKER + "".join(f"\n## {title}\n\n{body}\n" for title, body in sections.items())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), encoding="utf-8")
