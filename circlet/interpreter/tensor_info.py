@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from circlet.errors import InputError, quoted
 from circlet.kernels import quantization, shapes
 from circlet.kernels.node import Fact, Port
+from circlet.limits import out_of_memory
 from circlet.pal.formula import value_of
 from circlet.pal.views import Array
 from circlet.schema.model import Quantization, Tensor
@@ -63,16 +64,22 @@ class TensorInfo:
         return np.broadcast_to(real.known, array.shape).astype(np.float32)
 
     def accept(self, data: ArrayLike, batched: bool = False) -> Array:
-        """`data` as a dense array of this type, if that keeps its meaning and the signature allows its shape."""
-        array = self._convert(self._numbers(data))
-        shape = array.shape[batched:]
-        signature = self.shape_signature
-        if array.ndim < batched or (signature is not None and not shapes.allows(_unknowns(signature), shape)):
+        """`data` as a dense array of this type, if that keeps its meaning and the signature allows it."""
+        if type(data) is np.ndarray and data.dtype is self.dtype and not self.tensor.type.is_packed:
+            array = data if data.flags.c_contiguous and data.flags.aligned else np.array(data, order="C")
+        else:
+            array = self._convert(self._numbers(data))
+        if array.ndim < batched or not self._allows(array.shape[batched:]):
+            where = " after the batch axis" if batched else ""
             raise InputError(
-                f"{self._label} takes shape {self._show_signature()}{' after the batch axis' if batched else ''}, "
+                f"{self._label} takes shape {self._show_signature()}{where}, "
                 f"but the data has shape {shapes.show(array.shape)}"
             )
         return array
+
+    def _allows(self, shape: tuple[int, ...]) -> bool:
+        signature = self.shape_signature
+        return signature is None or shape == self.shape or shapes.allows(_unknowns(signature), shape)
 
     @property
     def _port(self) -> Port:
@@ -132,6 +139,8 @@ class TensorInfo:
                 raise InputError(
                     f"{self._label} is {self.dtype}, which cannot hold values that large"
                 ) from None
+            except MemoryError as error:
+                raise out_of_memory(f"copy the data for {self._label}") from error
 
     def _require_same_meaning(self, array: Array) -> None:
         found = array.dtype

@@ -26,7 +26,8 @@ def shortened(
 ) -> Formula:
     """The short form of `formula` if there is one, or else `formula`.
 
-    It takes two 8-bit ports' codes less their zero points, weighs them by about `gains`, and clamps to `bounds`.
+    It takes two 8-bit ports' codes less their zero points, weighs them by about `gains`, and clamps
+    the sum to `bounds`.
     """
     shift = 31 - int(384 * sum(map(abs, gains)) + 258).bit_length()
     if shift < 1:

@@ -13,8 +13,10 @@ Every operation is defined for every input, NaN included, and floats round after
 
 from __future__ import annotations
 
+import ctypes
 import enum
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,7 +35,10 @@ class Kind(enum.Enum):
     FLOAT32 = np.float32
     FLOAT64 = np.float64
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is a hot path
+
     @staticmethod
+    @cache
     def of(dtype: np.dtype[Any]) -> Kind:
         return Kind.INT if dtype.kind in "iu" else Kind(dtype.type)
 
@@ -199,15 +204,18 @@ _RESULT_KIND = {
     **dict.fromkeys(("float32", "from_bits"), Kind.FLOAT32),
     "float64": Kind.FLOAT64,
 }
+_FLOATS = (Kind.FLOAT32, Kind.FLOAT64)
 _COMMUTATIVE = frozenset({"add", "multiply", "and", "or", "xor"})
 _NEUTRAL = {"add": 0, "multiply": 1, "shift_left": 0, "shift_right": 0, "quotient": 1, "or": 0, "and": -1}
 
 
 def literal(number: Any, kind: Kind) -> Value:
     if kind is Kind.INT:
-        return Value("literal", kind, (), int(number), (int(number), int(number)))
-    with np.errstate(over="ignore"):
-        return Value("literal", kind, (), kind.value(number).item())
+        number = int(number)
+        return Value("literal", kind, (), number, (number, number))
+    if kind is Kind.FLOAT32:
+        number = ctypes.c_float(number).value  # rounds as NumPy does, but overflows without a warning
+    return Value("literal", kind, (), bool(number) if kind is Kind.BOOL else float(number))
 
 
 def value_of(operand: Operand, like: Kind | None = None) -> Value:
@@ -218,8 +226,10 @@ def value_of(operand: Operand, like: Kind | None = None) -> Value:
         return load(operand)
     if type(operand) is int and like in (None, Kind.INT):
         return literal(operand, Kind.INT)
+    if like in _FLOATS and type(operand) in (int, float):
+        return literal(operand, like)
     array = np.asarray(operand)
-    if like in (Kind.FLOAT32, Kind.FLOAT64):
+    if like in _FLOATS:
         with np.errstate(over="ignore"):
             array = array.astype(like.value)
     if array.size == 1:
@@ -248,21 +258,25 @@ def load(view: View, offset: Value | None = None) -> Value:
 def apply(op: str, *args: Value, detail: Any = None) -> Value:
     """The operation `op` of `MEANING`, folded or dropped where its arguments allow."""
     kind = _RESULT_KIND.get(op) or args[-1].kind
-    if all(arg.is_known for arg in args):
+    interval = intervals.ANY
+    if kind is Kind.INT:
+        interval = detail or intervals.of_operation(op, [(arg.low, arg.high) for arg in args])
+        if interval[0] == interval[1] and not (any(arg.args for arg in args) and _has_check(args)):
+            return literal(interval[0], kind)
+        if len(args) == 2 and (shorter := _shorten(op, *args)) is not None:
+            return shorter
+    if args[0].is_known and all(arg.is_known for arg in args):
         with np.errstate(all="ignore"):
             return value_of(np.asarray(MEANING[op](*(arg.known for arg in args))))
     if op in _COMMUTATIVE and args[0].is_known:
-        args = args[::-1]
+        return apply(op, *args[::-1])
     if op == "select" and args[0].op == "literal":
         return args[1] if args[0].detail else args[2]
-    if args[-1].kind is Kind.INT and len(args) == 2 and (shorter := _shorten(op, *args)) is not None:
-        return shorter
-    if kind is not Kind.INT:
-        return Value(op, kind, args, detail)
-    interval = detail if op == "truncate" else intervals.of_operation(op, [(a.low, a.high) for a in args])
-    if interval[0] == interval[1] and not any(node.op == "check" for node in walk(args)):
-        return literal(interval[0], kind)
     return Value(op, kind, args, detail, interval)
+
+
+def _has_check(roots: Iterable[Value]) -> bool:
+    return any(node.op == "check" for node in walk(roots))
 
 
 def _shorten(op: str, a: Value, b: Value) -> Value | None:
@@ -273,7 +287,7 @@ def _shorten(op: str, a: Value, b: Value) -> Value | None:
         return a
     if (op == "minimum" and a.high <= b.low) or (op == "maximum" and a.low >= b.high):
         return a
-    if op == "subtract" and b.low > intervals.ANY[0]:
+    if op == "subtract" and b.low > intervals.ANY[0] and not a.is_known:
         return a + (-b)
     return None
 
@@ -308,8 +322,10 @@ def maximum(a: Operand, b: Operand) -> Value:
 
 
 def clamp(x: Operand, low: Operand, high: Operand) -> Value:
-    if type(x) is int and type(low) is int and type(high) is int:
-        return literal(min(max(x, low), high), Kind.INT)
+    if type(low) is int and type(high) is int:
+        x = value_of(x)
+        if x.kind is Kind.INT and x.within(low, high):
+            return x
     return minimum(maximum(x, low), high)
 
 
@@ -387,18 +403,19 @@ def look_up(table: View | Array, index: Value) -> Value:
 
 def walk(roots: Iterable[Value]) -> list[Value]:
     """Every node under `roots` once, arguments before their users."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack = [(root, False) for root in roots]
+    done: dict[Value, None] = {}
+    stack = list(roots)
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend([(arg, False) for arg in node.args[::-1]])
-    return order
+        node = stack[-1]
+        for arg in node.args:
+            if arg not in done:
+                if arg.args:
+                    stack.append(arg)
+                    break
+                done[arg] = None
+        else:
+            done[stack.pop()] = None
+    return list(done)
 
 
 def rewrite(root: Value, replace: Callable[[Value], Value], only: str | None = None) -> Value:
@@ -408,7 +425,7 @@ def rewrite(root: Value, replace: Callable[[Value], Value], only: str | None = N
     """
     done: dict[Value, Value] = {}
     for node in walk([root]):
-        args = tuple([done[arg] for arg in node.args])
+        args = node.args and tuple([done[arg] for arg in node.args])
         if args == node.args:
             rebuilt = node
         elif node.op == "load":

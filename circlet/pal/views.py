@@ -6,7 +6,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -163,7 +163,7 @@ class View(NamedTuple):
 
     def over(self, memory: Array, shift: int = 0) -> Array:
         """The view as a NumPy array on `memory`, its buffer's bytes. NumPy checks the bounds."""
-        if not self.size:
+        if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         item = self.dtype.itemsize
         strides = [stride * item for stride in self.strides]
@@ -174,6 +174,12 @@ class View(NamedTuple):
         """The elements of a constant, or the current elements of state."""
         assert self.buffer.data is not None
         return self.over(self.buffer.data)
+
+
+@cache
+def type_name(dtype: np.dtype[Any]) -> str:
+    """`dtype.name`, which NumPy works out slowly each time."""
+    return dtype.name
 
 
 def dense_strides(shape: Sequence[int]) -> Extents:
@@ -209,6 +215,15 @@ def constant(elements: ArrayLike) -> View:
     array = np.asarray(elements, order="C")
     view = allocate(array.dtype, array.shape, Role.CONSTANT)
     view.buffer.data = array.reshape(-1).view(np.uint8)
+    return view
+
+
+def filled_state(dtype: DTypeLike, shape: Sequence[int], fill: int = 0) -> View:
+    """`state` whose elements all start as `fill`. Zeros take no memory until they are used."""
+    if fill:
+        return state(np.full(shape, fill, dtype))
+    view = allocate(dtype, shape, Role.STATE)
+    view.buffer.data, view.buffer.initial = (np.zeros(view.buffer.nbytes, np.uint8) for _ in range(2))
     return view
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -49,7 +50,7 @@ class TensorType(enum.Enum):
     MXFP4 = "mxfp4"
     MXINT8 = "mxint8"
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type that holds one element; 4-bit codes take a byte each once loaded."""
         return np.dtype(_HELD_AS.get(self.value) or _STAND_INS.get(self.value, self.value))

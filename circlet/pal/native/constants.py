@@ -21,7 +21,7 @@ def aligned_bytes(count: int) -> Array:
 
 
 def address_of(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 def aligned_copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:

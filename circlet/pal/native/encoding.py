@@ -33,6 +33,11 @@ _NARROW = frozenset(
 _MOST_TABLE_REGISTERS = 16
 
 
+def can_be_narrow(node: Value) -> bool:
+    """Whether the operation is emitted on lanes of under 32 bits, where its values allow."""
+    return node.op in _NARROW and not (node.op == "load" and node.args)
+
+
 class Plan:
     """A formula as the operations that will be emitted, with the bits that each integer needs."""
 
@@ -43,7 +48,8 @@ class Plan:
         self.forms: dict[Value, Value] = {}
         """What each node is emitted as."""
         demands = dict.fromkeys(roots, demand)
-        for node in reversed(walk(roots)):
+        self._walked = dict.fromkeys(walk(roots))
+        for node in reversed(self._walked):
             if node in demands:
                 self._visit(node, demands)
 
@@ -55,8 +61,7 @@ class Plan:
         if node.op == "shift_right" and bits <= 32 and (fused := _multiply_shift(node)) is not None:
             self.forms[node] = fused
             # Its arguments may be new nodes, which the walk does not know.
-            known = set(walk(node.args))
-            fresh = [each for each in walk(fused.args) if each not in known]
+            fresh = [each for each in walk(fused.args) if each not in self._walked]
             demands.update(dict.fromkeys(fused.args, 64))
             for each in reversed(fresh):
                 self._visit(each, demands)
@@ -70,7 +75,7 @@ class Plan:
 
     @property
     def narrowest_lane(self) -> int:
-        if any(node.op not in _NARROW or (node.op == "load" and node.args) for node in self.bits):
+        if not all(map(can_be_narrow, self.bits)):
             return 32
         return min(max(self.bits.values()), 32)
 

@@ -14,6 +14,7 @@ from circlet.pal.native import jit
 from circlet.pal.native.abi import Entry
 from circlet.pal.native.frame import Frame
 from circlet.pal.program import Program
+from circlet.pal.views import type_name
 
 _TAKES_ONE_ARGUMENT = 0x8  # CPython's METH_O
 _BRIEF_CYCLES = 10_000
@@ -46,7 +47,7 @@ def _definition() -> _MethodDefinition:
 def make_entry(program: Program, frame: Frame) -> Callable[[tuple[Any, ...]], Arrays | None]:
     resume = frame.finish
     views = program.inputs + program.outputs
-    dtypes = [np.dtype(view.dtype.name) for view in views]
+    dtypes = [np.dtype(type_name(view.dtype)) for view in views]
     fields = {
         Entry.FRAME: frame.address,
         Entry.TABLE: frame.table.address,

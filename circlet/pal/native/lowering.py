@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from circlet.pal import intervals
 from circlet.pal.formula import Kind, Value
-from circlet.pal.native.encoding import Encoder, Plan
+from circlet.pal.native.encoding import Encoder, Plan, can_be_narrow
 from circlet.pal.native.factors import PackedDepthwise, PackedDot
 from circlet.pal.native.routine import TILED_AXES, Formula, Method, Op, Operand, Routine
 from circlet.pal.native.simplify import lane_bits, simplify, split_constant
@@ -16,7 +16,7 @@ from circlet.pal.native.targets import Target
 from circlet.pal.native.tiling import BUSY_ACCUMULATORS
 from circlet.pal.program import Compute, Map, Reduce
 from circlet.pal.recorder import identity
-from circlet.pal.views import View, merge_axes
+from circlet.pal.views import View, merge_axes, type_name
 
 Axis = tuple[int, tuple[int, ...]]
 """An extent, and each operand's stride along it."""
@@ -59,21 +59,17 @@ def lower(step: Compute, target: Target) -> Call:
 
     encoder = Encoder([in_epilogue(out), *_factors(step)], target)
     value = simplify(step.value)
-    plan, inner_plan, how = Plan([value], 8 * out.dtype.itemsize), None, ""
+    inner_plan, how = None, ""
     if isinstance(step, Reduce):
         inner_plan, how = _plan_terms(step)
     elif isinstance(step, Map) and step.offset is not None:
         inner_plan = Plan([simplify(step.offset)], 64)
-    base = 32
-    if not step.factors and out.dtype.kind != "b":
-        plans = [plan] if inner_plan is None else [plan, inner_plan]
-        base = max(
-            *(each.narrowest_lane for each in plans), min(8 * out.dtype.itemsize, 32), _total_bits(step, 32)
-        )
-    if base == 32 and out.dtype.name in ("int8", "uint8", "int16") and value.fits(out.dtype):
+    stored = 8 * out.dtype.itemsize
+    base = _base_bits(step, value, inner_plan)
+    if base == 32 and type_name(out.dtype) in ("int8", "uint8", "int16") and value.fits(out.dtype):
         formula = _encode_saturating(encoder, value, out, in_epilogue)
     else:
-        formula, _ = encoder.encode(plan, base, in_epilogue)
+        formula, _ = encoder.encode(Plan([value], stored), base, in_epilogue)
     inner: Formula = ()
     if inner_plan is not None:
         inner, roots = encoder.encode(inner_plan, base, in_terms)
@@ -95,7 +91,7 @@ def lower(step: Compute, target: Target) -> Call:
         tuple(extent for extent, _ in axes),
         len(kept_axes),
         tuple(
-            Operand(v.dtype.name, tuple(strides[i] for _, strides in axes))
+            Operand(type_name(v.dtype), tuple(strides[i] for _, strides in axes))
             for i, v in enumerate(encoder.views)
         ),
         formula,
@@ -125,6 +121,15 @@ def _factors(step: Compute) -> list[View]:
     if isinstance(step, PackedDepthwise):
         return [step.x.move_axis(-1, rows), step.weights.move_axis(-1, 0).broadcast(domain)]
     return []
+
+
+def _base_bits(step: Compute, value: Value, inner: Plan | None) -> int:
+    """The width that sets the lane count: under 32 only if every value of the step is that narrow."""
+    stored = 8 * step.out.dtype.itemsize
+    if step.factors or step.out.dtype.kind == "b" or stored >= 32 or not all(map(can_be_narrow, step.nodes)):
+        return 32
+    plans = [Plan([value], stored), *([inner] if inner else [])]
+    return max(stored, _total_bits(step, 32), *(plan.narrowest_lane for plan in plans))
 
 
 def _total_bits(step: Compute, most: int) -> int:

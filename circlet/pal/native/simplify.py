@@ -16,13 +16,13 @@ _TRANSPARENT = ("add", "minimum", "maximum", "shift_right", "multiply")
 
 
 def simplify(formula: Value) -> Value:
-    return rewrite(formula, _simplified)
+    return rewrite(formula, _simplified) if formula.args else formula
 
 
 def lane_bits(value: Value) -> int:
     """The narrowest signed lane that holds an integer whole."""
     needed = intervals.signed_bits((value.low, value.high))
-    return next(bits for bits in (8, 16, 32, 64) if needed <= bits)
+    return 8 if needed <= 8 else 16 if needed <= 16 else 32 if needed <= 32 else 64
 
 
 def split_constant(value: Value, op: str) -> tuple[Value, Value] | None:

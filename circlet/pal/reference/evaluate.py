@@ -1,10 +1,10 @@
-"""Evaluates one computing step on NumPy arrays."""
+"""Turns one computing step into a function on NumPy arrays. Whatever no call changes is worked out once."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from circlet.pal import intervals
 from circlet.pal.formula import MEANING, Value, walk
 from circlet.pal.program import Compute, Depthwise, Dot, Map, Reduce, Reduction
 from circlet.pal.recorder import identity, product_interval
+from circlet.pal.reference.blocks import can_cut, cut
 from circlet.pal.views import Array, Buffer, Counter, View
 
 _BLOCK_ELEMENTS = 2**22
 """Windows overlap, so copying them out as a matrix is done a block of rows at a time."""
+_LARGEST_WIDENED_CONSTANT = 2**14
 
 
 class Primitives(Protocol):
@@ -25,81 +27,148 @@ class Primitives(Protocol):
     def depthwise(self, x: Array, weights: Array, bound: int) -> Array: ...
 
 
-class Evaluator:
-    """Runs steps, given the bytes of each buffer and the position of each loop."""
+class Memory(NamedTuple):
+    """The bytes of each buffer and the position of each loop, in one call."""
 
-    def __init__(
-        self, primitives: Primitives, memory: Callable[[Buffer], Array], counters: Mapping[Counter, int]
-    ) -> None:
-        self._primitives, self._memory, self._counters = primitives, memory, counters
+    bytes_of: Callable[[Buffer], Array]
+    counters: Mapping[Counter, int]
+
+    def shift(self, view: View) -> int:
+        return sum(self.counters[counter] * stride for counter, stride in view.moves)
 
     def array(self, view: View, shift: int = 0) -> Array:
-        return view.over(self._memory(view.buffer), self._shift(view) + shift)
+        return view.over(self.bytes_of(view.buffer), shift + self.shift(view) if view.moves else shift)
 
-    def run(self, step: Compute) -> None:
-        with np.errstate(all="ignore"):
-            values = self._evaluate(step, step.value, self._accumulate(step))
-            shift = 0
-            if isinstance(step, Map) and step.offset is not None:
-                shift = self._evaluate(step, step.offset).item()
-            self._primitives.map(self.array(step.out, shift), values)
 
-    def _shift(self, view: View) -> int:
-        return sum(self._counters[counter] * stride for counter, stride in view.moves)
+Reader: TypeAlias = Callable[[Memory], Array]
 
-    def _accumulate(self, step: Compute) -> Array | None:
-        if isinstance(step, Reduce):
-            terms = np.broadcast_to(self._evaluate(step, step.terms), step.out.shape + step.over)
-            return self._primitives.reduce(step.how, terms, len(step.over), identity(step.how, step.terms))
-        if not isinstance(step, Dot | Depthwise):
-            return None
-        bound = intervals.magnitude(product_interval(step.x, step.weights, len(step.depth)))
-        x, weights = self.array(step.x), self.array(step.weights)
-        if isinstance(step, Depthwise):
-            return self._primitives.depthwise(x, weights, bound)
-        batch, depth = math.prod(x.shape[: step.batch_rank]), math.prod(step.depth)
-        matrices = weights.reshape(batch, depth, -1)
-        return self._dot(x, matrices, bound, step.batch_rank, step.out.rank - 1).reshape(step.out.shape)
 
-    def _dot(self, x: Array, matrices: Array, bound: int, axis: int, rows_end: int) -> Array:
-        if x.size <= _BLOCK_ELEMENTS or axis == rows_end:
-            return self._primitives.dot(x.reshape(len(matrices), -1, matrices.shape[1]), matrices, bound)
-        blocks = np.array_split(x, min(x.shape[axis], -(-x.size // _BLOCK_ELEMENTS)), axis)
-        return np.concatenate([self._dot(block, matrices, bound, axis + 1, rows_end) for block in blocks], 1)
+def prepare(step: Compute, primitives: Primitives) -> Callable[[Memory], None]:
+    """Call the result with NumPy's floating-point errors ignored."""
+    if can_cut(step):
+        return lambda memory: _run_in_blocks(step, primitives, memory)
+    value = _Formula(step, step.value, _accumulator(step, primitives))
+    offset = _Formula(step, step.offset) if isinstance(step, Map) and step.offset is not None else None
+    out, store = step.out, primitives.map
 
-    def _evaluate(self, step: Compute, root: Value, accumulator: Array | None = None) -> Array:
-        nodes = step.nodes if len(step.formulas) == 1 else walk([root])
+    def run(memory: Memory) -> None:
+        store(memory.array(out, offset(memory).item() if offset else 0), value(memory))
+
+    return run
+
+
+def _run_in_blocks(step: Compute, primitives: Primitives, memory: Memory) -> None:
+    for block in cut(step):
+        prepare(block, primitives)(memory)
+
+
+class _Formula:
+    """Each node has a slot, which is emptied after its last use so that few arrays are alive at once."""
+
+    def __init__(self, step: Compute, root: Value, accumulator: Reader | None = None) -> None:
+        self._step, self._root, self._accumulator = step, root, accumulator
+        nodes = walk([root])
+        slot = {node: position for position, node in enumerate(nodes)}
         last_user = {arg: node for node in nodes for arg in node.args}
-        held: dict[Value, Array] = {}
-        for node in nodes:
-            args = [held[arg] for arg in node.args]
-            if node.op == "load":
-                elements = self._gather(node.detail, *args) if args else self.array(node.detail.unbroadcast())
-                # A plain copy need not widen.
-                held[node] = elements if node is step.value else elements.astype(node.kind.value, copy=False)
-            elif node.op == "literal":
-                held[node] = node.known
-            elif node.op == "accumulator":
-                assert accumulator is not None
-                held[node] = accumulator
-            elif node.op == "check":
-                if not args[1].all():
-                    raise step.failure(node.detail)
-                held[node] = args[0]
-            else:
-                held[node] = np.asarray(MEANING[node.op](*args))
-            for arg in node.args:
-                if last_user[arg] is node:
-                    held.pop(arg, None)
-        return held[root]
+        self._constants = [node.known if _is_small_constant(node) else None for node in nodes]
+        self._operations = [
+            (
+                slot[node],
+                MEANING.get(node.op) or self._special(node),
+                [slot[arg] for arg in node.args]
+                if node.op in MEANING
+                else [-1, *(slot[arg] for arg in node.args)],
+                [slot[arg] for arg in node.args if last_user[arg] is node and arg.op != "literal"],
+            )
+            for node, known in zip(nodes, self._constants, strict=True)
+            if known is None
+        ]
 
-    def _gather(self, view: View, offsets: Array) -> Array:
-        if offsets.size == 1:
-            return self.array(view, offsets.item())
-        positions = offsets + (view.offset + self._shift(view))
-        for grid, stride in zip(np.indices(view.unbroadcast().shape, sparse=True), view.strides, strict=True):
-            positions = positions + grid * stride
-        memory = self._memory(view.buffer)
-        return np.asarray(
-            memory[: len(memory) - len(memory) % view.dtype.itemsize].view(view.dtype)[positions]
+    def __call__(self, memory: Memory) -> Array:
+        held: list[Any] = [*self._constants, memory]
+        for result, operation, args, dying in self._operations:
+            held[result] = operation(*[held[arg] for arg in args])
+            for arg in dying:
+                held[arg] = None
+        return np.asarray(held[-2])
+
+    def _special(self, node: Value) -> Callable[..., Array]:
+        """The operations that `MEANING` lacks. They take the memory first."""
+        if node.op == "accumulator":
+            assert self._accumulator is not None
+            return self._accumulator
+        step, detail = self._step, node.detail
+
+        def check(_: Memory, value: Array, holds: Array) -> Array:
+            if not holds.all():
+                raise step.failure(detail)
+            return value
+
+        if node.op == "check":
+            return check
+        # A plain copy need not widen, nor the terms of a plain reduction.
+        view, kind = detail.unbroadcast(), detail.dtype if node is self._root else node.kind.value
+        if node.args:
+            return lambda memory, offsets: _gather(memory, view, offsets).astype(kind, copy=False)
+        return lambda memory: memory.array(view).astype(kind, copy=False)
+
+
+def _is_small_constant(node: Value) -> bool:
+    return node.op == "literal" or (
+        node.is_known and node.detail.unbroadcast().size <= _LARGEST_WIDENED_CONSTANT
+    )
+
+
+def _gather(memory: Memory, view: View, offsets: Array) -> Array:
+    if offsets.size == 1:
+        return memory.array(view, offsets.item())
+    positions = np.asarray(offsets + (view.offset + memory.shift(view)))
+    for grid, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True):
+        positions = positions + grid * stride
+    raw = memory.bytes_of(view.buffer)
+    return np.asarray(raw[: len(raw) - len(raw) % view.dtype.itemsize].view(view.dtype)[positions])
+
+
+def _accumulator(step: Compute, primitives: Primitives) -> Reader | None:
+    if isinstance(step, Reduce):
+        terms, shape, initial = (
+            _Formula(step, step.terms),
+            step.out.shape + step.over,
+            identity(step.how, step.terms),
         )
+        return lambda memory: primitives.reduce(
+            step.how, np.broadcast_to(terms(memory), shape), len(step.over), initial
+        )
+    if not isinstance(step, Dot | Depthwise):
+        return None
+    bound = intervals.magnitude(product_interval(step.x, step.weights, len(step.depth)))
+    if isinstance(step, Depthwise):
+        return lambda memory: primitives.depthwise(memory.array(step.x), memory.array(step.weights), bound)
+    return _dot(step, primitives, bound)
+
+
+def _dot(step: Dot, primitives: Primitives, bound: int) -> Reader:
+    batch, depth, rows_end = (
+        math.prod(step.x.shape[: step.batch_rank]),
+        math.prod(step.depth),
+        step.out.rank - 1,
+    )
+    first_row_axis, fixed = step.batch_rank, None
+    if step.weights.is_constant and step.weights.unbroadcast().size == step.weights.size:
+        known, key = step.weights.buffer.derived, ("matrices", batch, depth, *step.weights[1:])
+        if key not in known:
+            known[key] = step.weights.array.reshape(batch, depth, -1)
+            known[key].flags.writeable = False
+        fixed = known[key]
+
+    def multiply(x: Array, matrices: Array, axis: int) -> Array:
+        if x.size <= _BLOCK_ELEMENTS or axis == rows_end:
+            return primitives.dot(x.reshape(batch, -1, depth), matrices, bound)
+        blocks = np.array_split(x, min(x.shape[axis], -(-x.size // _BLOCK_ELEMENTS)), axis)
+        return np.concatenate([multiply(block, matrices, axis + 1) for block in blocks], 1)
+
+    def accumulate(memory: Memory) -> Array:
+        matrices = memory.array(step.weights).reshape(batch, depth, -1).copy() if fixed is None else fixed
+        return multiply(memory.array(step.x), matrices, first_row_axis).reshape(step.out.shape)
+
+    return accumulate

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from circlet.pal.reference.walker import Walker
 from circlet.pal.views import Array
 
 _REDUCERS = {"sum": np.add, "product": np.multiply, "minimum": np.fmin, "maximum": np.fmax}
+_conversions: dict[tuple[int, type[np.generic]], Array] = {}
 
 
 class ReferencePal(Pal):
@@ -34,14 +36,19 @@ class ReferencePal(Pal):
         if how == "sum" and terms.dtype == np.float32:
             # NumPy adds along a strided axis one term at a time, which drifts on long ones.
             return np.asarray(terms.sum(axes, np.float64), np.float32)
-        return np.asarray(_REDUCERS[how].reduce(terms, axes, initial=initial))
+        kind = np.int64 if terms.dtype.kind in "iu" else terms.dtype
+        return np.asarray(_REDUCERS[how].reduce(terms, axes, kind, initial=initial))
 
     def dot(self, x: Array, weights: Array, bound: int) -> Array:
-        """[batch, rows, depth] times [batch, depth, columns]. No integer sum exceeds `bound` in size."""
+        """[batch, rows, depth] times [batch, depth, columns]. No integer sum exceeds `bound` in size.
+
+        Constant weights are read-only, and the same object in every call.
+        """
         if x.dtype.kind == "f":
             return np.asarray(x @ weights)
         exact = _exact_type(bound)
-        return np.asarray(x.astype(exact) @ weights.astype(exact)).astype(np.int64)
+        total: Array = x.astype(exact) @ _converted(weights, exact)
+        return total.astype(np.int64)
 
     def depthwise(self, x: Array, weights: Array, bound: int) -> Array:
         """The sum over the taps of `x[..., *taps, channel] * weights[*taps, channel]`."""
@@ -50,6 +57,17 @@ class ReferencePal(Pal):
         for tap in np.ndindex(weights.shape[:-1]):
             total += x[(..., *tap, slice(None))] * weights[tap].astype(kind)
         return total if x.dtype.kind == "f" else total.astype(np.int64)
+
+
+def _converted(weights: Array, kind: type[np.generic]) -> Array:
+    """`weights` in another type. Constant ones are converted once, for as long as they live."""
+    if weights.flags.writeable:
+        return weights.astype(kind)
+    key = id(weights), kind
+    if key not in _conversions:
+        _conversions[key] = weights.astype(kind, order="C")
+        weakref.finalize(weights, _conversions.pop, key, None)
+    return _conversions[key]
 
 
 def _exact_type(bound: int) -> type[np.generic]:

@@ -11,33 +11,42 @@ import numpy as np
 from circlet.limits import Limits
 from circlet.pal.interface import Arrays, Executable
 from circlet.pal.memory import lay_out
-from circlet.pal.program import Branch, Compute, Origin, Program, Repeat, Step, While, endless_loop
-from circlet.pal.reference.evaluate import Evaluator, Primitives
+from circlet.pal.program import Branch, Compute, Origin, Program, Repeat, Step, While, all_steps
+from circlet.pal.reference.evaluate import Memory, Primitives, prepare
 from circlet.pal.views import Array, Buffer, Counter
 
 
 class Walker(Executable):
     def __init__(self, program: Program, primitives: Primitives, limits: Limits) -> None:
         super().__init__(program)
-        self.primitives, self.limits = primitives, limits
+        self.limits, self._iterations = limits, 0
         self.layout = lay_out(program.steps, limits)
+        self.prepared = {
+            s: prepare(s, primitives) for s in all_steps(program.steps) if isinstance(s, Compute)
+        }
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
 
     def run(self, inputs: Arrays) -> Arrays:
-        return _Call(self, inputs).finish()
+        call = _Call(self, inputs, None)
+        outputs = call.finish()
+        self._iterations = call.iterations
+        return outputs
 
     def profile(self, inputs: Arrays) -> dict[Origin, float]:
-        call = _Call(self, inputs)
-        call.finish()
-        return dict(call.seconds)
+        seconds: dict[Origin, float] = defaultdict(float)
+        _Call(self, inputs, seconds).finish()
+        return dict(seconds)
 
 
 class _Call:
     """The memory and the loop positions of one run."""
 
-    def __init__(self, walker: Walker, inputs: Arrays) -> None:
+    def __init__(self, walker: Walker, inputs: Arrays, seconds: dict[Origin, float] | None) -> None:
         program = walker.program
-        self.seconds: dict[Origin, float] = defaultdict(float)
-        self._walker = walker
+        self._walker, self._seconds = walker, seconds
         self._outputs = tuple(np.empty(view.shape, view.dtype) for view in program.outputs)
         self._arena = np.empty(walker.layout.size, np.uint8)
         self._arrays = {
@@ -45,41 +54,43 @@ class _Call:
             for view, array in zip(program.inputs + program.outputs, inputs + self._outputs, strict=True)
         }
         self._counters: dict[Counter, int] = {}
-        self._iterations = 0
+        self.iterations = 0
 
     def finish(self) -> Arrays:
-        self._run(
-            self._walker.program.steps, Evaluator(self._walker.primitives, self._memory, self._counters)
-        )
+        with np.errstate(all="ignore"):
+            self._run(self._walker.program.steps, Memory(self._bytes_of, self._counters))
         return self._outputs
 
-    def _memory(self, buffer: Buffer) -> Array:
-        if buffer.data is not None:
-            return buffer.data
-        if buffer in self._arrays:
-            return self._arrays[buffer]
-        offset = self._walker.layout.offsets[buffer]
-        return self._arena[offset : offset + buffer.nbytes]
+    def _bytes_of(self, buffer: Buffer) -> Array:
+        offset = self._walker.layout.offsets.get(buffer)
+        if offset is not None:
+            return self._arena[offset : offset + buffer.nbytes]
+        return self._arrays[buffer] if buffer.data is None else buffer.data
 
-    def _run(self, steps: Sequence[Step], evaluator: Evaluator) -> None:
+    def _run(self, steps: Sequence[Step], memory: Memory) -> None:
         for step in steps:
             match step:
-                case Compute():
+                case Compute() if self._seconds is None:
+                    self._walker.prepared[step](memory)
+                case Compute() if self._seconds is not None:
                     start = time.perf_counter()
-                    evaluator.run(step)
-                    self.seconds[step.origin] += time.perf_counter() - start
+                    self._walker.prepared[step](memory)
+                    self._seconds[step.origin] += time.perf_counter() - start
                 case Repeat():
-                    for self._counters[step.counter] in range(step.counter.count):
-                        self._run(step.body, evaluator)
+                    for position in range(step.counter.count):
+                        self._counters[step.counter] = position
+                        self._run(step.body, memory)
                 case Branch():
-                    self._run(step.if_true if evaluator.array(step.flag).item() else step.if_false, evaluator)
+                    self._run(step.if_true if memory.array(step.flag).item() else step.if_false, memory)
                 case While():
-                    self._loop(step, evaluator)
+                    self._loop(step, memory)
 
-    def _loop(self, step: While, evaluator: Evaluator) -> None:
-        self._run(step.test, evaluator)
-        while evaluator.array(step.flag).item():
-            self._iterations += 1
-            if self._iterations > self._walker.limits.loop_iterations:
-                raise endless_loop(step.origin, self._walker.limits)
-            self._run([*step.body, *step.test], evaluator)
+    def _loop(self, step: While, memory: Memory) -> None:
+        limits = self._walker.limits
+        weight = step.weight(limits)
+        self._run(step.test, memory)
+        while memory.array(step.flag).item():
+            self.iterations += weight
+            if self.iterations > limits.loop_iterations:
+                raise step.endless(limits)
+            self._run([*step.body, *step.test], memory)

@@ -34,6 +34,8 @@ def write_modules(routines: Sequence[Routine | Driver], target: Target) -> Itera
         if size > _MODULE_INSTRUCTIONS or number == len(routines) - 1:
             module.triple = llvm.get_process_triple()
             yield str(module)
+            del module
+            gc.collect(0)  # IR is full of cycles, and the collector is paused
             module = ir.Module()
 
 
@@ -41,8 +43,6 @@ def compile_objects(routines: Sequence[Routine | Driver], target: Target, machin
     """LLVM compiles each module on another core, while Python writes the next."""
     objects: list[bytes] = []
     workers: list[threading.Thread] = []
-    collects = gc.isenabled()
-    gc.disable()  # full collections, set off by the IR's many objects, would take a fifth of the time
     try:
         for text in write_modules(routines, target):
             _join(workers)
@@ -51,10 +51,7 @@ def compile_objects(routines: Sequence[Routine | Driver], target: Target, machin
             worker = threading.Thread(target=lambda m=module: objects.append(machine.emit_object(m)))
             worker.start()
             workers.append(worker)
-            gc.collect(0)
     finally:
-        if collects:
-            gc.enable()
         _join(workers)
     assert len(objects) == len(workers)
     return objects
