@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from circlet.errors import CircletError, LimitError, ModelError, UnsupportedError, quoted
-from circlet.limits import Limits
+from circlet.errors import CircletError, ModelError, UnsupportedError, quoted
+from circlet.limits import Limits, out_of_memory
 from circlet.schema import checks, codes, flexbuffer, layouts
 from circlet.schema.flatbuffer import File, Table
 from circlet.schema.model import Model, Operator, Signature, Subgraph
@@ -26,7 +26,7 @@ def load(source: Source, limits: Limits = _DEFAULT_LIMITS) -> Model:
     try:
         return _Reader(read_source(source), limits).model()
     except MemoryError as error:
-        raise LimitError("there is not enough memory to load the model") from error
+        raise out_of_memory("load the model") from error
 
 
 class _Within:
