@@ -15,6 +15,7 @@ from circlet.kernels.elementwise import (
     Formula,
     binary,
     binary_exponent,
+    choosing,
     evaluate,
     holds_codes,
     is_plain,
@@ -158,13 +159,13 @@ def squared_difference(node: Node) -> Kernel:
 
 @operator("MAXIMUM", binary(FLOATS, INDEX, QUANTIZED))
 def larger(node: Node) -> Kernel:
-    """Codes are compared and copied as they are. With a NaN on either side, the second input wins."""
-    return on_elements(node, lambda a, b: maximum(b, a))
+    """With a NaN on either side, the second input wins."""
+    return on_elements(node, choosing(node, lambda a, b: maximum(b, a)))
 
 
 @operator("MINIMUM", binary(FLOATS, INDEX, QUANTIZED))
 def smaller(node: Node) -> Kernel:
-    return on_elements(node, lambda a, b: minimum(b, a))
+    return on_elements(node, choosing(node, lambda a, b: minimum(b, a)))
 
 
 @operator("POW", binary(FLOATS, "int32", QUANTIZED))

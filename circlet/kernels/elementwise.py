@@ -15,6 +15,7 @@ import numpy as np
 from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels import shapes
 from circlet.kernels.forms import QUANTIZED, Form, form
+from circlet.kernels.movement.common import quantized_alike
 from circlet.kernels.node import Kernel, Node, Port, Shape
 from circlet.kernels.quantization import dequantize, quantize, requantized, require_symmetric
 from circlet.pal import floatmath, intervals
@@ -72,6 +73,20 @@ def on_reals(node: Node, formula: Formula) -> Kernel:
         return quantize(formula(*reals), out.scale, out.zero_point, *out.code_range)
 
     return on_steps(node, of_steps)
+
+
+def choosing(node: Node, choose: Formula) -> Formula:
+    """A formula that picks one of the last two inputs, moved to the output's scale as data movement is."""
+    out = node.output
+
+    def mover(port: Port) -> Formula:
+        if node.environment.format != "circle" or not holds_codes(out) or quantized_alike(port, out):
+            return lambda element: element
+        source, target = (port.scale, port.zero_point), (out.scale, out.zero_point, *out.code_range)
+        return lambda codes: quantize(dequantize(codes, *source), *target)
+
+    first, second = map(mover, node.inputs[-2:])
+    return lambda *values: choose(*values[:-2], first(values[-2]), second(values[-1]))
 
 
 def tabulated(node: Node, formula: Formula) -> Formula:

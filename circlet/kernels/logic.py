@@ -5,7 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from circlet.kernels import shapes
-from circlet.kernels.elementwise import FLOATS, Formula, binary, is_scaled, on_elements, read, unary, write
+from circlet.kernels.elementwise import (
+    FLOATS,
+    Formula,
+    binary,
+    choosing,
+    is_scaled,
+    on_elements,
+    read,
+    unary,
+    write,
+)
 from circlet.kernels.forms import ANY, INDEX, QUANTIZED, form
 from circlet.kernels.node import Kernel, Node, Port
 from circlet.kernels.registry import operator
@@ -82,15 +92,16 @@ def right_shift(node: Node) -> Kernel:
 
 @operator("SELECT_V2", form("bool, T, T -> T", T=ANY))
 def select_broadcasting(node: Node) -> Kernel:
-    return on_elements(node, select)
+    return on_elements(node, choosing(node, select))
 
 
 @operator("SELECT", form("bool, T, T -> T", T=ANY))
 def select_rows(node: Node) -> Kernel:
     """The condition is a scalar, has the shape of both choices, or chooses along their first axis."""
     condition, a, b = node.inputs
+    choose = choosing(node, select)
     if all(shapes.element_count(port.shape) == 1 for port in node.inputs):
-        return on_elements(node, select)  # converters mix scalars with vectors of one element
+        return on_elements(node, choose)  # converters mix scalars with vectors of one element
     shape = shapes.require_shape(b, *a.shape)
     if condition.rank:
         leading = shapes.require_shape(condition, *(shape[:1] if condition.rank == 1 else shape))
@@ -98,6 +109,6 @@ def select_rows(node: Node) -> Kernel:
 
     def execute(pal: Recorder) -> None:
         flags = condition.view.reshape(*condition.view.shape, *[1] * (len(shape) - condition.rank))
-        write(pal, node.output.view, select(load(flags), read(a.view), read(b.view)))
+        write(pal, node.output.view, choose(load(flags), read(a.view), read(b.view)))
 
     return Kernel([shape], execute, in_place=True)

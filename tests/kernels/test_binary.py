@@ -248,6 +248,18 @@ def test_select_v2_broadcasts_as_litert_does(type, shapes, rng):
     OneOperator("SELECT_V2", inputs, [result(type, shapes[3])]).check("litert")
 
 
+@pytest.mark.parametrize(
+    ("name", "reals"),
+    [("MAXIMUM", [16, -2]), ("MINIMUM", [5, -6]), ("SELECT", [5, -6]), ("SELECT_V2", [5, -6])],
+)
+def test_a_choice_between_scales_is_rescaled_in_circle_but_copied_in_tflite(name, reals):
+    a, b = feed([12, -2], "int8", scale=0.5, zero_point=2), feed([8, -3], "int8", scale=2.0)
+    inputs = [feed([True, False])] * name.startswith("SELECT") + [a, b]
+    out = [result("int8", [2], scale=1.0, zero_point=1)]
+    OneOperator(name, inputs, out, format="circle").expect(np.int8(reals) + np.int8(1))
+    OneOperator(name, inputs, out).check("litert" if name == "SELECT" else "tflm")
+
+
 @pytest.mark.parametrize("condition", [(), (3,), (3, 2, 3)])
 def test_select_chooses_everything_rows_or_elements(condition):
     rng = seeded(condition)
