@@ -46,10 +46,14 @@ class Classifier:
             raise InputError(
                 f"output {quoted(self._info.name)} has shape {list(stack.shape[1:])}, unlike its classes"
             )
-        scores = self._info.dequantize(stack).reshape(len(stack), -1, classes)
+        coding = self._info.quantization
+        # Codes of one scale are in the order of their values, and sort much faster.
+        is_late = coding is not None and len(coding.scale) == 1
+        scores = (stack if is_late else self._info.dequantize(stack)).reshape(len(stack), -1, classes)
         keys = -scores if scores.dtype.kind == "f" else ~scores
         order = np.argsort(keys, axis=-1, kind="stable")[..., : self._k]
-        return Ranking(order, np.take_along_axis(scores, order, axis=-1))
+        best = np.take_along_axis(scores, order, axis=-1)
+        return Ranking(order, self._info.dequantize(best) if is_late else best)
 
     def names(self, classes: Array) -> Array:
         """The labels of `classes`, or their numbers if there are none."""
