@@ -25,15 +25,15 @@ def peak_rate(dtype):
     module = ir.Module()
     code = Code(module, "spin", VOID, [POINTER, I64])
     kind = vector(F32 if how == "float" else I32, target.lanes)
-    places = [code.advance(code.args[0], kind, index) for index in range(CHAINS + 2)]
-    x, weights, *totals = [code.read(place, kind) for place in places]
+    places = [code.advance(code.args[0], kind, index) for index in range(CHAINS + 1)]
+    weights, *totals = [code.read(place, kind) for place in places]
     for _ in code.loop(code.args[1], carry=totals):
-        totals[:] = [Vectors(code, target).multiply_add(how, total, x, weights) for total in totals]
+        totals[:] = [Vectors(code, target).multiply_add(how, total, total, weights) for total in totals]
     for place, total in zip(places, totals, strict=False):
         code.effect("store", total, place, align=1)
     code.effect("ret_void")
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), target_machine(target))
     engine.finalize_object()
     spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(engine.get_function_address("spin"))
-    memory = ctypes.create_string_buffer(64 * (CHAINS + 2))
+    memory = ctypes.create_string_buffer(64 * (CHAINS + 1))
     return CHAINS * ROUNDS * target.lanes * group / interleaved({0: lambda: spin(memory, ROUNDS)})[0]
