@@ -18,7 +18,7 @@ from circlet.pal.fixedpoint import (
 from circlet.pal.formula import value_of
 
 int32s = st.integers(-(2**31), 2**31 - 1)
-ratios = st.floats(2**-33, 1, exclude_max=True)
+ratios = st.floats(2**-33, 1 - 2**-31)  # any nearer 1 rounds to it, and then a large x overflows its shift
 
 
 def number(value):
