@@ -12,6 +12,7 @@ from tests.support.models import (
     OneOperator,
     assert_matches_peer,
     assert_outputs,
+    broadcastable_shapes,
     const,
     feed,
     random_feed,
@@ -463,3 +464,10 @@ def test_broadcast_inserts_axes_and_tiles(rng):
 )
 def test_broadcast_checks_its_options(options, error, complaint):
     floats("Broadcast", [ramp(2)], custom=True, **options).refused(error, complaint)
+
+
+@given(st.sampled_from(["float32", "int8", "bool"]), broadcastable_shapes(), st.booleans(), rngs)
+def test_ones_custom_broadcast_to_follows_numpy(type, shapes, is_constant, rng):
+    x, target = random_feed(rng, type, shapes[0]), feed(shapes[2], "int32").as_constant(is_constant)
+    op = OneOperator("BroadcastTo", [x, target], [result(type, **x.details)], format="circle", custom=True)
+    op.expect(np.broadcast_to(x.values, shapes[2]))
