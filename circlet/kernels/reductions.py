@@ -148,6 +148,7 @@ def position_of_extremum(node: Node) -> Kernel:
         best = pal.temporary(np.uint8 if x.dtype == np.bool_ else x.dtype, out.shape)
         pal.reduce(best, "maximum" if node.name == "ARG_MAX" else "minimum", terms, [count])
         is_best = equal(terms, best.reshape(*out.shape, 1))
+        pal.reserve_table(4 * count)
         positions = select(is_best, np.arange(count, dtype=np.int32), count - 1)
         # Nothing compares as better than a NaN, so one in first place stays there.
         first = load(rows.at(-1, 0))
@@ -170,17 +171,21 @@ def cumulative_sum(node: Node) -> Kernel:
         others = x.view.shape[:axis] + x.view.shape[axis + 1 :]
         running = pal.temporary(np.int64 if holds_codes(out) else out.dtype, others, Role.MUTABLE)
         pal.map(running, 0)
-        with pal.repeat(x.view.shape[axis]) as position:
-            term, so_far = load(x.view.at(axis, position, reverse)), load(running)
+        # With the summed axis outermost, each turn works on contiguous memory.
+        terms = x.view.move_axis(axis, 0)
+        terms, sums = pal.computed(x.dtype, terms.shape, terms), pal.temporary(out.dtype, terms.shape)
+        with pal.repeat(terms.shape[0]) as position:
+            term, so_far = load(terms.at(0, position, reverse)), load(running)
             if holds_codes(out):
                 scale = CommonScale([x])
                 (term,) = scale.convert([term - x.zero_point])
                 so_far = to_codes(so_far, Multiplier.of(scale.step / out.scale), out)
             if exclusive:
-                pal.map(out.view.at(axis, position, reverse), so_far)
+                pal.map(sums.at(0, position, reverse), so_far)
             pal.map(running, term + running)
             if not exclusive:
-                pal.map(out.view.at(axis, position, reverse), so_far)
+                pal.map(sums.at(0, position, reverse), so_far)
+        pal.map(out.view, sums.move_axis(0, axis))
 
     return Kernel([x.shape], execute)
 

@@ -63,14 +63,16 @@ def log_softmax(node: Node) -> Kernel:
 def float_softmax(pal: Recorder, out: View, x: View, beta: float = 1.0) -> None:
     """Record the softmax of `beta * x` along the last axis of float32 views."""
     below_peak = load(x) - per_row(pal, np.float32, x.shape, "maximum" if beta >= 0 else "minimum", x)
-    powers = pal.computed(np.float32, x.shape, floatmath.exp(below_peak if beta == 1 else below_peak * beta))
+    powers = pal.computed(
+        np.float32, x.shape, floatmath.decay(below_peak if beta == 1 else below_peak * beta)
+    )
     pal.map(out, per_row(pal, np.float32, x.shape, "sum", powers, lambda total: 1 / total) * powers)
 
 
 def _float_log_softmax(pal: Recorder, out: View, x: View) -> None:
     below_peak = load(x) - per_row(pal, np.float32, x.shape, "maximum", x)
     pal.map(
-        out, below_peak - per_row(pal, np.float32, x.shape, "sum", floatmath.exp(below_peak), floatmath.log)
+        out, below_peak - per_row(pal, np.float32, x.shape, "sum", floatmath.decay(below_peak), floatmath.log)
     )
 
 

@@ -9,7 +9,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from circlet.pal.formula import Kind, Operand, Value, apply, clamp, equal, maximum, minimum, select, to_float
+from circlet.pal.formula import (
+    Kind,
+    Operand,
+    Value,
+    apply,
+    clamp,
+    equal,
+    maximum,
+    minimum,
+    multiply_add,
+    select,
+    to_float,
+)
 
 _LN2_HIGH = 0.693359375  # few enough bits that its product with an exponent is exact
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
@@ -48,7 +60,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Horner's rule, with the constant term first."""
     result: Operand = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
-        result = x * result + coefficient
+        result = multiply_add(x, result, coefficient)
     assert isinstance(result, Value)
     return result
 
@@ -59,11 +71,15 @@ def _power_of_two(exponent_field: Value) -> Value:
 
 def _split_exp(x: Value, bias: int) -> tuple[Value, Value]:
     """(bits that end in n + bias, e^r - 1) where x = n ln 2 + r and |r| <= ln 2 / 2."""
-    rounded = x * math.log2(math.e) + (_ROUNDER + bias)
+    rounded = multiply_add(x, math.log2(math.e), _ROUNDER + bias)
     n = rounded - (_ROUNDER + bias)
-    r = (x - n * _LN2_HIGH) - n * (math.log(2) - _LN2_HIGH)
+    r = multiply_add(n, _LN2_HIGH - math.log(2), multiply_add(n, -_LN2_HIGH, x))
     tail = polynomial(r, [1 / math.factorial(power) for power in range(2, 8)])
-    return apply("float_bits", rounded), r * r * tail + r
+    return apply("float_bits", rounded), multiply_add(r * r, tail, r)
+
+
+def _grown(excess: Value, scale: Value) -> Value:
+    return multiply_add(excess, scale, scale)
 
 
 def exp(x: Value) -> Value:
@@ -71,20 +87,26 @@ def exp(x: Value) -> Value:
     bits, excess = _split_exp(clamp(x, -104.0, 89.0), 2 * _BIAS)
     # Two factors reach subnormal and infinite results, which no single exponent field does.
     fields = minimum(bits & 511, 508)
-    return (excess + 1) * _power_of_two(fields >> 1) * _power_of_two((fields + 1) >> 1)
+    return _grown(excess, _power_of_two(fields >> 1)) * _power_of_two((fields + 1) >> 1)
+
+
+def decay(x: Value) -> Value:
+    """`exp` for x up to 0, but quicker: it gives 0 below -87, where results are barely normal numbers."""
+    bits, excess = _split_exp(maximum(x, -87.0), _BIAS)
+    return select(x < -87.0, 0.0, _grown(excess, _power_of_two(bits & 255)))
 
 
 def expm1(x: Value) -> Value:
     """e^x - 1 for x up to 88, within 2 units in the last place."""
     bits, excess = _split_exp(clamp(x, -87.0, 88.0), _BIAS)
     scale = _power_of_two(bits & 255)
-    return excess * scale + (scale - 1)
+    return multiply_add(excess, scale, scale - 1)
 
 
 def logistic(x: Value) -> Value:
     """Within 3 units in the last place, but 0 below -87, where results are barely normal numbers."""
     bits, excess = _split_exp(clamp(-x, -87.0, 87.0), _BIAS)
-    return select(x < -87.0, 0.0, 1 / ((excess + 1) * _power_of_two(bits & 255) + 1))
+    return select(x < -87.0, 0.0, 1 / (_grown(excess, _power_of_two(bits & 255)) + 1))
 
 
 def tanh(x: Value) -> Value:
@@ -173,7 +195,7 @@ def to_half(x: Value) -> Value:
 
 def erfc(x: Value) -> Value:
     """1 - erf(x), within 7e-7: formula 7.1.26 of Abramowitz and Stegun."""
-    t = 1 / (abs(x) * 0.3275911 + 1)
+    t = 1 / (multiply_add(abs(x), 0.3275911, 1))
     series = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    tail = series * exp(-(x * x))
+    tail = series * decay(-(x * x))
     return select(x < 0, 2 - tail, tail)

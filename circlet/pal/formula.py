@@ -156,6 +156,19 @@ def _quotient(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, divisor)) // divisor)
 
 
+def _multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c in float32, rounded once."""
+    product = a.astype(np.float64) * b
+    total = np.asarray(product + c)
+    # Rounding twice goes wrong only where the float64 sum looks like a float32 tie. There, round it to odd.
+    if ((total.view(np.int64) & (2**28 - 1) == 0) & (total != total.astype(np.float32))).any():
+        taken = total - product
+        error = (product - (total - taken)) + (c - taken)
+        is_even_and_inexact = (total.view(np.int64) & 1 == 0) & (np.abs(error) > 0)
+        total = np.where(is_even_and_inexact, np.nextafter(total, np.copysign(np.inf, error)), total)
+    return total.astype(np.float32)
+
+
 def _bit_length(x: Array) -> Array:
     return np.asarray(np.frexp(x)[1], np.int64)
 
@@ -165,6 +178,7 @@ MEANING: dict[str, Callable[..., Any]] = {
     "subtract": np.subtract,
     "multiply": np.multiply,
     "divide": np.divide,
+    "multiply_add": _multiply_add,
     "quotient": _quotient,
     "negate": np.negative,
     "absolute": np.abs,
@@ -191,8 +205,6 @@ MEANING: dict[str, Callable[..., Any]] = {
     # The C library's functions, on float64 alone.
     "exp": np.exp,
     "log": np.log,
-    "sin": np.sin,
-    "cos": np.cos,
     "pow": np.power,
     "atan2": np.arctan2,
     "fmod": np.fmod,
@@ -332,6 +344,13 @@ def clamp(x: Operand, low: Operand, high: Operand) -> Value:
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     """Both alternatives are evaluated, and so are their checks."""
     return apply("select", condition, *_values(if_true, if_false))
+
+
+def multiply_add(a: Value, b: Operand, c: Operand) -> Value:
+    """`a * b + c`. In float32 it is rounded only once."""
+    if a.kind is not Kind.FLOAT32:
+        return a * b + c
+    return apply("multiply_add", a, value_of(b, a.kind), value_of(c, a.kind))
 
 
 def quotient(a: Operand, b: Operand) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,7 @@ from circlet.kernels.forms import ANY, form
 from circlet.kernels.movement.common import Transfer, along, coordinates, need_integer
 from circlet.kernels.node import Kernel, Node, Shape
 from circlet.kernels.registry import operator
+from circlet.kernels.rows import per_row
 from circlet.pal import intervals
 from circlet.pal.formula import apply, clamp, equal, load, select
 from circlet.pal.recorder import Recorder
@@ -32,21 +34,36 @@ def _sort_keys(pal: Recorder, x: View) -> View:
 def _rank_largest(pal: Recorder, keys: View, places: View) -> None:
     """Fill each row of `places` with the positions of that row's largest keys, the earlier first on a tie.
 
-    Each turn finds the largest key that ranks after the last one found, and then its first position.
+    A row is cut into blocks, and the largest remaining key of each is kept. Each turn picks the best
+    block, finds that key's first position in it, and updates that block alone.
     """
     rows, length = keys.shape
-    low, high = intervals.of_type(keys.dtype)
-    last_key, best = (pal.temporary(keys.dtype, [rows], Role.MUTABLE) for _ in range(2))
-    last_place = pal.temporary(np.int32, [rows], Role.MUTABLE)
-    pal.map(last_key, high)
+    low, _ = intervals.of_type(keys.dtype)
+    # A spent block needs a key below all others, which int64 lacks; a single block is never spent.
+    is_int64 = keys.dtype == np.int64
+    width = length if is_int64 else min(max(math.isqrt(length) // 64 * 64, 64), length)
+    count, spent = -(-length // width), low if is_int64 else low - 1
+    keys = pal.padded(keys, [(0, 0), (0, count * width - length)], low).reshape(rows, count, width)
+    wide = np.int32 if keys.dtype.itemsize < 4 else np.int64
+    tops = pal.temporary(wide, [rows, count], Role.MUTABLE)
+    pal.reduce(tops, "maximum", keys, [width])
+    last_key, last_place = (pal.temporary(kind, [rows, 1], Role.MUTABLE) for kind in (wide, np.int32))
+    pal.map(last_key, 0)
     pal.map(last_place, -1)
-    key, position = load(keys), coordinates(pal, length)
-    previous, previous_place, wanted = (load(view.reshape(rows, 1)) for view in (last_key, last_place, best))
-    remains = (key < previous) | (equal(key, previous) & (previous_place < position))
+    blocks, columns = coordinates(pal, count), coordinates(pal, width)
     with pal.repeat(places.shape[1]) as turn:
-        pal.reduce(best, "maximum", select(remains, key, low), [length])
-        place = places.at(1, turn)
-        pal.reduce(place, "minimum", select(remains & equal(key, wanted), position, length - 1), [length])
+        best = per_row(pal, wide, tops.shape, "maximum", tops)
+        block = per_row(pal, np.int32, tops.shape, "minimum", select(equal(tops, best), blocks, count - 1))
+        block = clamp(block, 0, count - 1)
+        key, position = load(keys.at(1, 0), block * width), block * width + columns
+        # Equal keys go in order, so those up to the last position taken are gone.
+        taken = select(equal(last_key, best), last_place, -1)
+        is_next = equal(key, best) & (taken < position)
+        place = per_row(pal, np.int32, (rows, width), "minimum", select(is_next, position, length - 1))
+        remains = (key < best) | (equal(key, best) & (place < position))
+        top = per_row(pal, wide, (rows, width), "maximum", select(remains, key, spent))
+        pal.map(tops, select(equal(block, blocks), top, tops))
+        pal.map(places.at(1, turn).reshape(rows, 1), place)
         pal.map(last_key, best)
         pal.map(last_place, place)
 

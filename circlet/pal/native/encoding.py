@@ -35,15 +35,19 @@ _MOST_TABLE_REGISTERS = 16
 
 def can_be_narrow(node: Value) -> bool:
     """Whether the operation is emitted on lanes of under 32 bits, where its values allow."""
-    return node.op in _NARROW and not (node.op == "load" and node.args)
+    return node.op in _NARROW
+
+
+def _is_byte_table(form: Value) -> bool:
+    return form.op == "look_up" and form.detail.dtype.itemsize == 1 and form.detail.buffer.nbytes <= 256
 
 
 class Plan:
     """A formula as the operations that will be emitted, with the bits that each integer needs."""
 
-    def __init__(self, roots: Sequence[Value], demand: int) -> None:
+    def __init__(self, roots: Sequence[Value], demand: int, target: Target) -> None:
         """`demand` is how many low bits of the roots matter."""
-        self.roots = roots
+        self.roots, self._target = roots, target
         self.bits: dict[Value, int] = {}
         self.forms: dict[Value, Value] = {}
         """What each node is emitted as."""
@@ -66,6 +70,11 @@ class Plan:
             for each in reversed(fresh):
                 self._visit(each, demands)
             return
+        if node.op == "load" and node.args and (fused := _look_up(node, self._target)) is not None:
+            self.forms[node] = fused
+            # The table repeats with a power of two as its period, so only the index's low bits matter.
+            demands[node.args[0]] = max(demands.get(node.args[0], 0), 8 if _is_byte_table(fused) else 32)
+            return
         is_modular = node.op in _MODULAR or (node.op == "shift_left" and node.args[1].high < 32)
         for arg in node.args:
             wanted = bits if is_modular and node.kind is Kind.INT else 32 if node.op == "from_bits" else 64
@@ -75,9 +84,9 @@ class Plan:
 
     @property
     def narrowest_lane(self) -> int:
-        if not all(map(can_be_narrow, self.bits)):
-            return 32
-        return min(max(self.bits.values()), 32)
+        indexed = [form for form in self.forms.values() if form.op in ("load", "look_up") and form.args]
+        widest = min(max(self.bits.values()), 32)
+        return widest if not indexed or (widest == 8 and all(map(_is_byte_table, indexed))) else 32
 
     def order(self) -> list[Value]:
         """Arguments before their users."""
@@ -112,6 +121,22 @@ def _multiply_shift(node: Value) -> Value | None:
     )
 
 
+def _look_up(node: Value, target: Target) -> Value | None:
+    """A load from a constant table that is small enough to permute in registers."""
+    view, (index,) = node.detail, node.args
+    is_narrow = node.kind is Kind.FLOAT32 or (node.kind is Kind.INT and lane_bits(node) <= 32)
+    if not (target.has_masks and is_narrow and view.is_constant) or view.unbroadcast().size > 1:
+        return None
+    dtype = view.dtype
+    if node.kind is Kind.INT:
+        narrow = ["int8", "uint8", "int16", "uint16", "int32"][0 if target.has("avx512vbmi") else 2 :]
+        dtype = np.dtype(next(name for name in narrow if node.fits(name)))
+    entries = max(1 << (index.high - index.low).bit_length(), 2 * target.vector_bytes // dtype.itemsize)
+    if entries * dtype.itemsize > _MOST_TABLE_REGISTERS * target.vector_bytes:
+        return None
+    return Value("look_up", node.kind, node.args, table(view, index.low, index.high, entries, dtype))
+
+
 class Encoder:
     """Gathers the operands and parameters that the formulas of one step share."""
 
@@ -134,7 +159,10 @@ class Encoder:
             if form.op == "literal":
                 op = self._literal(form.detail, kind, node in counts)
             elif form.op == "load":
-                op = self._look_up(form, kind, args, ops, place) or self._load(form.detail, kind, args, place)
+                op = self._load(form.detail, kind, args, place)
+            elif form.op == "look_up":
+                registers = form.detail.buffer.nbytes // self.target.vector_bytes
+                op = Op("look_up", kind, args, (self._operand(place(form.detail)), registers))
             elif form.op == "check":
                 op = Op("check", kind, args, len(self.messages))
                 self.messages.append(form.detail)
@@ -166,25 +194,3 @@ class Encoder:
         if view.buffer.role is Role.CONSTANT and view.dtype == np.int64 and kind != "i64":
             view = converted(view, np.dtype(np.int32))
         return Op("load", kind, args, self._operand(place(view)))
-
-    def _look_up(
-        self, node: Value, kind: str, args: tuple[int, ...], ops: list[Op], place: Callable[[View], View]
-    ) -> Op | None:
-        """A load from a constant table that is small enough to permute in registers."""
-        view, target = node.detail, self.target
-        if not args or not target.has_masks or not view.is_constant or view.unbroadcast().size > 1:
-            return None
-        index = node.args[0]
-        is_narrow = node.kind is Kind.FLOAT32 or (node.kind is Kind.INT and lane_bits(node) <= 32)
-        if ops[args[0]].type != "i32" or not is_narrow:
-            return None
-        dtype = view.dtype
-        if node.kind is Kind.INT:
-            narrow = ["int8", "uint8", "int16", "uint16", "int32"][0 if target.has("avx512vbmi") else 2 :]
-            dtype = np.dtype(next(name for name in narrow if node.fits(name)))
-        entries = max(1 << (index.high - index.low).bit_length(), 2 * target.vector_bytes // dtype.itemsize)
-        registers = entries * dtype.itemsize // target.vector_bytes
-        if registers > _MOST_TABLE_REGISTERS:
-            return None
-        operand = self._operand(place(table(view, index.low, index.high, entries, dtype)))
-        return Op("look_up", kind, args, (operand, registers))

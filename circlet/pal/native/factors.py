@@ -66,6 +66,8 @@ class _Preparer:
         self.target, self.codings = target, codings
 
     def prepare(self, step: Dot | Depthwise) -> list[Step]:
+        if isinstance(step, Dot) and _is_not_worth_staging(step):
+            return [_as_reduction(step)]
         if step.x.dtype == np.float32:
             return self._dot(step, "float") if isinstance(step, Dot) else [_as_reduction(step)]
         x, weights = value_range(step.x), value_range(step.weights)
@@ -157,6 +159,13 @@ class _Preparer:
         dtype: np.dtype[Any] = np.dtype(self.target.quad_input) if how == "quad" else _WEIGHT_TYPE[how]
         shift = 0 if how == "float" or value_range(step.x).fits(dtype) else 128 if dtype == np.uint8 else -128
         return Coding(dtype, shift, exact_reach, reach)
+
+
+def _is_not_worth_staging(step: Dot) -> bool:
+    """Rearranging weights that come from data costs more than it saves, if only a row or two uses them."""
+    weights = step.weights
+    is_ready = weights.is_constant or (weights.dtype == np.float32 and weights.strides[-1] == 1)
+    return not is_ready and math.prod(step.out.shape[step.batch_rank : -1]) <= 2
 
 
 def value_range(view: View) -> Value:

@@ -211,7 +211,9 @@ class _Fuser:
             moved = {view: _pulled(target, whole, view) for view in uses.views}
         except _Mismatch:
             return False
-        if any(_fastest_axis(moved[view]) != _fastest_axis(view) for view in uses.factors):
+        # Products want contiguous columns, and a loop would pay for strides in every iteration.
+        picky = [view for view in uses.views if view.moves or view in uses.factors]
+        if any(_fastest_axis(moved[view]) != _fastest_axis(view) for view in picky):
             return False
         self.redirects[whole.buffer] = target, whole
         heir = self.uses[target.buffer]

@@ -61,15 +61,15 @@ def lower(step: Compute, target: Target) -> Call:
     value = simplify(step.value)
     inner_plan, how = None, ""
     if isinstance(step, Reduce):
-        inner_plan, how = _plan_terms(step)
+        inner_plan, how = _plan_terms(step, target)
     elif isinstance(step, Map) and step.offset is not None:
-        inner_plan = Plan([simplify(step.offset)], 64)
+        inner_plan = Plan([simplify(step.offset)], 64, target)
     stored = 8 * out.dtype.itemsize
-    base = _base_bits(step, value, inner_plan)
+    base = _base_bits(step, value, inner_plan, target)
     if base == 32 and type_name(out.dtype) in ("int8", "uint8", "int16") and value.fits(out.dtype):
         formula = _encode_saturating(encoder, value, out, in_epilogue)
     else:
-        formula, _ = encoder.encode(Plan([value], stored), base, in_epilogue)
+        formula, _ = encoder.encode(Plan([value], stored, target), base, in_epilogue)
     inner: Formula = ()
     if inner_plan is not None:
         inner, roots = encoder.encode(inner_plan, base, in_terms)
@@ -123,13 +123,14 @@ def _factors(step: Compute) -> list[View]:
     return []
 
 
-def _base_bits(step: Compute, value: Value, inner: Plan | None) -> int:
+def _base_bits(step: Compute, value: Value, inner: Plan | None, target: Target) -> int:
     """The width that sets the lane count: under 32 only if every value of the step is that narrow."""
     stored = 8 * step.out.dtype.itemsize
     if step.factors or step.out.dtype.kind == "b" or stored >= 32 or not all(map(can_be_narrow, step.nodes)):
         return 32
-    plans = [Plan([value], stored), *([inner] if inner else [])]
-    return max(stored, _total_bits(step, 32), *(plan.narrowest_lane for plan in plans))
+    plans = [Plan([value], stored, target), *([inner] if inner else [])]
+    bits = max(stored, _total_bits(step, 32), *(plan.narrowest_lane for plan in plans))
+    return 32 if bits == 16 and any(node.op == "load" and node.args for node in step.nodes) else bits
 
 
 def _total_bits(step: Compute, most: int) -> int:
@@ -140,11 +141,11 @@ def _total_bits(step: Compute, most: int) -> int:
     return min(max([lane_bits(step.terms), *map(lane_bits, totals)]), most)
 
 
-def _plan_terms(step: Reduce) -> tuple[Plan, str]:
+def _plan_terms(step: Reduce, target: Target) -> tuple[Plan, str]:
     terms = simplify(step.terms)
     if step.how == "sum" and terms.op == "multiply" and terms.kind is not Kind.INT:
-        return Plan(terms.args, 64), "fma"
-    return Plan([terms], 64), step.how
+        return Plan(terms.args, 64, target), "fma"
+    return Plan([terms], 64, target), step.how
 
 
 def _encode_saturating(encoder: Encoder, value: Value, out: View, place: Callable[[View], View]) -> Formula:
@@ -157,7 +158,7 @@ def _encode_saturating(encoder: Encoder, value: Value, out: View, place: Callabl
             value = parts[0]
             if parts[1].detail != own:
                 limits = {op: parts[1], **limits}
-    formula, roots = encoder.encode(Plan([value, *limits.values()], 32), 32, place)
+    formula, roots = encoder.encode(Plan([value, *limits.values()], 32, encoder.target), 32, place)
     return (*formula, Op("saturate", "i32", tuple(roots), tuple(limits)))
 
 

@@ -146,7 +146,7 @@ def _map_tile(routine: Routine, target: Target) -> Tile:
     count = 4 if routine.value[-1].name == "saturate" or size < 8 else 2 if size < 30 else 1
     if routine.method == "reduce":
         count = BUSY_ACCUMULATORS if size < 20 else count
-    height, width = _register(rows, columns, lanes)
+    (height, width), widest = _register(rows, columns, lanes), count
     if any(
         op.name == "load" and op.args and routine.operands[op.detail].strides[last] for op in routine.value
     ):
@@ -156,10 +156,12 @@ def _map_tile(routine: Routine, target: Target) -> Tile:
     ):
         height = min(1 << (lanes.bit_length() - 1) // 2, rows or lanes)  # a transpose goes in squares
         width = lanes // (1 << (height - 1).bit_length())
+        if _bytes(routine, OUT) > 4 * _FIRST_LEVEL_CACHE and count > 1:
+            count, widest = 16, 4  # use all of each cache line before it is evicted
     across = -(-columns // width) if columns else count
     if routine.method == "reduce" and (rows or 4) >= 4 * height:
         across = min(across, 2)  # neighbouring rows of a window share their loads
-    across = min(across, count)
+    across = min(across, widest)
     down = _stretch(rows and -(-rows // height), count // across) if across < count else 1
     return Tile((1, down * height, across * width), (height, width), last)
 

@@ -9,6 +9,7 @@ from circlet.pal.native.emit.code import (
     F32,
     F64,
     I1,
+    I8,
     I32,
     I64,
     IR,
@@ -40,7 +41,8 @@ _SHIFTS = {"shift_left": "shl", "shift_right": "ashr"}
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 _INTRINSICS = {
     "round_even": "rint",
-    **{name: name for name in ("floor", "sqrt", "exp", "log", "sin", "cos", "pow", "atan2")},
+    "multiply_add": "fma",
+    **{name: name for name in ("floor", "sqrt", "exp", "log", "pow", "atan2")},
 }
 
 
@@ -126,10 +128,10 @@ class Formulas:
         table = [
             code.read(code.advance(self.operands.bases[operand], kind, i), kind) for i in range(registers)
         ]
-        entries = vectors.look_up(table, index)
+        entries = vectors.look_up(table, index if element(index) is I8 else vectors.resize(index, I32))
         if stored is F32:
             return vectors.cast(entries, F32)
-        if bits(stored) < 32:
+        if bits(stored) < bits(element(entries)):
             spare = const(entries.type, 32 - bits(stored))
             entries = code.pure(
                 "ashr" if self._is_signed(operand) else "lshr", code.pure("shl", entries, spare), spare

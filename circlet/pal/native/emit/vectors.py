@@ -201,9 +201,10 @@ class Vectors:
         """Entries of a table held in registers. A narrow entry comes in its lane's low bits."""
         code, scalar = self.code, element(registers[0])
         name = f"llvm.x86.avx512.vpermi2var.{ {8: 'qi', 16: 'hi', 32: 'd'}[bits(scalar)] }.512"
-        picks = self.cast(self.extend(index, self.target.lanes), scalar)
+        lane = element(index)
+        picks = self.cast(self.extend(index, self.target.vector_bytes * 8 // bits(lane)), scalar)
         choices = [
-            self.shuffle(self.cast(code.intrinsic(name, a.type, a, picks, b), I32), range(index.type.count))
+            self.shuffle(self.cast(code.intrinsic(name, a.type, a, picks, b), lane), range(index.type.count))
             for a, b in zip(registers[::2], registers[1::2], strict=True)
         ]
         bit = 2 * registers[0].type.count
