@@ -20,8 +20,9 @@ from circlet.interpreter import held
 from circlet.interpreter.graph import Facts, Graph, NeedsValues, blaming
 from circlet.kernels import shapes
 from circlet.kernels.node import Fact, Kernel, NeedsPython, Node
+from circlet.pal.collector import collector_paused
 from circlet.pal.interface import Arrays, Executable
-from circlet.pal.program import Origin, Program
+from circlet.pal.program import Origin, Program, work_of
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import Array, Role, allocate, constant
 
@@ -41,6 +42,7 @@ class Segment:
     python_step: tuple[Node, Kernel] | None
     is_whole: bool
     """It takes the graph's inputs to the wanted tensors, whatever their values."""
+    work: int
 
 
 class Executor:
@@ -68,6 +70,7 @@ class Executor:
             if segment.executable is not None:
                 inputs = tuple([live[index] for index in segment.inputs])
                 results = call(segment.executable, inputs) if call else segment.executable.run(inputs)
+                self.graph.runtime.budget.note_run(segment.work, segment.executable.iterations)
             start = segment.stop
             if start == len(self.graph.sites):
                 if may_end_early:
@@ -82,6 +85,8 @@ class Executor:
                     may_end_early = True
                 start += 1
             live = {index: array for index, array in live.items() if self._last_use.get(index, -1) >= start}
+            held_bytes = sum(array.nbytes for array in live.values())
+            self.graph.runtime.limits.check("arena_bytes", held_bytes, "the byte size of the live tensors")
 
     def _segment(self, start: int, live: Live) -> Segment:
         needed = self._needed.setdefault(start, set())
@@ -90,7 +95,9 @@ class Executor:
             if (segment := self._segments.get(key)) is not None:
                 self._segments.move_to_end(key)
                 return segment
-            if (segment := self._record(start, live, needed)) is not None:
+            with collector_paused():
+                segment = self._record(start, live, needed)
+            if segment is not None:
                 self._segments[key] = segment
                 if len(self._segments) > _CACHED_SEGMENTS:
                     self._segments.popitem(last=False)
@@ -134,7 +141,7 @@ class Executor:
         program = Program(tuple(inputs.values()), tuple(views), pal.steps)
         executable = graph.runtime.compile(program) if pal.steps or views or is_last else None
         is_whole = start == 0 and is_last and len(inputs) == len(graph.subgraph.inputs)
-        return Segment(executable, tuple(inputs), outputs, stop, python_step, is_whole)
+        return Segment(executable, tuple(inputs), outputs, stop, python_step, is_whole, work_of(pal.steps))
 
     def _compute(self, position: int, node: Node, kernel: Kernel, live: Live) -> None:
         assert kernel.compute is not None
@@ -157,3 +164,4 @@ class Executor:
                     )
                 self.graph.runtime.limits.check("tensor_bytes", array.nbytes, f"the byte size of {out}")
                 live[out.index] = array
+                self.graph.runtime.budget.note_run(array.size, 0)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from circlet.errors import InputError, ModelError
+from circlet.interpreter.budget import Budget
 from circlet.kernels import shapes
 from circlet.kernels.node import UNKNOWN_ELEMENT, Fact, Kernel, Node, Port, concrete
 from circlet.kernels.registry import Definition
@@ -20,7 +21,7 @@ _SMALL_ELEMENTS = 4096
 _SKETCHED_ELEMENTS = 128
 
 
-def fold(definition: Definition, origin: Origin, node: Node, kernel: Kernel) -> bool:
+def fold(definition: Definition, origin: Origin, node: Node, kernel: Kernel, budget: Budget) -> bool:
     """Put whatever can be known into the output ports' facts. True if they are now constants."""
     inputs = [port for port in node.inputs if port]
     if any(port.tensor.is_variable for port in node.outputs):
@@ -34,11 +35,11 @@ def fold(definition: Definition, origin: Origin, node: Node, kernel: Kernel) -> 
         return (
             definition.moves_elements
             and _can_follow(node, unknown)
-            and _follow(origin, node, kernel, unknown)
+            and _follow(origin, node, kernel, unknown, budget)
         )
     if _elements(node.outputs) > max(_SMALL_ELEMENTS, _elements(inputs)):
         return False
-    return _settle(node, _evaluate(origin, node, kernel), is_sketch=False)
+    return _settle(node, _evaluate(origin, node, kernel, budget), is_sketch=False)
 
 
 def _can_follow(node: Node, unknown: Sequence[Port]) -> bool:
@@ -57,13 +58,13 @@ def _can_follow(node: Node, unknown: Sequence[Port]) -> bool:
     )
 
 
-def _follow(origin: Origin, node: Node, kernel: Kernel, unknown: Sequence[Port]) -> bool:
+def _follow(origin: Origin, node: Node, kernel: Kernel, unknown: Sequence[Port], budget: Budget) -> bool:
     """Run the node on sketches of the `unknown` inputs."""
     facts = [port.fact for port in unknown]
     for port in unknown:
         blank = np.full(concrete(port.shape), UNKNOWN_ELEMENT, port.dtype)
         port.fact = Fact.of(constant(blank if port.fact.sketch is None else port.fact.sketch))
-    results = _evaluate(origin, node, kernel)
+    results = _evaluate(origin, node, kernel, budget)
     for port, fact in zip(unknown, facts, strict=True):
         port.fact = fact
     return _settle(node, results, is_sketch=True)
@@ -73,7 +74,8 @@ def _elements(ports: Sequence[Port]) -> int:
     return sum(shapes.element_count(port.shape) or 0 for port in ports)
 
 
-def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
+def _evaluate(origin: Origin, node: Node, kernel: Kernel, budget: Budget) -> list[View] | None:
+    """None if the budget does not allow it."""
     assert kernel.execute is not None
     limits = node.environment.limits
     pal = Recorder(limits)
@@ -81,6 +83,10 @@ def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
     kernel.execute(pal)
     if all(out.view.is_constant for out in node.outputs):
         return [out.view for out in node.outputs]
+    if not budget.allows_fold(pal.operations or _elements(node.outputs)):
+        for out in node.outputs:
+            out.fact = Fact(out.shape)
+        return None
     results = tuple(allocate(out.dtype, concrete(out.shape), Role.OUTPUT) for out in node.outputs)
     for result, out in zip(results, node.outputs, strict=True):
         pal.map(result, out.view)
@@ -91,8 +97,10 @@ def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
     return [constant(array) for array in arrays]
 
 
-def _settle(node: Node, results: list[View], is_sketch: bool) -> bool:
+def _settle(node: Node, results: list[View] | None, is_sketch: bool) -> bool:
     """An output becomes a constant only once the kernel has checked every input that it needs."""
+    if results is None:
+        return False
     is_waiting = any(port.is_needed and port.value is None for port in node.inputs)
     for out, result in zip(node.outputs, results, strict=True):
         is_partial = is_sketch and (is_waiting or _has_unknowns(result))

@@ -13,17 +13,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from circlet.errors import CircletError, LimitError, ModelError, UnsupportedError
 from circlet.interpreter import folding, support
 from circlet.interpreter.list_writes import find_list_writes
 from circlet.kernels import shapes
 from circlet.kernels.node import OMITTED, Fact, Kernel, NeedsPython, Node, Port
 from circlet.kernels.registry import Definition
+from circlet.limits import out_of_memory
 from circlet.pal.program import Origin
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import Array, constant, state
+from circlet.pal.views import Array, constant, filled_state
 from circlet.schema.model import Operator, Tensor, TensorType
 
 if TYPE_CHECKING:
@@ -62,6 +61,8 @@ def blaming(origin: Origin) -> Iterator[None]:
         if not str(error).startswith(("node ", "subgraph ")):
             error.args = (f"{origin.label}: {error}",)
         raise
+    except MemoryError as error:
+        raise LimitError(f"{origin.label}: {out_of_memory('run it')}") from error
 
 
 class Graph:
@@ -165,7 +166,7 @@ class Graph:
 
     def configure(self, site: Site, facts: Facts) -> tuple[Node, Kernel]:
         assert site.definition is not None
-        self.runtime.count_node()
+        self.runtime.budget.count_node()
         operator = site.operator
         indices = operator.inputs + (-1,) * (site.input_count - len(operator.inputs))
         while len(indices) > site.input_count and indices[-1] < 0:
@@ -223,7 +224,7 @@ class Graph:
 
     def _fold(self, site: Site, node: Node, kernel: Kernel) -> bool:
         assert site.definition is not None
-        return folding.fold(site.definition, site.origin, node, kernel)
+        return folding.fold(site.definition, site.origin, node, kernel, self.runtime.budget)
 
     def _bind(self, position: int, operator: Operator) -> Site:
         site = Site(Origin(support.label(self.index, position, operator), self.index, position), operator)
@@ -238,9 +239,8 @@ class Graph:
     def _variable(self, number: int, tensor: Tensor) -> Fact:
         port = Port(tensor, number, Fact(tensor.shape))
         self.check_size(port)
-        self.runtime.reserve_state(math.prod(tensor.shape) * port.dtype.itemsize)
         start = port.zero_point if tensor.type is TensorType.INT8 and port.is_quantized else 0
-        view = self.runtime.state[self.index, number] = state(np.full(tensor.shape, start, port.dtype))
+        view = self.runtime.state[self.index, number] = filled_state(port.dtype, tensor.shape, start)
         return Fact.of(view)
 
 

@@ -14,7 +14,7 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
 from circlet.kernels.node import Numerics
 from circlet.kernels.registry import Definition
-from circlet.limits import Limits
+from circlet.limits import Limits, out_of_memory
 from circlet.pal.interface import Pal, reset
 from circlet.pal.reference import ReferencePal
 from circlet.pal.views import Array, state
@@ -59,9 +59,14 @@ class Interpreter(Runner):
         self.model = model if isinstance(model, Model) else load(model, limits)
         self.numerics, self.threads, self.limits = numerics, threads, limits
         self._pal, self._operators = pal, tuple(operators)
-        runtime = Runtime(self.model, _choose_pal(pal), numerics, threads, limits, operators)
+        lock = fork_safe_lock()
+        with lock:  # so that a fork in another thread does not catch shared tables half made
+            try:
+                runtime = Runtime(self.model, _choose_pal(pal), numerics, threads, limits, operators)
+            except MemoryError as error:
+                raise out_of_memory("load the model") from error
         runtime.require_runnable()
-        super().__init__(runtime, fork_safe_lock())
+        super().__init__(runtime, lock)
         self._runners: dict[str, Runner] = {}
 
     @property

@@ -21,6 +21,7 @@ from circlet.interpreter.survey import filled, survey
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.interpreter.trace import Trace
 from circlet.kernels.node import Fact, Port, Shape
+from circlet.limits import out_of_memory
 from circlet.pal.interface import Arrays, Executable, no_shortcut, restoring, run_each
 from circlet.pal.program import Origin
 from circlet.schema.model import Signature
@@ -42,7 +43,17 @@ class Runner:
         )
 
     @cached_property
+    def _has_packed_input(self) -> bool:
+        return any(info.tensor.type.is_packed for info in self.inputs)
+
+    @property
     def outputs(self) -> tuple[TensorInfo, ...]:
+        # Before Python 3.12 a cached_property has a lock too, which must never be held while waiting for ours.
+        with self._lock:
+            return self._outputs
+
+    @cached_property
+    def _outputs(self) -> tuple[TensorInfo, ...]:
         graph, wanted = self._graph, self._executor.wanted
         names = (
             self._signature.outputs if self._signature else [graph.tensors[index].name for index in wanted]
@@ -65,17 +76,24 @@ class Runner:
         """The subgraph that it runs."""
         return self._graph
 
-    @cached_property
+    @property
     def arena(self) -> Arena:
         """The activation memory that a device needs, at the input shapes that the file stores."""
         with self._lock:
-            return plan_arena(survey(self._graph))
+            return self._arena
+
+    @cached_property
+    def _arena(self) -> Arena:
+        return plan_arena(survey(self._graph))
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Arrays:
         """The outputs for inputs given in order or by name, as new arrays."""
         with self._lock:
-            outputs: Arrays | None = None if named else self._shortcut(inputs)
-            return self._run(inputs, named) if outputs is None else outputs
+            try:
+                outputs: Arrays | None = None if named else self._shortcut(inputs)
+                return self._run(inputs, named) if outputs is None else outputs
+            except MemoryError as error:
+                raise out_of_memory("run the model") from error
 
     def run_batch(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Arrays:
         """`run` for samples stacked along one more leading axis.
@@ -136,8 +154,7 @@ class Runner:
             if executable is None:
                 return self._executor.run(arrays)
             # The shortcut takes no snapshot, and checks no 4-bit range.
-            is_plain = all(info.tensor.type.value == info.dtype.name for info in self.inputs)
-            if is_plain and not (executable.program.state and executable.program.can_fail):
+            if not self._has_packed_input and not (executable.program.state and executable.program.can_fail):
                 self._shortcut = executable.shortcut
             return executable.run(arrays)
 
@@ -148,20 +165,24 @@ class Runner:
     @contextmanager
     def _call(self, arrays: Arrays) -> Iterator[None]:
         """Take the lock, undo a failed call, and blame the data for shapes that only it has."""
-        with self._lock, restoring(self.runtime.state_buffers, always=False):
-            self.runtime.begin_call()
-            try:
+        try:
+            with self._lock, restoring(self.runtime.state_buffers, always=False):
+                self.runtime.begin_call()
                 for info, array in zip(self.inputs, arrays, strict=True):
                     if array.shape != info.shape:
                         self._graph.check_size(Port(info.tensor, info.index, Fact(array.shape)))
                 yield
-            except ModelError as error:
-                shown = ", ".join(str(list(array.shape)) for array in arrays)
-                raise InputError(f"{error} (with inputs of shape {shown})") from None
+        except ModelError as error:
+            shown = ", ".join(str(list(array.shape)) for array in arrays)
+            raise InputError(f"{error} (with inputs of shape {shown})") from None
+        except MemoryError as error:
+            raise out_of_memory("run the model") from error
 
     def _accept(
         self, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike], batched: bool = False
     ) -> Arrays:
+        if not named and len(inputs) == len(self.inputs):
+            return tuple([info.accept(data, batched) for info, data in zip(self.inputs, inputs, strict=True)])
         given = dict(enumerate(inputs))
         for name, data in named.items():
             position = self.input_position(name)
@@ -197,12 +218,11 @@ class Runner:
     def _facts_at_stored_shapes(self) -> dict[int, Fact]:
         if all(info.shape == info.shape_signature for info in self.inputs):
             return {}
-        with self._lock:
-            self.runtime.begin_pass()
-            try:
-                return self._graph.analyse([Fact(info.shape) for info in self.inputs])[0]
-            except CircletError:
-                return {}  # a stored shape is only an example, and may be one that the model cannot take
+        self.runtime.begin_pass()
+        try:
+            return self._graph.analyse([Fact(info.shape) for info in self.inputs])[0]
+        except CircletError:
+            return {}  # a stored shape is only an example, and may be one that the model cannot take
 
 
 def _marked(shape: Shape | None) -> tuple[int, ...] | None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 from circlet.errors import CircletError, LimitError, UnsupportedError
 from circlet.interpreter import support
+from circlet.interpreter.budget import Budget
 from circlet.interpreter.executor import Executor
 from circlet.interpreter.graph import Graph
 from circlet.kernels import shipped_operators
@@ -40,7 +42,10 @@ class Runtime:
         self.problems: dict[Origin, CircletError] = {}
         self.is_loading = True
         self._executors: dict[int, Executor] = {}
-        self._nodes = self._iterations = self._state_bytes = 0
+        self.budget = Budget(limits, len(model.source))
+        self._state_bytes = 0
+        variables = (tensor for graph in model.subgraphs for tensor in graph.tensors if tensor.is_variable)
+        self.reserve_state(sum(math.prod(tensor.shape) * tensor.type.dtype.itemsize for tensor in variables))
         self.graphs = [Graph(self, index) for index in range(len(model.subgraphs))]
         entries = dict.fromkeys([0, *(signature.subgraph for signature in model.signatures)])
         self.output_facts = {index: self._infer_entry(self.graphs[index]) for index in entries}
@@ -64,6 +69,7 @@ class Runtime:
         return self._executors[index]
 
     def compile(self, program: Program) -> Executable:
+        self.budget.note_compilation()
         return self._compiler(program)
 
     @cached_property
@@ -78,19 +84,13 @@ class Runtime:
         self.limits.check("arena_bytes", self._state_bytes, "the byte size of the model's state")
 
     def begin_pass(self) -> None:
-        self._nodes = 0
-
-    def count_node(self) -> None:
-        self._nodes += 1
-        self.limits.check("nodes", self._nodes, "the number of nodes, with subgraphs expanded,")
+        self.budget.begin_pass()
 
     def begin_call(self) -> None:
-        self._iterations = 0
+        self.budget.begin_call()
 
     def count_iteration(self) -> None:
-        self._iterations += 1
-        if self._iterations > self.limits.loop_iterations:
-            raise self.limits.exceeded("loop_iterations", "the loop is still running")
+        self.budget.count_iteration()
 
     def _infer_entry(self, graph: Graph) -> list[Fact]:
         subgraph = graph.subgraph

@@ -12,7 +12,7 @@ from circlet.kernels import shapes
 from circlet.kernels.forms import form
 from circlet.kernels.node import Callee, Fact, Kernel, NeedsPython, Node, Port, Shape
 from circlet.kernels.registry import operator
-from circlet.pal.program import Branch, Map, Step, While, all_steps, views_of
+from circlet.pal.program import Branch, Map, Step, While, all_steps, views_of, work_of
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import Array, Role, View, state
 from circlet.schema.model import TensorType
@@ -179,7 +179,7 @@ def _record_loop(pal: Recorder, test: Callee, body: Callee, initial: Sequence[Fa
             is_only_use = sum(other.buffer is results[position].buffer for other in results) == 1
             if not (is_only_use and _update_in_place(body_steps, results[position], target)):
                 pal.map(target, results[position])
-    pal.steps.append(While(origin, test_steps, flag, body_steps))
+    pal.steps.append(While(origin, test_steps, flag, body_steps, work_of([*test_steps, *body_steps])))
     return facts
 
 

@@ -27,7 +27,7 @@ _SAME_SCALE = 1e-6
 """TFLite Micro takes scales this close to be one, and so pools raw codes."""
 
 _Finish: TypeAlias = Callable[[Value, Array], Value]
-"""From a window's accumulator and its number of cells to the output."""
+"""From a window's accumulator and the number of cells summed to the output."""
 
 
 class _Reducer(NamedTuple):
@@ -43,8 +43,8 @@ def max_pool_2d(node: Node) -> Kernel:
     lowest = -math.inf if x.dtype.kind == "f" else x.code_range[0]
     rescaled, activation = _rescaling(node), _activation(node)
 
-    def finish(largest: Value, _: Array) -> Value:
-        return rescaled(largest, np.ones((), np.int64)) if rescaled else activation(largest)
+    def finish(largest: Value, cells: Array) -> Value:
+        return rescaled(largest, cells) if rescaled else activation(largest)
 
     return _pool(node, _Reducer("maximum", lowest), finish)
 
@@ -77,7 +77,7 @@ def _pool(node: Node, reducer: _Reducer, finish: _Finish) -> Kernel:
         if not out.view.size:
             return
         sweeps = sweeps_over(x.view, axes, filter_sizes)
-        cells = np.outer(*map(_cells_inside, x.view.shape[1:3], sweeps))[..., None]
+        cells = np.ones((), np.int64) if reducer.how == "maximum" else _cells(pal, x.view, sweeps)
         _reduce_windows(pal, out.view, x.view, sweeps, reducer, lambda found: finish(found, cells))
 
     return Kernel([(x.shape[0], *window_counts(axes, x.shape[1:3], filter_sizes), x.shape[3])], execute)
@@ -102,12 +102,16 @@ def _reduce_windows(
     pal.reduce(out, reducer.how, reducer.term(load(patches)), patches.shape[4:], epilogue)
 
 
-def _cells_inside(size: int, sweep: Sweep) -> Array:
-    """How many taps of each window meet the image; one number if all of them do."""
-    if sweep.start >= 0 and sweep.end <= size:
-        return np.array([sweep.taps], np.int64)
-    starts = sweep.start + np.arange(sweep.windows, dtype=np.int64) * sweep.stride
-    return np.asarray(np.minimum(starts + sweep.taps, size) - np.maximum(starts, 0))
+def _cells(pal: Recorder, x: View, sweeps: list[Sweep]) -> Array:
+    """How many taps of each window meet the image. An axis along which all of them do has one entry."""
+    axes = list(zip(x.shape[1:3], sweeps, strict=True))
+    counts = [1 if sweep.start >= 0 and sweep.end <= size else sweep.windows for size, sweep in axes]
+    pal.reserve_table(8 * math.prod(counts))
+    inside = []
+    for count, (size, sweep) in zip(counts, axes, strict=True):
+        starts = sweep.start + np.arange(count, dtype=np.int64) * sweep.stride
+        inside.append(np.minimum(starts + sweep.taps, size) - np.maximum(starts, 0))
+    return np.outer(*inside)[..., None]
 
 
 def _rounded_quotient(total: Value, cells: Array) -> Value:

@@ -12,7 +12,7 @@ from circlet.kernels.forms import Form
 from circlet.kernels.node import Kernel, Node, Shape
 from circlet.kernels.registry import Configure, operator
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import View, state
+from circlet.pal.views import View, filled_state
 
 
 def streaming_operator(name: str, form: Form) -> Callable[[Configure], Configure]:
@@ -41,7 +41,7 @@ def private_state(node: Node, name: str, dtype: DTypeLike, shape: Shape) -> View
         nbytes = math.prod(max(dim, 1) for dim in dims) * np.dtype(dtype).itemsize
         environment.limits.check("tensor_bytes", nbytes, f"the byte size of its {name}")
         environment.reserve_state(nbytes if all(dims) else 0)
-        environment.state[key] = state(np.zeros(dims, dtype))
+        environment.state[key] = filled_state(dtype, dims)
     return environment.state[key]
 
 

@@ -15,7 +15,7 @@ from circlet.kernels import shapes
 from circlet.kernels.forms import ANY, form
 from circlet.kernels.node import Kernel, Node, Port, Shape, concrete
 from circlet.kernels.registry import operator
-from circlet.pal.views import View, state
+from circlet.pal.views import View, filled_state
 
 
 @operator("VAR_HANDLE", form(" -> resource"))
@@ -41,7 +41,7 @@ def _memory(node: Node, data: Port, shape: Shape | None) -> View | None:
         environment.reserve_state(math.prod(concrete(shape)) * data.dtype.itemsize)
         # TFLite Micro fills a new variable's bytes with the zero point.
         start = data.zero_point if data.is_quantized and data.dtype.itemsize == 1 else 0
-        environment.state[key] = state(np.full(concrete(shape), start, data.dtype))
+        environment.state[key] = filled_state(data.dtype, concrete(shape), start)
     memory = environment.state[key]
     if memory.dtype != data.dtype:
         raise ModelError(f"{data} is {data.type}, but {_name(node)} is {memory.dtype}")

@@ -39,6 +39,11 @@ class Executable(ABC):
         return outputs
 
     @property
+    def iterations(self) -> int:
+        """How many of `Limits.loop_iterations` the last `run` used up."""
+        return 0
+
+    @property
     def shortcut(self) -> Callable[[tuple[Any, ...]], Arrays | None]:
         """A quicker `run` that takes a caller's own objects, and gives None unless they suit exactly."""
         return no_shortcut

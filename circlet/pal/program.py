@@ -19,6 +19,9 @@ from circlet.pal.views import Buffer, Counter, Extents, Role, View
 
 Reduction: TypeAlias = Literal["sum", "product", "minimum", "maximum"]
 
+LEAST_OPERATIONS = 1000
+"""A step costs something however small it is."""
+
 
 class Origin(NamedTuple):
     """Where a step comes from. A PAL only quotes it and compares it."""
@@ -155,6 +158,16 @@ class While:
     test: Sequence[Step]
     flag: View
     body: Sequence[Step]
+    work: int = 0
+    """That of one iteration as it was recorded, so that every PAL gives up at the same point."""
+
+    def weight(self, limits: Limits) -> int:
+        """How many of `loop_iterations` an iteration uses up: more than one if `loop_work` would end first."""
+        return max(1, self.work * limits.loop_iterations // max(limits.loop_work, 1))
+
+    def endless(self, limits: Limits) -> LimitError:
+        limit = "loop_iterations" if self.weight(limits) == 1 else "loop_work"
+        return limits.exceeded(limit, f"{self.origin.label}: the loop is still running")
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +199,7 @@ def with_blocks(step: Step, blocks: Sequence[Sequence[Step]]) -> Step:
         case Repeat():
             return Repeat(step.counter, blocks[0])
         case While():
-            return While(step.origin, blocks[0], step.flag, blocks[1])
+            return While(step.origin, blocks[0], step.flag, blocks[1], step.work)
         case Branch():
             return Branch(step.flag, blocks[0], blocks[1])
     return step
@@ -219,8 +232,16 @@ def views_of(step: Step) -> list[View]:
     return [] if isinstance(step, Repeat) else [step.flag]
 
 
-def endless_loop(origin: Origin, limits: Limits) -> LimitError:
-    return limits.exceeded("loop_iterations", f"{origin.label}: the loop is still running")
+def work_of(steps: Sequence[Step]) -> int:
+    """What one pass through `steps` counts toward `Limits.loop_work`."""
+    work = 0
+    for step in steps:
+        if isinstance(step, Compute):
+            work += max(step.operations // (32 if step.factors else 1), LEAST_OPERATIONS)
+        else:
+            passes = step.counter.count if isinstance(step, Repeat) else 1
+            work += passes * sum(map(work_of, blocks_of(step)))
+    return work
 
 
 @dataclass(frozen=True, eq=False)

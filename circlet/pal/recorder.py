@@ -14,7 +14,18 @@ from circlet.limits import Limits
 from circlet.pal import intervals
 from circlet.pal.formula import Kind, Operand, Value, value_of
 from circlet.pal.intervals import Interval
-from circlet.pal.program import Compute, Depthwise, Dot, Map, Origin, Reduce, Reduction, Repeat, Step
+from circlet.pal.program import (
+    LEAST_OPERATIONS,
+    Compute,
+    Depthwise,
+    Dot,
+    Map,
+    Origin,
+    Reduce,
+    Reduction,
+    Repeat,
+    Step,
+)
 from circlet.pal.views import Counter, Role, View, allocate
 
 Epilogue: TypeAlias = Callable[[Value], Value]
@@ -31,7 +42,8 @@ class Recorder:
         self.limits = limits
         self.steps: list[Step] = []
         self.origin = Origin("the graph")
-        self._operations = 0
+        self.operations = 0
+        self._table_bytes = 0
         self._repeats = 1
 
     def temporary(self, dtype: DTypeLike, shape: Sequence[int], role: Role = Role.TEMPORARY) -> View:
@@ -39,6 +51,11 @@ class Recorder:
         view = allocate(dtype, shape, role)
         self.limits.check("tensor_bytes", view.buffer.nbytes, "the byte size of its working tensor")
         return view
+
+    def reserve_table(self, nbytes: int) -> None:
+        """Call it before making an array whose size follows from shapes, which cost a file nothing."""
+        self._table_bytes += nbytes
+        self.limits.check("table_bytes", self._table_bytes, "the byte size of the tables up to here")
 
     def map(self, out: View, value: Operand, offset: Value | None = None) -> None:
         """Fill `out` from a formula, a view or a number, broadcast to its shape."""
@@ -156,9 +173,8 @@ class Recorder:
         assert step.value.kind is Kind.of(step.out.dtype), (step.value.kind, step.out.dtype)
         assert step.out.buffer.role not in (Role.CONSTANT, Role.INPUT)
         assert_in_bounds(step)
-        # A step costs something however small it is.
-        self._operations += max(step.operations, 1000) * self._repeats
-        self.limits.check("operations", self._operations, "the number of operations up to here")
+        self.operations += max(step.operations, LEAST_OPERATIONS) * self._repeats
+        self.limits.check("operations", self.operations, "the number of operations up to here")
         self.steps.append(step)
 
 

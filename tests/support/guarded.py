@@ -84,6 +84,10 @@ class _GuardedExecutable(Executable):
         super().__init__(native.program)
         self.native, self.at_start = native, at_start
 
+    @property
+    def iterations(self):
+        return self.native.iterations
+
     def run(self, inputs):
         program, frame = self.program, self.native._frame
         outputs = [

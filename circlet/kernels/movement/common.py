@@ -163,7 +163,7 @@ def total(dims: Sequence[Dim]) -> Dim:
 
 def coordinates(pal: Recorder, count: int, trailing_axes: int = 0) -> Array:
     """0 to `count - 1`, along the axis that `trailing_axes` more follow."""
-    pal.limits.check("tensor_bytes", 8 * count, "the byte size of its table of positions")
+    pal.reserve_table(8 * count)
     return np.arange(count).reshape(-1, *[1] * trailing_axes)
 
 

@@ -51,6 +51,7 @@ def range_(node: Node) -> Kernel:
     count = _range_length(start.reshape(()), limit.reshape(()), delta.reshape(()))
 
     def execute(pal: Recorder) -> None:
+        pal.reserve_table(count * delta.itemsize)
         # LiteRT adds the step over and over, and in float32 the rounding errors add up too.
         ramp = np.full(count, delta.item(), delta.dtype)
         ramp[:1] = start.item()

@@ -20,6 +20,8 @@ from circlet.pal.views import Array, View
 from circlet.schema.model import TensorType
 
 _FRACTION_BITS = 10
+_TABLE_BYTES_PER_POSITION = 64
+"""Two neighbours and their weights, and what it takes to work them out."""
 
 
 class _Axis(NamedTuple):
@@ -61,6 +63,7 @@ def _resizing(node: Node, resize: _Resize) -> Kernel:
     def axis(pal: Recorder, number: int) -> _Axis:
         before, after = x.view.shape[number], out.view.shape[number]
         trim = int(node.options["align_corners"] and after > 1)
+        pal.reserve_table(_TABLE_BYTES_PER_POSITION * after)
         positions = coordinates(pal, after, 3 - number)
         return _Axis(
             number, positions, before, before - trim, after - trim, node.options["half_pixel_centers"]

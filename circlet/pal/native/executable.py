@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.interface import Arrays, Executable
-from circlet.pal.native.abi import LINE_WORDS, MAX_THREADS, WORD, Slot, Team
+from circlet.pal.interface import Arrays, Executable, no_shortcut
+from circlet.pal.native.abi import FUEL, LINE_WORDS, MAX_THREADS, WORD, Slot, Team
 from circlet.pal.native.constants import address_of, aligned_bytes
 from circlet.pal.native.entry import make_entry
 from circlet.pal.native.frame import Frame, driver_function
@@ -39,8 +39,14 @@ class NativeExecutable(Executable):
         self._spare_frames: list[Frame] = []
 
     @property
+    def iterations(self) -> int:
+        return int(self._frame.words[Slot.ITERATIONS])
+
+    @property
     def shortcut(self) -> Callable[[tuple[Any, ...]], Arrays | None]:
-        return self._enter
+        # Nobody would put state back if Ctrl-C came during a pause.
+        may_pause = self._table.cycles > FUEL // 8
+        return no_shortcut if may_pause and self.program.state else self._enter
 
     def run(self, inputs: Arrays) -> Arrays:
         outputs = self._enter(inputs)

@@ -16,8 +16,8 @@ from circlet.pal.native import jit
 from circlet.pal.native.abi import FUEL, WORD, Slot, Status
 from circlet.pal.native.constants import address_of, aligned_bytes
 from circlet.pal.native.table import Table
-from circlet.pal.program import Compute, Origin, endless_loop
-from circlet.pal.reference.evaluate import Evaluator, Primitives
+from circlet.pal.program import Compute, Origin
+from circlet.pal.reference.evaluate import Memory, Primitives, prepare
 from circlet.pal.views import Array, Buffer, Counter
 
 
@@ -75,13 +75,14 @@ class Frame:
         position = self.table.position(int(self.words[Slot.RESUME]))
         step = self.table.steps_at[position]
         if not isinstance(step, Compute):
-            raise endless_loop(step.origin, self._limits)
+            raise step.endless(self._limits)
         if status != Status.PYTHON_STEP:
             raise step.failure(self.table.messages_at[position][status - Status.FAILED_CHECK])
         counters = {
             key: int(self.words[slot]) for key, slot in self.table.slots.items() if isinstance(key, Counter)
         }
-        Evaluator(self._primitives, self._memory, counters).run(step)
+        with np.errstate(all="ignore"):
+            prepare(step, self._primitives)(Memory(self._memory, counters))
         self.words[Slot.RESUME] += WORD
         return True
 

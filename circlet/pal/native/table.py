@@ -123,7 +123,8 @@ class Table:
         start = len(self._words)
         cycles = self._block(step.test)
         branch = self._control("branch", *self._operand(step.flag), 0)
-        iterate = self._control("iterate", min(self._limits.loop_iterations, 2**62), 0)
+        allowed = min(self._limits.loop_iterations, 2**61)
+        iterate = self._control("iterate", allowed, 0, min(step.weight(self._limits), allowed + 1))
         self.steps_at[iterate] = step
         cycles += self._block(step.body)
         self._control("jump", start - len(self._words))

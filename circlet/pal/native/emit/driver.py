@@ -101,12 +101,11 @@ class _Control:
         self.go(4)
 
     def iterate(self) -> None:
-        """the most iterations allowed; the cost of one"""
-        with self.code.when(
-            compare(self.code, self.frame.increase(Slot.ITERATIONS, 1), ">", self.args.get(1))
-        ):
+        """the most iterations allowed; the cost of one; how many it counts as"""
+        spent = self.frame.increase(Slot.ITERATIONS, self.args.get(3))
+        with self.code.when(compare(self.code, spent, ">", self.args.get(1))):
             self.stop(Status.ENDLESS)
-        self.go_round(3, self.args.get(2))
+        self.go_round(4, self.args.get(2))
 
     def start_repeat(self) -> None:
         """the counter's slot"""
