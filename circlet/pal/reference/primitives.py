@@ -13,7 +13,7 @@ from circlet.pal.program import Reduction
 from circlet.pal.reference.walker import Walker
 from circlet.pal.views import Array
 
-_REDUCERS = {"sum": np.add, "product": np.multiply, "minimum": np.fmin, "maximum": np.fmax}
+_REDUCERS = {"sum": np.add, "product": np.multiply, "minimum": np.minimum, "maximum": np.maximum}
 _conversions: dict[tuple[int, type[np.generic]], Array] = {}
 
 
@@ -36,6 +36,8 @@ class ReferencePal(Pal):
         if how == "sum" and terms.dtype == np.float32:
             # NumPy adds along a strided axis one term at a time, which drifts on long ones.
             return np.asarray(terms.sum(axes, np.float64), np.float32)
+        if how in ("minimum", "maximum") and terms.dtype.kind == "f":
+            terms = np.where(np.isnan(terms), initial, terms)  # fmin and fmax skip only quiet NaN
         kind = np.int64 if terms.dtype.kind in "iu" else terms.dtype
         return np.asarray(_REDUCERS[how].reduce(terms, axes, kind, initial=initial))
 
