@@ -2,9 +2,11 @@
 
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as tflite
+import pytest
 
 from circlet.schema.builder import ModelBuilder, Sparsity
+
+tflite = pytest.importorskip("ai_edge_litert.schema_py_generated")
 
 X = np.int8([[-9, 2, 30, 4]])
 

@@ -4,11 +4,12 @@ import re
 from unittest.mock import Mock
 
 import pytest
-from ai_edge_litert import schema_py_generated as tflite
 from circle_schema import circle
 
 from circlet.schema import codes, layouts
 from circlet.schema.options import options_table
+
+tflite = pytest.importorskip("ai_edge_litert.schema_py_generated")
 
 pytestmark = pytest.mark.parametrize("format", ["tflite", "circle"])
 
