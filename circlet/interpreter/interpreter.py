@@ -9,13 +9,13 @@ from typing import Any, get_args
 import numpy as np
 
 from circlet.errors import InputError, quoted
-from circlet.pal.locks import fork_safe_lock
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
 from circlet.kernels.node import Numerics
 from circlet.kernels.registry import Definition
 from circlet.limits import Limits, out_of_memory
 from circlet.pal.interface import Pal, reset
+from circlet.pal.locks import fork_safe_lock
 from circlet.pal.reference import ReferencePal
 from circlet.pal.views import Array, state
 from circlet.schema import load
