@@ -45,18 +45,17 @@ def _simplified(node: Value) -> Value:
     if node.kind is not Kind.INT:
         return node
     if parts := split_constant(node, "add"):
-        return same_as(_plus(*parts), node)
+        inward = _add_inside(*parts)
+        return node if inward is None else same_as(inward, node)
     if node.op == "shift_right":
-        return same_as(_shifted_right(*node.args), node)
+        return same_as(_shifted_right(node), node)
     if (parts := split_constant(node, "shift_left")) and (inner := split_constant(parts[0], "shift_left")):
         return same_as(inner[0] << (inner[1] + parts[1]), node)
     return node
 
 
 def _plus(x: Value, constant: Value) -> Value:
-    plain = x + constant
-    inward = _add_inside(x, constant) if split_constant(plain, "add") else None
-    return plain if inward is None else same_as(inward, plain)
+    return _simplified(x + constant)
 
 
 def _add_inside(x: Value, constant: Value) -> Value | None:
@@ -80,7 +79,8 @@ def _add_inside(x: Value, constant: Value) -> Value | None:
     return None
 
 
-def _shifted_right(x: Value, count: Value) -> Value:
+def _shifted_right(node: Value) -> Value:
+    x, count = node.args
     product, addend = split_constant(x, "add") or (x, None)
     factors = split_constant(product, "multiply")
     if (
@@ -94,4 +94,4 @@ def _shifted_right(x: Value, count: Value) -> Value:
         left: Value = zeros + (factors[1].detail.bit_length() - 1 - count.detail)
         if factors[1].detail > 0 and left.low >= 0:
             return base << left if addend is None else (base << left) + (addend >> count)
-    return x >> minimum(count, 31) if lane_bits(x) <= 32 else x >> count
+    return x >> minimum(count, 31) if lane_bits(x) <= 32 and count.high > 31 else node
