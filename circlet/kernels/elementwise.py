@@ -162,9 +162,13 @@ def require_symmetric_int16(node: Node) -> None:
 
 
 def suits_recipe(node: Node, scale: float, zero_point: int) -> bool:
-    """Whether the output has, to well within one step, the quantization that a recipe is made for."""
-    out = node.output
-    suits = math.isclose(out.scale, scale, rel_tol=1e-5) and out.zero_point == zero_point
+    """Whether the output has the quantization that a recipe is made for.
+
+    Devices allow 0.1%, and real files rely on it, with 1/65535 for 2^-16. In a circle file that much is
+    allowed, but not 1/32767 for 2^-15: that is a scale which TICO has measured.
+    """
+    out, tolerance = node.output, 1e-3 if node.environment.format == "tflite" else 2e-5
+    suits = math.isclose(out.scale, scale, rel_tol=tolerance) and out.zero_point == zero_point
     if not suits and node.numerics == "litert":
         raise UnsupportedError(
             f"{out} has scale {out.scale:g} and zero point {out.zero_point}, but LiteRT's kernel is made for "

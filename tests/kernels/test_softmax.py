@@ -11,6 +11,8 @@ from tests.support.models import OneOperator, feed, random_feed, result, rngs, s
 RECIPES = [
     ("SOFTMAX", "int8", "int8", 2**-8, -128, "tflm"),
     ("SOFTMAX", "int8", "int16", 2**-16, -32768, "tflm"),
+    ("SOFTMAX", "int8", "int16", 1 / 65535, -32768, "tflm"),
+    ("SOFTMAX", "int16", "int16", 1 / 32767, 0, "tflm"),
     ("SOFTMAX", "uint8", "uint8", 2**-8, 0, "litert"),
     ("SOFTMAX", "int16", "int16", 2**-15, 0, "tflm"),
     ("SOFTMAX", "int16", "int16", 2**-15, 0, "litert"),
@@ -68,7 +70,7 @@ def test_another_output_scale_gives_the_rounded_real_result(type, scale):
     x = random_feed(seeded(type), type, (50, 9))
     powers = np.exp(x.values * float(x.details["scale"]))
     exact = np.minimum(powers / powers.sum(1, keepdims=True) / scale, np.iinfo(type).max)
-    model = OneOperator("SOFTMAX", [x], [result(type, scale=scale)], beta=1)
+    model = OneOperator("SOFTMAX", [x], [result(type, scale=scale)], format="circle", beta=1)
     for pal in ("reference", "native"):
         # Half a step, and what float32 loses of 16 bits.
         np.testing.assert_allclose(model.run(pal)[0], exact, rtol=0, atol=0.52)

@@ -182,5 +182,5 @@ def test_invalid_models_are_refused_at_load():
     OneOperator("TANH", [offset], [result("int16", scale=2**-15)]).refused(ModelError, "must be 0")
     for name in sorted(TYPES.keys() - {"SIGN", "NEG"}):
         OneOperator(name, [feed(np.int8([1]))], [result("int8", scale=1)]).refused(ModelError, "no scale")
-    model = OneOperator("TANH", [feed(np.int16([1]), scale=0.5)], [result("int16", scale=1 / 32767)])
+    model = OneOperator("TANH", [feed(np.int16([1]), scale=0.5)], [result("int16", scale=1 / 30000)])
     model.refused(UnsupportedError, "LiteRT's kernel is made for", numerics="litert")
