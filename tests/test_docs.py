@@ -20,6 +20,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import peers
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")])
 FENCE = re.compile(r"^( *)```(?P<info>.*)\n(?P<body>(?s:.*?))^\1```$", re.MULTILINE)
@@ -68,6 +70,8 @@ def test_examples_work_as_written(page, tmp_path, monkeypatch):
         if info == "console":
             run_console(body, f"{page.name}:{line}")
         elif info == "python":
+            for peer in re.findall(r"^(?:from|import) (tflite_micro|ai_edge_litert)", body, re.MULTILINE):
+                peers.require(peer)
             exec(compile("\n" * line + body, str(page), "exec"), variables)
         else:
             file = Path(info.partition(" file=")[2])
