@@ -104,11 +104,8 @@ class Reduce(Compute):
 
 
 @dataclass(frozen=True, eq=False)
-class Dot(Compute):
-    """The accumulator at [b, i, n] is the sum over k of `x[b, i, k] * weights[b, k, n]`.
-
-    b, i and k each stand for any number of axes. With overlapping windows as `x`, it is a convolution.
-    """
+class Product(Compute):
+    """A step that sums products of two views."""
 
     x: View
     weights: View
@@ -116,6 +113,14 @@ class Dot(Compute):
     @property
     def factors(self) -> tuple[View, ...]:
         return (self.x, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Dot(Product):
+    """The accumulator at [b, i, n] is the sum over k of `x[b, i, k] * weights[b, k, n]`.
+
+    b, i and k each stand for any number of axes. With overlapping windows as `x`, it is a convolution.
+    """
 
     @property
     def depth(self) -> Extents:
@@ -127,15 +132,8 @@ class Dot(Compute):
 
 
 @dataclass(frozen=True, eq=False)
-class Depthwise(Compute):
+class Depthwise(Product):
     """The accumulator at [i, c] is the sum over k of `x[i, k, c] * weights[k, c]`."""
-
-    x: View
-    weights: View
-
-    @property
-    def factors(self) -> tuple[View, ...]:
-        return (self.x, self.weights)
 
     @property
     def depth(self) -> Extents:
@@ -162,7 +160,7 @@ class While:
     """That of one iteration as it was recorded, so that every PAL gives up at the same point."""
 
     def weight(self, limits: Limits) -> int:
-        """How many of `loop_iterations` an iteration uses up: more than one if `loop_work` would end first."""
+        """How many of `loop_iterations` an iteration uses up: several, if `loop_work` would end first."""
         return max(1, self.work * limits.loop_iterations // max(limits.loop_work, 1))
 
     def endless(self, limits: Limits) -> LimitError:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import threading
 from pathlib import Path
 
 DIRECTORY_VARIABLE = "CIRCLET_CACHE_DIR"
@@ -26,12 +25,16 @@ def directory() -> Path:
         return Path(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_path("circlet")
+    # Without a home directory, some versions of platformdirs raise and others leave the "~" in.
+    with contextlib.suppress(RuntimeError):
+        if (usual := platformdirs.user_cache_path("circlet")).is_absolute():
+            return usual
+    raise FileNotFoundError("there is no home directory")
 
 
 def read(key: str) -> bytes | None:
-    path = directory() / (key + _SUFFIXES[0])
     try:
+        path = directory() / (key + _SUFFIXES[0])
         with path.open("rb") as file:
             if not (_is_private(os.fstat(file.fileno())) and _is_private(path.parent.stat())):
                 return None
@@ -44,22 +47,26 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, code: bytes) -> None:
-    folder = directory()
-    partial = folder / f"{key}.{os.getpid()}.{threading.get_ident()}{_SUFFIXES[1]}"
-    try:
+    with contextlib.suppress(OSError):
+        folder = directory()
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if not _is_private(folder.stat()):
-            return
+        if _is_private(folder.stat()):
+            _write_entry(folder, key, code)
+            if int(key[:4], 16) % _TRIM_EVERY == 0 or len(code) > CAPACITY_BYTES // 256:
+                trim()
+
+
+def _write_entry(folder: Path, key: str, code: bytes) -> None:
+    # Process ids repeat across the containers that may share a cache.
+    partial = folder / f"{key}.{os.urandom(8).hex()}{_SUFFIXES[1]}"
+    try:
         with open(
-            os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0), 0o600), "wb"
+            os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
         ) as file:
             file.write(_checksum(key, code) + code)
         partial.replace(folder / (key + _SUFFIXES[0]))
-        if int(key[:4], 16) % _TRIM_EVERY == 0 or len(code) > CAPACITY_BYTES // 256:
-            trim()
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def trim(capacity: int = CAPACITY_BYTES) -> None:

@@ -11,6 +11,7 @@ from circlet.pal.native.factors import prepare_factors
 from circlet.pal.native.frame import Frame
 from circlet.pal.native.fusion import fuse
 from circlet.pal.native.lowering import Call, lower
+from circlet.pal.native.ordering import settle_float_order
 from circlet.pal.native.sharing import share_out
 from circlet.pal.native.specialising import Specialiser
 from circlet.pal.native.storage import Storage
@@ -55,7 +56,8 @@ class _Compiler:
         )
 
     def __call__(self, program: Program) -> Executable:
-        steps = prepare_factors(fuse(program.steps, self._overridden), self._target, self._overridden)
+        steps = fuse(settle_float_order(program.steps, self._overridden), self._overridden)
+        steps = prepare_factors(steps, self._target, self._overridden)
         calls = {
             step: lower(step, self._target)
             for step in all_steps(steps)

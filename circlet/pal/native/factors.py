@@ -18,11 +18,12 @@ import numpy as np
 from circlet.pal import intervals
 from circlet.pal.formula import Kind, Value, load, rewrite, value_of
 from circlet.pal.native.constants import derived
+from circlet.pal.native.ordering import as_reduction, in_given_order
 from circlet.pal.native.recoding import Coding, recode
 from circlet.pal.native.reindex import same_as
 from circlet.pal.native.targets import Target
 from circlet.pal.native.tiling import choose_fold, choose_panel
-from circlet.pal.program import Compute, Depthwise, Dot, Map, Reduce, Step, transform
+from circlet.pal.program import Compute, Depthwise, Dot, Map, Step, transform
 from circlet.pal.recorder import accumulator, product_interval
 from circlet.pal.views import Array, View, allocate, merge_axes
 
@@ -66,13 +67,11 @@ class _Preparer:
         self.target, self.codings = target, codings
 
     def prepare(self, step: Dot | Depthwise) -> list[Step]:
-        if isinstance(step, Dot) and _is_not_worth_staging(step):
-            return [_as_reduction(step)]
         if step.x.dtype == np.float32:
-            return self._dot(step, "float") if isinstance(step, Dot) else [_as_reduction(step)]
-        x, weights = value_range(step.x), value_range(step.weights)
+            return self._dot(step, "float") if isinstance(step, Dot) else [in_given_order(as_reduction(step))]
+        x, weights = _value_range(step.x), _value_range(step.weights)
         if not (x.fits(np.int16) and weights.fits(np.int16)):
-            return [_as_reduction(step)]
+            return [as_reduction(step)]
         if intervals.magnitude(product_interval(step.x, step.weights, len(step.depth))) >= 2**31:
             return self._in_pieces(step)
         is_bytes = (
@@ -85,7 +84,7 @@ class _Preparer:
     def _in_pieces(self, step: Dot | Depthwise) -> list[Step]:
         """Sums that pass 32 bits go in pieces that do not, added up in 64."""
         if isinstance(step, Depthwise) or not step.depth:
-            return [_as_reduction(step)]
+            return [as_reduction(step)]
         axis = max(range(len(step.depth)), key=step.depth.__getitem__)
         extent, x_axis, weights_axis = step.depth[axis], step.out.rank - 1 + axis, step.batch_rank + axis
         for count in (2, 3, 4, 6, 8, 12, 16, 32, 64):
@@ -98,7 +97,7 @@ class _Preparer:
             if all(intervals.magnitude(interval) < 2**31 for interval in ranges):
                 break
         else:
-            return [_as_reduction(step)]
+            return [as_reduction(step)]
         steps: list[Step] = []
         so_far = value_of(0)
         for (x, weights), interval in zip(pieces, ranges, strict=True):
@@ -148,7 +147,7 @@ class _Preparer:
 
     def _depthwise(self, step: Depthwise, how: str) -> list[Step]:
         if not step.weights.is_constant or math.prod(step.depth) > 1024:
-            return [_as_reduction(step)]
+            return [as_reduction(step)]
         coding = self._coding(step, how, 0, 0)
         weights = derived(step.weights, "taps", lambda: step.weights.array, _WEIGHT_TYPE[how])
         packed = PackedDepthwise(step.origin, step.out, _uncoded(step, coding, 0), step.x, weights, how)
@@ -157,18 +156,13 @@ class _Preparer:
 
     def _coding(self, step: Dot | Depthwise, how: str, reach: int, exact_reach: int) -> Coding:
         dtype: np.dtype[Any] = np.dtype(self.target.quad_input) if how == "quad" else _WEIGHT_TYPE[how]
-        shift = 0 if how == "float" or value_range(step.x).fits(dtype) else 128 if dtype == np.uint8 else -128
+        shift = (
+            0 if how == "float" or _value_range(step.x).fits(dtype) else 128 if dtype == np.uint8 else -128
+        )
         return Coding(dtype, shift, exact_reach, reach)
 
 
-def _is_not_worth_staging(step: Dot) -> bool:
-    """Rearranging weights that come from data costs more than it saves, if only a row or two uses them."""
-    weights = step.weights
-    is_ready = weights.is_constant or (weights.dtype == np.float32 and weights.strides[-1] == 1)
-    return not is_ready and math.prod(step.out.shape[step.batch_rank : -1]) <= 2
-
-
-def value_range(view: View) -> Value:
+def _value_range(view: View) -> Value:
     return accumulator(Kind.INT, intervals.of_view(view))
 
 
@@ -235,18 +229,3 @@ def _stage(step: Dot, how: str, steps: list[Step]) -> View:
     if depth % 2:
         steps.append(Map(step.origin, pairs.at(-1, 1).at(axis, depth // 2), value_of(0)))
     return View(pairs.buffer, np.dtype(np.int32), pairs.shape[:-1], tuple(s // 2 for s in pairs.strides[:-1]))
-
-
-def _as_reduction(step: Dot | Depthwise) -> Reduce:
-    rows, x, weights = step.out.rank - 1, step.x, step.weights
-    if weights.is_constant and weights.strides[-1] != 1:
-        source = weights.unbroadcast()
-        weights = derived(source, "dense", lambda: source.array).broadcast(weights.shape)
-    if isinstance(step, Depthwise):
-        x, weights = x.move_axis(-1, rows), weights.move_axis(-1, 0)
-    else:
-        batch = step.batch_rank
-        x = x.reshape(*x.shape[:rows], 1, *step.depth)
-        weights = weights.move_axis(-1, batch)
-        weights = weights.reshape(*weights.shape[:batch], *[1] * (rows - batch), *weights.shape[batch:])
-    return Reduce(step.origin, step.out, step.value, "sum", load(x) * load(weights), step.depth)

@@ -1,42 +1,44 @@
 """Removes steps and buffers from a program without changing any result.
 
-One walk forward tries four things on each step:
+One walk forward tries three things on each step:
 
-- **Inline.** A map that feeds only this step becomes part of its formula.
-- **Absorb.** A map that alone reads an accumulating step's output becomes part of its epilogue.
+- **Join.** A step whose output only this one reads becomes part of it (see `joining`).
 - **Redirect.** A copy vanishes, because its source is produced where the copy would have put it
   (padding, concatenation, outputs), or because its readers read the source (slices, transposes).
 - **Reorder.** A map that transposes keeps its source's order instead, and leaves transposing to its
   readers. That lets the transposes around each layer of a channels-first model cancel.
 
-All rest on temporaries being written once. Integers wrap where a buffer would have narrowed them.
+All rest on temporaries being written once.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from circlet.pal.formula import Value, rewrite, wrap
-from circlet.pal.native.reindex import covers, pull, reloaded, same_as, with_loads, with_views
+from circlet.pal.native.joining import join
+from circlet.pal.native.ordering import OrderedReduce, term_views
+from circlet.pal.native.reindex import (
+    Mismatch,
+    covers,
+    fastest_axis,
+    pulled,
+    with_views,
+)
 from circlet.pal.program import (
     Compute,
     Depthwise,
     Dot,
     Map,
-    Reduce,
     Step,
     all_steps,
     blocks_of,
     views_of,
     with_blocks,
 )
-from circlet.pal.views import Buffer, Role, View, allocate
+from circlet.pal.views import Buffer, Role, View, allocate, merge_axes
 
-_LARGEST_MAP = 200
-_LARGEST_EPILOGUE = 64
-"""In formula nodes. An epilogue is copied for each accumulator of a tile."""
 _MOST_VIEWS = 64
 """A buffer with more is left alone, which keeps the pass linear."""
 
@@ -47,27 +49,19 @@ def fuse(steps: Sequence[Step], opaque: tuple[type[Compute], ...] = ()) -> list[
     return fuser.finish(fuser.block(steps))
 
 
-class _Mismatch(Exception):
-    """Two steps index a buffer in ways that no view relates."""
-
-
-def _pulled(source: View, base: View, wanted: View) -> View:
-    view = pull(source.broadcast(base.shape), base, wanted)
-    if view is None:
-        raise _Mismatch
-    return view
-
-
 @dataclass
 class _Uses:
     readers: set[Step] = field(default_factory=set)
     writers: int = 0
     views: set[View] = field(default_factory=set)
-    factors: set[View] = field(default_factory=set)
-    """Those of `views` that a product takes its inputs from."""
+    grained: dict[View, int] = field(default_factory=dict)
+    """Those of `views` that must keep their `_grain`, each with its number of float depth axes."""
     is_pinned: bool = False
     """It is a flag, or is reached through computed offsets, so its layout must stay."""
     written_at: int = -1
+
+    def keep_grain(self, view: View, depth_rank: int = 0) -> None:
+        self.grained[view] = max(self.grained.get(view, 0), depth_rank)
 
 
 @dataclass
@@ -159,18 +153,14 @@ class _Fuser:
             for view in producer.reads
         ):
             return None
-        try:
-            fused = _inline(producer, step) if isinstance(producer, Map) else _absorb(producer, step)
-        except _Mismatch:
-            return None
-        return fused if fused is not None and _is_in_order(fused) else None
+        return join(producer, step)
 
     def _remove_copy(self, step: Map, original: Step) -> bool:
         value, out = step.value, step.out
         if value.op != "load" or value.args or value.detail.dtype != out.dtype or out.moves:
             return False
         source = value.detail.broadcast(out.shape)
-        stays_contiguous = _fastest_axis(source) == _fastest_axis(out)
+        stays_contiguous = fastest_axis(source) == fastest_axis(out)
         if (
             out.buffer.role in (Role.TEMPORARY, Role.OUTPUT)
             and stays_contiguous
@@ -191,7 +181,7 @@ class _Fuser:
         sources = [
             view for view in step.reads if view.shape == out.shape and view.unbroadcast().size == out.size
         ]
-        if not sources or any(_fastest_axis(view) == _fastest_axis(out) for view in sources):
+        if not sources or any(fastest_axis(view) == fastest_axis(out) for view in sources):
             return
         order = sorted(range(out.rank), key=lambda axis: -abs(sources[0].strides[axis]))
         for whole in self.uses[out.buffer].views:
@@ -208,19 +198,18 @@ class _Fuser:
         if uses.is_pinned or len(uses.views) > _MOST_VIEWS:
             return False
         try:
-            moved = {view: _pulled(target, whole, view) for view in uses.views}
-        except _Mismatch:
+            moved = {view: pulled(target, whole, view) for view in uses.views}
+        except Mismatch:
             return False
-        # Products want contiguous columns, and a loop would pay for strides in every iteration.
-        picky = [view for view in uses.views if view.moves or view in uses.factors]
-        if any(_fastest_axis(moved[view]) != _fastest_axis(view) for view in picky):
+        if any(_grain(moved[view], rank) != _grain(view, rank) for view, rank in uses.grained.items()):
             return False
         self.redirects[whole.buffer] = target, whole
         heir = self.uses[target.buffer]
         heir.readers |= uses.readers
         heir.writers += uses.writers
         heir.views.update(moved.values())
-        heir.factors.update(moved[view] for view in uses.factors)
+        for view, rank in uses.grained.items():
+            heir.keep_grain(moved[view], rank)
         return True
 
     def _resolved(self, step: Compute) -> Compute:
@@ -230,7 +219,7 @@ class _Fuser:
 
     def _follow(self, view: View) -> View:
         while view.buffer in self.redirects:
-            view = _pulled(*self.redirects[view.buffer], view)
+            view = pulled(*self.redirects[view.buffer], view)
         return view
 
     def _note_views(self, step: Step) -> None:
@@ -243,77 +232,21 @@ class _Fuser:
             pinned += [step.out] if isinstance(step, Map) and step.offset is not None else []
         for view in pinned:
             self.uses[view.buffer].is_pinned = True
+        # Sums want contiguous vectors, and a loop would pay for strides in every iteration.
+        grained = [view for view in views_of(step) if view.moves]
         if isinstance(step, Dot | Depthwise):
-            for view in (step.x, step.out):
-                self.uses[view.buffer].factors.add(view)
+            is_ordered = isinstance(step, Dot) and step.x.dtype.kind == "f"
+            self.uses[step.x.buffer].keep_grain(step.x, len(step.depth) * is_ordered)
+            grained.append(step.out)
+        elif isinstance(step, OrderedReduce):
+            grained += term_views(step)
+        for view in grained:
+            self.uses[view.buffer].keep_grain(view)
 
 
-def _fastest_axis(view: View) -> int | None:
-    """The last axis along which elements are adjacent."""
-    axes = [axis for axis in range(view.rank) if view.shape[axis] > 1 and view.strides[axis] == 1]
-    return axes[-1] if axes else None
-
-
-def _moved_to(value: Value, base: View, wanted: View) -> Value:
-    """A formula over the positions of `base`, for the positions of `wanted`."""
-    return rewrite(value, lambda n: reloaded(n, _pulled(n.detail, base, wanted)), "load")
-
-
-def _inline(producer: Map, step: Compute) -> Compute | None:
-    made = producer.out
-    if any(view.buffer is made.buffer for view in step.factors):
-        return None
-    wanted = {view for view in step.reads if view.buffer is made.buffer}
-    # Each element must be computed once: no broadcasts, and no overlapping windows.
-    domain = step.operations if isinstance(step, Reduce) else step.out.size
-    if len(producer.nodes) > 1 and (
-        sum(view.size for view in wanted) > made.size or any(view.size < domain for view in wanted)
-    ):
-        return None
-    if len(step.nodes) + len(wanted) * len(producer.nodes) > (
-        _LARGEST_EPILOGUE if step.factors else _LARGEST_MAP
-    ):
-        return None
-    values = {view: wrap(_moved_to(producer.value, made, view), made.dtype) for view in wanted}
-    fused = with_loads(step, lambda n: same_as(values[n.detail], n) if n.detail in values else n)
-    return fused if not step.factors or _has_plain_columns(fused) or not _has_plain_columns(step) else None
-
-
-def _absorb(producer: Compute, step: Compute) -> Compute | None:
-    made = producer.out
-    if not isinstance(step, Map) or step.offset is not None or step.can_fail:
-        return None
-    wanted = {view for view in step.reads if view.buffer is made.buffer}
-    base = next(iter(wanted)).broadcast(step.out.shape)
-    if len(wanted) > 1 or not covers(base) or base.dtype != made.dtype:
-        return None
-    if len(step.nodes) + len(producer.nodes) > _LARGEST_EPILOGUE:
-        return None
-    stored = wrap(producer.value, made.dtype)
-
-    def substitute(node: Value) -> Value:
-        return (
-            stored if node.detail.buffer is made.buffer else reloaded(node, _pulled(node.detail, base, made))
-        )
-
-    fused = replace(
-        producer, out=_pulled(step.out, base, made), value=rewrite(step.value, substitute, "load")
-    )
-    return fused if not producer.factors or _has_plain_columns(fused) else None
-
-
-def _has_plain_columns(step: Compute) -> bool:
-    """Whether a product's epilogue works on whole vectors."""
-    views = [step.out, *step.reads[len(step.factors) :]]
-    return all(not view.rank or view.shape[-1] == 1 or view.strides[-1] in (0, 1) for view in views)
-
-
-def _is_in_order(step: Compute) -> bool:
-    """Whether a step that overwrites what it reads does so element by element."""
-    out = step.out
-    if out.buffer.role not in (Role.MUTABLE, Role.STATE):
-        return True
-    if step.depth or (isinstance(step, Map) and step.offset is not None):
-        return all(view.buffer is not out.buffer for view in step.reads)
-    loads = [node for node in step.nodes if node.op == "load" and node.detail.buffer is out.buffer]
-    return all(not node.args and node.detail == out for node in loads)
+def _grain(view: View, depth_rank: int) -> tuple[int | None, list[int]]:
+    """The fastest axis, and the runs that the last `depth_rank` axes merge into, which order a float dot."""
+    first = view.rank - depth_rank
+    return fastest_axis(view), [
+        extent for extent, _ in merge_axes(view.shape[first:], [view.strides[first:]])
+    ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import marshal
+import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy._core._multiarray_umath as numpy_core
 
-from circlet.pal.locks import fork_safe_lock
+from circlet.pal.locks import inner_locks
 from circlet.pal.native import abi
 from circlet.pal.native import cache as disk
 from circlet.pal.native.routine import Routine
@@ -35,7 +36,9 @@ class Function:
 
 
 _loaded: weakref.WeakValueDictionary[tuple[Target, Routine], Function] = weakref.WeakValueDictionary()
-_lock = fork_safe_lock()
+_lock = threading.RLock()
+# Freeing code takes llvmlite's lock, in whichever thread drops the last reference.
+inner_locks(_lock, llvm.ffi.lib._lock._lock)
 
 
 def functions(routines: Iterable[Routine], target: Target) -> dict[Routine, Function]:
@@ -50,17 +53,21 @@ def functions(routines: Iterable[Routine], target: Target) -> dict[Routine, Func
         return {routine: function for routine, function in found.items() if function is not None}
 
 
-@cache
 def driver() -> dict[str, Function]:
     """The fixed functions by name, which every target shares."""
-    with _lock:
-        for name in abi.PYTHON_FUNCTIONS:
-            llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
-        prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-        numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(numpy_core._ARRAY_API, None)
-        llvm.add_symbol(abi.NEW_ARRAY, numpy_api[_NEW_FROM_DESCR])
-        engine = _load([abi.Driver(object.__basicsize__)], next(iter(host_targets().values())))
-        return {name: Function(engine.get_function_address(name), engine) for name in abi.DRIVER_FUNCTIONS}
+    with _lock:  # or two threads would each load them, and one copy would be freed while it is in use
+        return _driver()
+
+
+@cache
+def _driver() -> dict[str, Function]:
+    for name in abi.PYTHON_FUNCTIONS:
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    numpy_api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(numpy_core._ARRAY_API, None)
+    llvm.add_symbol(abi.NEW_ARRAY, numpy_api[_NEW_FROM_DESCR])
+    engine = _load([abi.Driver(object.__basicsize__)], next(iter(host_targets().values())))
+    return {name: Function(engine.get_function_address(name), engine) for name in abi.DRIVER_FUNCTIONS}
 
 
 def _load(routines: Sequence[Routine | abi.Driver], target: Target) -> Any:

@@ -10,16 +10,14 @@ from circlet.pal import intervals
 from circlet.pal.formula import Kind, Value
 from circlet.pal.native.encoding import Encoder, Plan, can_be_narrow
 from circlet.pal.native.factors import PackedDepthwise, PackedDot
+from circlet.pal.native.ordering import Axis, OrderedReduce, axes_of, merged, outermost_first, runs_along
 from circlet.pal.native.routine import TILED_AXES, Formula, Method, Op, Operand, Routine
 from circlet.pal.native.simplify import lane_bits, simplify, split_constant
 from circlet.pal.native.targets import Target
 from circlet.pal.native.tiling import BUSY_ACCUMULATORS
 from circlet.pal.program import Compute, Map, Reduce
 from circlet.pal.recorder import identity
-from circlet.pal.views import View, merge_axes, type_name
-
-Axis = tuple[int, tuple[int, ...]]
-"""An extent, and each operand's stride along it."""
+from circlet.pal.views import View, type_name
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ def lower(step: Compute, target: Target) -> Call:
             )
             inner += (Op("start", kind, tuple(roots), identity(step.how, step.terms)),)
 
-    columns = list(zip(domain, zip(*(view.strides for view in encoder.views), strict=True), strict=True))
+    columns = axes_of(encoder.views)
     method, kept_axes, depth_axes = _arrange(step, columns[:kept], columns[kept:])
     padding: list[Axis] = [(1, (0,) * len(encoder.views))]
     kept_axes = padding * (TILED_AXES - len(kept_axes)) + kept_axes
@@ -143,7 +141,7 @@ def _total_bits(step: Compute, most: int) -> int:
 
 def _plan_terms(step: Reduce, target: Target) -> tuple[Plan, str]:
     terms = simplify(step.terms)
-    if step.how == "sum" and terms.op == "multiply" and terms.kind is not Kind.INT:
+    if isinstance(step, OrderedReduce) and step.is_fused and step.how == "sum" and terms.op == "multiply":
         return Plan(terms.args, 64, target), "fma"
     return Plan([terms], 64, target), step.how
 
@@ -162,20 +160,12 @@ def _encode_saturating(encoder: Encoder, value: Value, out: View, place: Callabl
     return (*formula, Op("saturate", "i32", tuple(roots), tuple(limits)))
 
 
-def _merged(axes: Sequence[Axis]) -> list[Axis]:
-    return (
-        merge_axes([extent for extent, _ in axes], list(zip(*(strides for _, strides in axes), strict=True)))
-        if axes
-        else []
-    )
-
-
 def _arrange(step: Compute, kept: list[Axis], depth: list[Axis]) -> tuple[Method, list[Axis], list[Axis]]:
     """Order and merge the axes, and choose the method that suits them."""
     if isinstance(step, PackedDot):
         return (
             "dot",
-            [*_merged(kept[:-1]), kept[-1]],
+            [*merged(kept[:-1]), kept[-1]],
             [axis for axis in depth[:-1] if axis[0] > 1] + depth[-1:],
         )
     if isinstance(step, PackedDepthwise):
@@ -183,15 +173,13 @@ def _arrange(step: Compute, kept: list[Axis], depth: list[Axis]) -> tuple[Method
             (axis for axis in depth if axis[0] > 1), key=lambda axis: axis[0] if axis[0] > 4 else axis[0] // 3
         )
         return "depthwise", [*(axis for axis in kept[:-1] if axis[0] > 1), kept[-1]], taps
-    kept = _merged(sorted(kept, key=lambda axis: -abs(axis[1][0])))
+    kept = merged(sorted(kept, key=lambda axis: -abs(axis[1][0])))
     if isinstance(step, Map):
         return "map", _with_source_rows(kept), []
-    depth = _merged(sorted(depth, key=lambda axis: -max(map(abs, axis[1]))))
-    if depth and set(depth[-1][1]) <= {0, 1}:
-        is_contiguous = bool(kept) and set(kept[-1][1]) <= {0, 1}
-        if not kept or (not is_contiguous and (depth[-1][0] > 4 or kept[-1][0] < 4)):
-            return "reduce_along", kept, depth
-    return "reduce", kept, depth
+    if isinstance(step, OrderedReduce):
+        return "reduce_along" if step.is_along else "reduce", kept, [axis for axis in depth if axis[0] > 1]
+    depth = merged(sorted(depth, key=outermost_first))
+    return "reduce_along" if runs_along(kept, depth) else "reduce", kept, depth
 
 
 def _with_source_rows(kept: list[Axis]) -> list[Axis]:

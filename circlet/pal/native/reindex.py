@@ -68,6 +68,24 @@ def pull(source: View, base: View, wanted: View) -> View | None:
     )
 
 
+class Mismatch(Exception):
+    """Two steps index a buffer in ways that no view relates."""
+
+
+def pulled(source: View, base: View, wanted: View) -> View:
+    """`pull` for a `source` that broadcasts to `base`, raising `Mismatch` in place of None."""
+    view = pull(source.broadcast(base.shape), base, wanted)
+    if view is None:
+        raise Mismatch
+    return view
+
+
+def fastest_axis(view: View) -> int | None:
+    """The last axis along which elements are adjacent."""
+    axes = [axis for axis in range(view.rank) if view.shape[axis] > 1 and view.strides[axis] == 1]
+    return axes[-1] if axes else None
+
+
 def covers(view: View) -> bool:
     """Whether the view holds each element of its buffer exactly once."""
     if view.moves or view.size * view.dtype.itemsize != view.buffer.nbytes:

@@ -49,7 +49,10 @@ def compile_objects(routines: Sequence[Routine | Driver], target: Target, machin
             module = llvm.parse_assembly(text, llvm.create_context())
             module.verify()  # the back end aborts the process on bad IR
             worker = threading.Thread(target=lambda m=module: objects.append(machine.emit_object(m)))
-            worker.start()
+            try:
+                worker.start()
+            except RuntimeError:  # the process may not start another thread
+                worker.run()
             workers.append(worker)
     finally:
         _join(workers)
@@ -58,5 +61,5 @@ def compile_objects(routines: Sequence[Routine | Driver], target: Target, machin
 
 
 def _join(workers: Sequence[threading.Thread]) -> None:
-    if workers:
+    if workers and workers[-1].is_alive():
         workers[-1].join()
