@@ -11,7 +11,8 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """Compiling makes many small objects, whose full collections would take a third of its time."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # else another thread might enable it first, and nobody would again
+        gc.disable()
     try:
         yield
     finally:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from contextlib import ExitStack
+
+_FIRST_PATIENCE_SECONDS = 0.02
 
 _locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+_inner: list[threading.RLock] = []
 _registering = threading.RLock()
-_held: list[threading.RLock] = []
+_held: list[ExitStack] = []
 
 
 def fork_safe_lock() -> threading.RLock:
@@ -18,28 +22,34 @@ def fork_safe_lock() -> threading.RLock:
     return lock
 
 
+def inner_locks(*locks: threading.RLock) -> None:
+    """Make forks also wait for lasting locks that calls take, in this order, while they hold their own."""
+    with _registering:
+        _inner.extend(locks)
+
+
 def _acquire_all() -> None:
-    """Never waits while holding a lock, since other threads nest them in their own order."""
-    busy = _registering
-    while True:
-        busy.acquire()
-        _registering.acquire()
-        held = [busy, _registering]
-        for busy in list(_locks):
-            if not busy.acquire(blocking=False):
-                break
-            held.append(busy)
-        else:
-            _held.extend(held)
-            return
-        for lock in held:
-            lock.release()
+    """A thread may nest the locks in another order, so one that stays busy goes first on the next try."""
+    order, patience = [_registering], _FIRST_PATIENCE_SECONDS
+    while (busy := _try_all(order, patience)) is not None:
+        order, patience = [busy, *order], 2 * patience
+
+
+def _try_all(first: list[threading.RLock], seconds: float) -> threading.RLock | None:
+    """Take every lock; or take none, and give the one that was not free in time."""
+    with ExitStack() as taken:
+        for group in (first, _locks, _inner):  # no lock is added once `_registering` has been taken
+            for lock in list(group):
+                if not lock.acquire(timeout=seconds):
+                    return lock
+                taken.callback(lock.release)
+        _held.append(taken.pop_all())
+    return None
 
 
 def _release_all() -> None:
-    held, _held[:] = _held[:], []
-    for lock in held:
-        lock.release()
+    if _held:  # unless Ctrl-C ended the wait
+        _held.pop().close()
 
 
 if hasattr(os, "register_at_fork"):
