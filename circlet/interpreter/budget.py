@@ -6,6 +6,8 @@ from circlet.limits import Limits
 
 _FREE_FOLD_OPERATIONS = 2**14
 """Shape arithmetic is always folded."""
+_WORK_TO_CONFIGURE = 20_000
+"""A loop that meets new shapes configures its nodes again, each in the time of so many elements."""
 
 
 class Budget:
@@ -21,6 +23,7 @@ class Budget:
 
     def count_node(self) -> None:
         self._nodes += 1
+        self._spent["loop_work"] += _WORK_TO_CONFIGURE * self._is_looping
         self._limits.check("nodes", self._nodes, "the number of nodes, with subgraphs expanded,")
 
     def allows_fold(self, operations: int) -> bool:

@@ -58,11 +58,23 @@ def blaming(origin: Origin) -> Iterator[None]:
     try:
         yield
     except CircletError as error:
-        if not str(error).startswith(("node ", "subgraph ")):
+        if not _names_a_node(error):
             error.args = (f"{origin.label}: {error}",)
         raise
     except MemoryError as error:
         raise LimitError(f"{origin.label}: {out_of_memory('run it')}") from error
+
+
+def _names_a_node(error: CircletError) -> bool:
+    return str(error).startswith(("node ", "subgraph "))
+
+
+def _name_tensors(error: CircletError, node: Node) -> None:
+    """Add the node's inputs to a message that names none of its tensors."""
+    inputs = [str(port) for port in node.inputs if port]
+    named = (name in str(error) for name in (*inputs, *map(str, node.outputs)))
+    if inputs and not _names_a_node(error) and not any(named):
+        error.args = (f"{error}; it reads {', '.join(inputs[:6])}",)
 
 
 class Graph:
@@ -182,7 +194,11 @@ class Graph:
             site.memo,
             operator.custom_options,
         )
-        kernel = site.definition.configure(node)
+        try:
+            kernel = site.definition.configure(node)
+        except CircletError as error:
+            _name_tensors(error, node)
+            raise
         if len(kernel.shapes) != len(node.outputs):
             raise ModelError(
                 f"it gives {len(kernel.shapes)} outputs, but the model lists {len(node.outputs)}"

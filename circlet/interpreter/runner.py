@@ -48,7 +48,7 @@ class Runner:
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        # Before Python 3.12 a cached_property has a lock too, which must never be held while waiting for ours.
+        # Before Python 3.12 a cached_property has a lock too, which must not be held to wait for ours.
         with self._lock:
             return self._outputs
 

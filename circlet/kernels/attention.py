@@ -99,7 +99,7 @@ def attention(node: Node) -> Kernel:
         q, k, v = (_projected(pal, hidden.view, weights.view, keys.view.shape[3]) for weights in (wq, wk, wv))
         q, k = (_rotated(pal, heads, sin.view, cos.view) for heads in (q, k))
         caches = [
-            _with_tokens(pal, cache.view, new, position.view) for cache, new in ((keys, k), (values, v))
+            _with_tokens(pal, cache.view, new, position) for cache, new in ((keys, k), (values, v))
         ]
         mixed = _attend(pal, q, caches[0], caches[1], mask.view)
         pal.dot(node.output.view, mixed, wo.view.transpose(1, 0))
@@ -123,15 +123,15 @@ def _rotated(pal: Recorder, heads: View, *tables: View) -> View:
     return out
 
 
-def _with_tokens(pal: Recorder, cache: View, new: View, position: View) -> View:
+def _with_tokens(pal: Recorder, cache: View, new: View, position: Port) -> View:
     """`cache` with each of the `new` tokens in its slot."""
     if cache.buffer.role is not Role.STATE:
         cache, past = pal.temporary(cache.dtype, cache.shape, Role.MUTABLE), cache
         pal.map(cache, past)
     slots = cache.shape[1]
     with pal.repeat(new.shape[1]) as token:
-        wanted = load(position.reshape(position.size).at(0, token))
-        slot = check_range(wanted, 0, slots - 1, f"a cache position is outside 0..{slots - 1}")
+        wanted = load(position.view.reshape(position.view.size).at(0, token))
+        slot = check_range(wanted, 0, slots - 1, f"{position} holds a cache position outside 0..{slots - 1}")
         pal.map(cache.at(1, 0), new.at(1, token), slot * cache.strides[1])
     return cache
 
