@@ -1,0 +1,1 @@
+"""Fuzzers. docs/reliability.md gives their commands and results."""

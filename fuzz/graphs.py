@@ -1,0 +1,100 @@
+"""Runs random valid graphs in every way that must give one answer: python -m fuzz.graphs
+
+The ways are both PALs, `trace`, `run_batch`, threads and, for a graph of int8 or int16, TFLite Micro.
+"""
+
+from unittest import mock
+
+import numpy as np
+
+import circlet
+from circlet.pal.native import NativePal
+from fuzz import campaign
+from fuzz.models import any_native_pal, attempt
+from fuzz.mutation import pick
+from fuzz.random_graph import random_graph
+from tests.support import peers
+from tests.support.models import assert_same, random_values
+
+_ON_DEVICES = [["int8"], ["int8"], ["int8", "int16"]]
+_TYPES = [
+    *_ON_DEVICES,
+    ["float32"],
+    ["float32", "int8"],
+    ["uint8", "int8"],
+    ["float32", "int8", "uint8", "int16"],
+]
+_SUM_ERROR = 1e-3
+"""Of the largest element. Sums in another order differ by less; a wrong index or stride by far more."""
+
+
+def trial(number, counts):
+    rng = np.random.default_rng(number)
+    types = pick(rng, _TYPES)
+    model, inputs, outputs = random_graph(rng, types, is_dynamic=rng.random() < 0.4)
+    reference, native = (circlet.Interpreter(model, pal) for pal in ("reference", any_native_pal(rng)))
+    steps = [[random_values(rng, x.type, x.shape) for x in inputs] for _ in range(2)]
+    expected, found = ([interpreter.run(*step) for step in steps] for interpreter in (reference, native))
+    for ours, theirs in zip(found, expected, strict=True):
+        _assert_close(ours, theirs, outputs, "native PAL")
+    pick(rng, [_check_trace, _check_threads])(model, NativePal(native.runtime.pal.target), steps, found)
+    _check_batch(native, steps)
+    reference.reset()
+    native.reset()
+    for _ in range(3 * (-1 in reference.inputs[0].shape_signature)):
+        shape = [rng.integers(1, 9) if n < 0 else n for n in reference.inputs[0].shape_signature]
+        step = [random_values(rng, x.type, shape) for x in inputs]
+        theirs, ours = attempt(reference.run, *step), attempt(native.run, *step)
+        assert (ours is None) == (theirs is None), "only one PAL refuses"
+        if ours is not None:
+            _assert_close(ours, theirs, outputs, f"at shape {shape}")
+            counts["runs at another shape"] += 1
+    if types in _ON_DEVICES:
+        _check_device(model, steps, expected, counts)
+
+
+def _assert_close(found, expected, tensors, label):
+    for ours, theirs, tensor in zip(found, expected, tensors, strict=True):
+        error = 0 if tensor.is_exact else _SUM_ERROR * max(np.abs(theirs).max(initial=0), 1)
+        assert_same([ours], [theirs], error, label=label)
+
+
+def _check_trace(model, pal, steps, expected):
+    interpreter = circlet.Interpreter(model, pal)
+    for step, outputs in zip(steps, expected, strict=True):
+        assert_same(interpreter.trace(*step).outputs, outputs, label="trace")
+
+
+def _check_threads(model, pal, steps, expected):
+    # These graphs are too small to be shared out otherwise.
+    with (
+        mock.patch("circlet.pal.native.compiler.WORTH_A_THREAD_CYCLES", 0),
+        mock.patch("circlet.pal.native.sharing._SMALLEST_PART_CYCLES", 100),
+    ):
+        interpreter = circlet.Interpreter(model, pal, threads=2)
+        for step, outputs in zip(steps, expected, strict=True):
+            assert_same(interpreter.run(*step), outputs, label="threads")
+
+
+def _check_batch(interpreter, steps):
+    plain = circlet.Interpreter(interpreter.model, NativePal(interpreter.runtime.pal.target), threads=2)
+    with mock.patch("circlet.pal.native.executable.WORTH_A_THREAD_CYCLES", 1):
+        stacks = plain.run_batch(*map(np.stack, zip(*steps, strict=True)))
+    for number, step in enumerate(steps):
+        interpreter.reset()
+        assert_same([stack[number] for stack in stacks], interpreter.run(*step), label="run_batch")
+
+
+def _check_device(model, steps, expected, counts):
+    try:
+        answers = peers.tflm(model, steps)
+    except peers.PeerRefused:
+        counts["graphs that TFLite Micro cannot run"] += 1
+        return
+    for ours, theirs in zip(expected, answers, strict=True):
+        assert_same(ours, theirs, label="TFLite Micro")
+    counts["graphs equal to TFLite Micro"] += 1
+
+
+if __name__ == "__main__":
+    campaign.main(trial, campaign.parser(__doc__).parse_args())

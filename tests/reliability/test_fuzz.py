@@ -1,0 +1,38 @@
+"""A short, seeded slice of the fuzzers. `python -m fuzz.NAME --replay N` shows a finding in full."""
+
+import os
+import signal
+
+import pytest
+
+from fuzz import graphs, models
+from fuzz.campaign import campaign
+from fuzz.seeds import seeds
+from tests.support.children import needs_linux
+
+pytestmark = needs_linux
+
+
+def test_damaged_models_are_refused_or_run_alike():
+    results = campaign(models.Trials(seeds()), range(300))
+    assert not results.findings
+    assert min(results.counts["refused at load"], results.counts["runs on each PAL"]) > 50
+
+
+@pytest.mark.parametrize("first", [0, 15])
+def test_random_graphs_give_one_answer(first):
+    results = campaign(graphs.trial, range(first, first + 15))
+    assert not results.findings
+    assert results.counts["graphs equal to TFLite Micro"]
+
+
+def test_a_campaign_reports_crashes_and_exceptions_and_carries_on():
+    def trial(number, counts):
+        if number == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        counts["quotients"] += 1 // (number - 2) != 0
+
+    results = campaign(trial, range(4))
+    assert "status -9" in results.findings[1]
+    assert "ZeroDivisionError" in results.findings[2]
+    assert results.counts["quotients"] == 2
