@@ -294,7 +294,7 @@ class IntegerProduct(Product):
         self._rounding, self._zero = rounding, x.zero_point
         self._output = (out.zero_point, *code_bounds(out, activation_range(node)))
         self._ratios = x.scale * self.scales.astype(np.float64) / out.scale
-        # Elsewhere a sum that passes 32 bits saturates the output anyway.
+        # Elsewhere a sum that its multiplier shifts past 32 bits saturates the output anyway.
         self._may_pass_32_bits = x.type is TensorType.INT16 or out.type is TensorType.INT32
 
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
@@ -312,7 +312,8 @@ class IntegerProduct(Product):
             return clamp(rescale_wide(total, by) + zero_point, low, high)
         codes = requantize(total, by, *self._output)
         room = (2**31 - 1) >> np.clip(by.exponent, 0, 31)
-        if not self._may_pass_32_bits or total.within(-int(room.min()), int(room.min())):
+        may_pass = self._may_pass_32_bits or not total.fits(np.int32)
+        if not may_pass or total.within(-int(room.min()), int(room.min())):
             return codes
         # Where the original overflows, give the true result.
         return select(abs(total) <= room, codes, scaled_codes(total, ratios, *self._output))
