@@ -35,6 +35,7 @@ def trial(number, counts):
     reference, native = (circlet.Interpreter(model, pal) for pal in ("reference", any_native_pal(rng)))
     steps = [[random_values(rng, x.type, x.shape) for x in inputs] for _ in range(2)]
     expected, found = ([interpreter.run(*step) for step in steps] for interpreter in (reference, native))
+    _check_blocks(model, steps[0], expected[0], outputs, int(rng.integers(500, 5000)))
     for ours, theirs in zip(found, expected, strict=True):
         _assert_close(ours, theirs, outputs, "native PAL")
     pick(rng, [_check_trace, _check_threads])(model, NativePal(native.runtime.pal.target), steps, found)
@@ -57,6 +58,15 @@ def _assert_close(found, expected, tensors, label):
     for ours, theirs, tensor in zip(found, expected, tensors, strict=True):
         error = 0 if tensor.is_exact else _SUM_ERROR * max(np.abs(theirs).max(initial=0), 1)
         assert_same([ours], [theirs], error, label=label)
+
+
+def _check_blocks(model, inputs, expected, tensors, size):
+    """The reference PAL cuts up steps far larger than these."""
+    with (
+        mock.patch("circlet.pal.reference.blocks._BLOCK_OPERATIONS", size),
+        mock.patch("circlet.pal.reference.evaluate._BLOCK_ELEMENTS", size),
+    ):
+        _assert_close(circlet.Interpreter(model, "reference").run(*inputs), expected, tensors, "in blocks")
 
 
 def _check_trace(model, pal, steps, expected):

@@ -73,3 +73,12 @@ def test_an_index_from_data_is_checked(name, index):
         "EMBEDDING_LOOKUP": [feed(indices), feed(ROWS)],
     }
     OneOperator(name, inputs[name], [result("int32")]).fails(InputError, rf"node 0 \({name}\).*'in\d'")
+
+
+def test_a_product_that_the_reference_cuts_up_keeps_its_rows_in_order(monkeypatch):
+    rng = seeded("blocks")
+    inputs = [feed(random_values(rng, "float32", (5, 4, 3, 2))), const(np.ones((1, 1, 1, 2), np.float32))]
+    model = OneOperator("CONV_2D", inputs, [result("float32")], padding="SAME", stride_w=1, stride_h=1)
+    for size in range(1, 120, 7):
+        monkeypatch.setattr("circlet.pal.reference.evaluate._BLOCK_ELEMENTS", size)
+        assert_same(model.run(), [inputs[0].values.sum(-1, keepdims=True)])

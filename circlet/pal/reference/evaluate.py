@@ -164,8 +164,11 @@ def _dot(step: Dot, primitives: Primitives, bound: int) -> Reader:
     def multiply(x: Array, matrices: Array, axis: int) -> Array:
         if x.size <= _BLOCK_ELEMENTS or axis == rows_end:
             return primitives.dot(x.reshape(batch, -1, depth), matrices, bound)
-        blocks = np.array_split(x, min(x.shape[axis], -(-x.size // _BLOCK_ELEMENTS)), axis)
-        return np.concatenate([multiply(block, matrices, axis + 1) for block in blocks], 1)
+        # Rows stay in order only if a block that is cut again has one position along this axis.
+        count = max(1, _BLOCK_ELEMENTS * x.shape[axis] // x.size)
+        blocks = np.split(x, range(count, x.shape[axis], count), axis)
+        # Rows stay in order only if an inner axis is cut within a single position of the outer ones.
+        return np.concatenate([multiply(b, matrices, axis + (b.shape[axis] == 1)) for b in blocks], 1)
 
     def accumulate(memory: Memory) -> Array:
         matrices = memory.array(step.weights).reshape(batch, depth, -1).copy() if fixed is None else fixed
