@@ -104,6 +104,6 @@ def _passed(site: Site, caller: Survey) -> list[Fact]:
     graph, operator = caller.graph, site.operator
     operands = [graph.fact(caller.facts, index) for index in operator.inputs]
     if operator.name != "WHILE":
-        return operands[1:]  # the first is the condition
+        return operands[1:] if operator.name == "IF" else operands  # less the condition
     body = graph.runtime.callee(operator.options["body_subgraph_index"])
     return [fact if body.passes_through(i) else Fact(fact.shape) for i, fact in enumerate(operands)]

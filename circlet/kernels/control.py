@@ -1,4 +1,4 @@
-"""IF, WHILE and CALL_ONCE. Each is recorded inline where shapes allow, and otherwise runs from Python."""
+"""Operators that call subgraphs. Each is recorded inline where shapes allow, else it runs from Python."""
 
 from __future__ import annotations
 
@@ -224,6 +224,19 @@ def _unroll_loop(pal: Recorder, test: Callee, body: Callee, initial: Sequence[Fa
             return facts
         facts = body.inline(pal, facts)
     raise NeedsPython
+
+
+@operator("STABLEHLO_COMPOSITE", form("any?... -> any?..."), has_effects=True)
+def composite(node: Node) -> Kernel:
+    """A named operation, such as a norm or attention, which a subgraph spells out in other operators."""
+    types = _types(node.inputs), _types(node.outputs)
+    callee = _callee(node, "decomposition_subgraph_index", "decomposition", *types)
+    arguments = [port.fact for port in node.inputs]
+    return Kernel(
+        [fact.shape for fact in callee.infer(arguments)],
+        lambda pal: _share(pal, node.outputs, callee.inline(pal, arguments)),
+        lambda *arrays: callee.run(arrays),
+    )
 
 
 @operator("CALL_ONCE", form(" -> "), has_effects=True)

@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from circlet.schema import codes, layouts
 from circlet.schema.model import Format, Operator, TensorType
-from circlet.schema.options import options_table
+from circlet.schema.options import options_field, options_table
 from circlet.schema.sparse import Level, Sparsity, compress
 from circlet.schema.writer import Record, serialize
 
@@ -273,13 +273,13 @@ def _operator(format: Format, operator: Operator, opcode_index: int) -> Record:
     tag, layout = (0, {}) if operator.is_custom else options_table(operator.name, format)
     if missing := operator.options.keys() - layout.keys():
         raise ValueError(f"in the {format} format, {operator.name} has no option {min(missing)!r}")
+    union = options_field(operator.name)
     return Record(
         layouts.OPERATOR,
         opcode_index=opcode_index,
         inputs=operator.inputs,
         outputs=operator.outputs,
         intermediates=operator.intermediates or None,
-        builtin_options_type=tag,
-        builtin_options=Record(layout, **operator.options) if tag else None,
         custom_options=operator.custom_options or None,
+        **{f"{union}_type": tag, union: Record(layout, **operator.options) if tag else None},
     )

@@ -50,7 +50,7 @@ TENSOR_MAP = layout("name:str tensor_index:I")
 OPERATOR = layout("""
     opcode_index:I inputs:[i] outputs:[i] builtin_options_type:B builtin_options:table custom_options:[B]
     custom_options_format:b mutating_variable_inputs:[?] intermediates:[i] large_custom_options_offset:Q
-    large_custom_options_size:Q
+    large_custom_options_size:Q builtin_options_2_type:B builtin_options_2:table
 """)
 QUANTIZATION = layout("""
     min:[f] max:[f] scale:[f] zero_point:[q] details_type:QuantizationDetails details:table

@@ -90,6 +90,8 @@ _TABLES = {
     253: ("BCQ_FULLY_CONNECTED", f"weights_hidden_size:i {_ACTIVATION}"),
     254: ("INSTANCE_NORM", f"epsilon:f {_ACTIVATION}"),
 }
+# The same for the BuiltinOptions2 union.
+_SECOND_TABLES = {"STABLEHLO_COMPOSITE": (21, "name:str decomposition_subgraph_index:i")}
 _EMPTY_TABLES = """
     PAD:22 BATCH_TO_SPACE_ND:24 SPACE_TO_BATCH_ND:25 TRANSPOSE:26 EXP:33 TOPK_V2:34 LOG_SOFTMAX:36
     DEQUANTIZE:38 MAXIMUM:39 MINIMUM:39 LESS:41 NEG:42 PADV2:43 GREATER:44 GREATER_EQUAL:45 LESS_EQUAL:46
@@ -103,9 +105,15 @@ _EMPTY_TABLES = """
     ATAN2:122 SIGN:123 BITCAST:124 BITWISE_XOR:125 RIGHT_SHIFT:126 ATTENTION:247
 """
 _BY_OPERATOR = {
+    **_SECOND_TABLES,
     **{name: (tag, fields) for tag, (names, fields) in _TABLES.items() for name in names.split()},
     **{name: (int(tag), "") for name, tag in (entry.split(":") for entry in _EMPTY_TABLES.split())},
 }
+
+
+def options_field(operator: str) -> str:
+    """The field of an operator's table that holds its options."""
+    return "builtin_options_2" if operator in _SECOND_TABLES else "builtin_options"
 
 
 def options_table(operator: str, format: Format) -> tuple[int, Layout]:

@@ -10,7 +10,7 @@ from circlet.limits import Limits, out_of_memory
 from circlet.schema import checks, codes, flexbuffer, layouts
 from circlet.schema.flatbuffer import File, Table
 from circlet.schema.model import Model, Operator, Signature, Subgraph
-from circlet.schema.options import options_table
+from circlet.schema.options import options_field, options_table
 from circlet.schema.source import Source, identify, read_source
 from circlet.schema.tensors import TensorReader, stored_bytes
 
@@ -158,10 +158,11 @@ class _Reader:
         tag, layout = options_table(name, self.format)
         if not layout:
             return {}
-        found = operator["builtin_options_type"]
+        union = options_field(name)
+        found = operator[f"{union}_type"]
         if found not in (0, tag):
             raise ModelError(f"its options are another operator's: table type {found} instead of {tag}")
-        table = operator.child("builtin_options", layout) if found else None
+        table = operator.child(union, layout) if found else None
         table = table or Table(self.file, None, layout)
         return {field: table[field] for field in layout}
 

@@ -282,3 +282,25 @@ def test_made_up_handle_is_refused():
     g, handle = script(("resource", []))
     with pytest.raises(InputError, match="not a handle"):
         circlet.Interpreter(g.returns(g.read(handle)).build()).run(i32(7))
+
+
+@pytest.mark.parametrize("is_sized_by_data", [False, True])
+def test_a_composite_runs_its_decomposition(is_sized_by_data):
+    def decomposition(g, x, y):
+        product = g("MUL", x, y)
+        return [g("CAST", g("WHERE", product, type="int64"), type="float32") if is_sized_by_data else product]
+
+    g, x, y = script(("float32", [4]), ("float32", [4]))
+    index = g.function([x, y], decomposition)
+    model = g.returns(g("STABLEHLO_COMPOSITE", x, y, decomposition_subgraph_index=index)).build()
+    inputs = [f32([1, 0, 3, 4]), f32([2, 2, 0, -1])]
+    assert_outputs(model, [inputs], [[f32([[0], [3]] if is_sized_by_data else [2, 0, 0, -4])]])
+    assert (single_program(model, inputs) is None) == is_sized_by_data
+
+
+def test_a_composite_must_agree_with_its_decomposition():
+    g, x = script(("float32", [4]))
+    index = g.function([x, x], lambda g, a, b: [g("ADD", a, b)])
+    model = g.returns(g("STABLEHLO_COMPOSITE", x, decomposition_subgraph_index=index)).build()
+    with pytest.raises(ModelError, match="decomposition subgraph takes"):
+        circlet.Interpreter(model)

@@ -7,7 +7,7 @@ import pytest
 from circle_schema import circle
 
 from circlet.schema import codes, layouts
-from circlet.schema.options import options_table
+from circlet.schema.options import options_field, options_table
 
 tflite = pytest.importorskip("ai_edge_litert.schema_py_generated")
 
@@ -79,6 +79,11 @@ def test_every_operator_has_its_own_options_table(format):
     for operator in members(format, "BuiltinOperator").values():
         table = next((t for pattern, t in TABLE_NAMES.items() if re.fullmatch(pattern, operator)), operator)
         tag, layout = options_table(operator, format)
+        if options_field(operator) == "builtin_options_2":
+            name = members(format, "BuiltinOptions2")[tag]
+            assert squashed(name) == squashed(f"{operator}Options")
+            assert our_fields(layout).items() <= generated_fields(format, name).items()
+            continue
         assert tag == tags.get(squashed(table), 0), operator
         assert our_fields(layout) == (generated_fields(format, tables[tag]) if tag else {}), operator
         reached.add(tag)
