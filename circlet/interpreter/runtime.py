@@ -99,9 +99,11 @@ class Runtime:
             for index in subgraph.inputs
         ]
         touched = {index for operator in subgraph.operators for index in operator.inputs + operator.outputs}
-        for index in {*subgraph.inputs, *subgraph.outputs} - touched:
+        for index in {*subgraph.inputs, *subgraph.outputs}:
             try:
-                support.require_readable(graph.tensors[index], index)
+                support.require_real(graph.tensors[index], index)
+                if index not in touched:
+                    support.require_readable(graph.tensors[index], index)
             except UnsupportedError as error:
                 self.note_problem(Origin(f"tensor {index}", graph.index), error)
         self.begin_pass()

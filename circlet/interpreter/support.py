@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from circlet.errors import CircletError, ModelError, UnsupportedError, printable, quoted
 from circlet.kernels.forms import Form
 from circlet.kernels.registry import Definition
+from circlet.schema.checks import tensor_label
 from circlet.schema.model import Operator, Subgraph, Tensor, TensorType
 
 _NPU_OPERATORS = {
@@ -15,7 +16,7 @@ _NPU_OPERATORS = {
     "NeutronGraph": "an NXP Neutron NPU",
     "DISPATCH_OP": "an NPU (by LiteRT)",
 }
-_RARE_TYPES = {"float16", "float64", "uint16", "uint32", "uint64", "int4", "uint4"}
+_RARE_TYPES = {"float16", "float64", "uint16", "uint32", "uint64", "int4", "uint4", "complex64"}
 """A combination with one of these may well be valid in a runtime that circlet does not follow."""
 
 
@@ -29,6 +30,13 @@ def require_readable(tensor: Tensor, index: int) -> None:
     if tensor.unsupported is not None:
         name = quoted(tensor.name) if tensor.name else f"tensor {index}"
         raise UnsupportedError(f"{name} uses {tensor.unsupported}, which is not implemented")
+
+
+def require_real(tensor: Tensor, index: int) -> None:
+    """For an input or output of the model."""
+    if tensor.type is TensorType.COMPLEX64:
+        name = tensor_label(index, tensor.name)
+        raise UnsupportedError(f"{name} is complex64, which is implemented only between operators")
 
 
 def resolve(

@@ -26,7 +26,7 @@ from circlet.pal.program import (
     Repeat,
     Step,
 )
-from circlet.pal.views import Counter, Role, View, allocate
+from circlet.pal.views import Counter, Role, View, allocate, bits
 
 Epilogue: TypeAlias = Callable[[Value], Value]
 
@@ -59,8 +59,8 @@ class Recorder:
 
     def map(self, out: View, value: Operand, offset: Value | None = None) -> None:
         """Fill `out` from a formula, a view or a number, broadcast to its shape."""
-        if out.dtype == np.float16 and isinstance(value, View):
-            out, value = out.reinterpret(np.uint16), value.reinterpret(np.uint16)
+        if isinstance(value, View) and value.dtype == out.dtype:
+            out, value = bits(out), bits(value)
         if out.size:
             self._add(Map(self.origin, out, value_of(value, Kind.of(out.dtype)), offset))
 

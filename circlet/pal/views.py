@@ -15,6 +15,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 Extents: TypeAlias = tuple[int, ...]
 
+_CARRIERS: dict[np.dtype[Any], DTypeLike] = {
+    np.dtype(np.float16): np.uint16,
+    np.dtype(np.complex64): np.int64,
+}
+
 
 class Role(enum.Enum):
     """Who owns a buffer, and when its contents may change."""
@@ -180,6 +185,20 @@ class View(NamedTuple):
 def type_name(dtype: np.dtype[Any]) -> str:
     """`dtype.name`, which NumPy works out slowly each time."""
     return dtype.name
+
+
+def bits(view: View) -> View:
+    """Formulas cannot hold float16 or complex64, so these move as integers of their size."""
+    carrier = _CARRIERS.get(view.dtype)
+    return view if carrier is None else view.reinterpret(carrier)
+
+
+def complex_parts(view: View) -> View:
+    """A dense complex64 view as float32, with a last axis for the real and the imaginary part."""
+    assert view.is_dense
+    assert not view.moves
+    shape = (*view.shape, 2)
+    return View(view.buffer, np.dtype(np.float32), shape, dense_strides(shape), 2 * view.offset)
 
 
 def dense_strides(shape: Sequence[int]) -> Extents:

@@ -34,10 +34,10 @@ class TensorType(enum.Enum):
     INT64 = "int64"
     UINT64 = "uint64"
     RESOURCE = "resource"
+    COMPLEX64 = "complex64"
     # Types that a file may declare but circlet cannot hold.
     STRING = "string"
     VARIANT = "variant"
-    COMPLEX64 = "complex64"
     COMPLEX128 = "complex128"
     BFLOAT16 = "bfloat16"
     INT2 = "int2"
@@ -71,7 +71,6 @@ class TensorType(enum.Enum):
 
 _HELD_AS = {"int4": "int8", "uint4": "uint8", "resource": "int32"}
 _STAND_INS = {
-    "complex64": "complex64",
     "complex128": "complex128",
     "bfloat16": "uint16",
     **dict.fromkeys(("string", "variant", "int2", "float8_e4m3fn", "float8_e5m2"), "uint8"),

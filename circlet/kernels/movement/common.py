@@ -20,17 +20,12 @@ from circlet.kernels.quantization import dequantize
 from circlet.pal.floatmath import nudge_half_away
 from circlet.pal.formula import Value, check_range, load, to_float, to_int, value_of
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import Array, Role, View, constant
+from circlet.pal.views import Array, Role, View, bits, constant
 
-MOVABLE = f"{ANY} int4 uint4"
+MOVABLE = f"{ANY} int4 uint4 complex64"
 
 Read: TypeAlias = Callable[[View], Value]
 """Picks elements from any view that has the source's shape."""
-
-
-def bits(view: View) -> View:
-    """Formulas cannot hold float16, so it moves as uint16."""
-    return view.reinterpret(np.uint16) if view.dtype == np.float16 else view
 
 
 def quantized_alike(a: Port, b: Port) -> bool:

@@ -12,7 +12,6 @@ from circlet.kernels.forms import form
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
-    bits,
     blank,
     coordinates,
     inserted,
@@ -24,7 +23,7 @@ from circlet.kernels.node import Kernel, Node
 from circlet.kernels.registry import operator
 from circlet.pal.formula import Operand, equal, select
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import Array, constant
+from circlet.pal.views import Array, bits, constant
 
 
 @operator("FILL", form("int32|int64, T -> T", T=MOVABLE))

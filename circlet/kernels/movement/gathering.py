@@ -10,7 +10,6 @@ from circlet.kernels.forms import form
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
-    bits,
     index,
     index_depth,
     offsets,
@@ -20,7 +19,7 @@ from circlet.kernels.node import Kernel, Node, Port
 from circlet.kernels.registry import operator
 from circlet.pal.formula import Value, load
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import View
+from circlet.pal.views import View, bits
 from circlet.schema.model import TensorType
 
 _INDEX = "int16|int32|int64"

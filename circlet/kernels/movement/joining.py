@@ -10,7 +10,6 @@ from circlet.kernels.forms import form
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
-    bits,
     deliver,
     inserted,
     need_integer,
@@ -21,6 +20,7 @@ from circlet.kernels.movement.common import (
 from circlet.kernels.node import Dim, Kernel, Node, Port, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.recorder import Recorder
+from circlet.pal.views import bits
 from circlet.schema.model import TensorType
 
 _JOIN = form("T... -> T", T=MOVABLE)

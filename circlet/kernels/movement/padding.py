@@ -10,7 +10,6 @@ from circlet.kernels.forms import form
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
-    bits,
     need_pairs,
     quantized_alike,
     total,
@@ -19,6 +18,7 @@ from circlet.kernels.movement.common import (
 from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.recorder import Recorder
+from circlet.pal.views import bits
 
 
 def padded_shape(shape: Shape, padding: Sequence[tuple[Dim, Dim]]) -> Shape:

@@ -11,7 +11,6 @@ from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
     along,
-    bits,
     coordinates,
     deliver,
     need_pairs,
@@ -24,7 +23,7 @@ from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.formula import check_range, clamp, load, select
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import View
+from circlet.pal.views import View, bits
 
 _WITH_AXES = form("T, int32|int64 -> T", T=MOVABLE)
 _WITH_BLOCKS = form("T, int32|int64, int32|int64 -> T", T=MOVABLE)

@@ -10,13 +10,13 @@ import numpy as np
 from circlet.errors import ModelError
 from circlet.kernels import shapes
 from circlet.kernels.forms import QUANTIZED, form
-from circlet.kernels.movement.common import MOVABLE, Transfer, along, bits, coordinates, deliver
+from circlet.kernels.movement.common import MOVABLE, Transfer, along, coordinates, deliver
 from circlet.kernels.node import Kernel, Node
 from circlet.kernels.registry import operator
 from circlet.pal.fixedpoint import round_half_away, rounding_shift_right
 from circlet.pal.formula import Value, clamp, to_float, to_int, value_of
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import Array, View
+from circlet.pal.views import Array, View, bits
 from circlet.schema.model import TensorType
 
 _FRACTION_BITS = 10

@@ -15,7 +15,6 @@ from circlet.kernels.forms import form
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
-    bits,
     blank,
     index_depth,
     need_integer,
@@ -28,7 +27,7 @@ from circlet.kernels.node import Dim, Kernel, Node, Port
 from circlet.kernels.registry import operator
 from circlet.pal.formula import Value, check, clamp, load, maximum, minimum, saturate, select
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import Array, View
+from circlet.pal.views import Array, View, bits
 
 _Combine: TypeAlias = Callable[[Value, Value], Value]
 

@@ -1,4 +1,4 @@
-"""Finding elements: the largest, the nonzero and the distinct."""
+"""Finding elements: the largest, the nonzero and the distinct, and their buckets."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from circlet.kernels.node import Kernel, Node, Shape
 from circlet.kernels.registry import operator
 from circlet.kernels.rows import per_row
 from circlet.pal import intervals
-from circlet.pal.formula import apply, clamp, equal, load, select
+from circlet.pal.formula import Kind, apply, clamp, equal, load, select, to_float
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import Array, Role, View
 
@@ -90,6 +90,22 @@ def top_k(node: Node) -> Kernel:
         pal.map(values.view, transfer.value(lambda view: along(view, x.rank - 1, place)))
 
     return Kernel([(*x.shape[:-1], k)] * 2, execute)
+
+
+@operator("BUCKETIZE", form("T -> int32", T="float32 float64 int32 int64"))
+def bucketize(node: Node) -> Kernel:
+    """How many of the boundaries each element is not below."""
+    (x,) = node.inputs
+    boundaries = node.once("boundaries", lambda: np.array(node.options["boundaries"] or (), np.float32))
+    if not (boundaries[:-1] <= boundaries[1:]).all():
+        raise ModelError("its boundaries are not in ascending order")
+    kind = Kind.FLOAT64 if x.dtype == np.float64 else Kind.FLOAT32
+
+    def execute(pal: Recorder) -> None:
+        is_below = to_float(x.view.reshape(*x.view.shape, 1), kind) < to_float(boundaries, kind)
+        pal.reduce(node.output.view, "sum", select(is_below, 0, 1), boundaries.shape)
+
+    return Kernel([x.shape], execute)
 
 
 def _sized_by_data(node: Node, bounds: list[Shape], compute: Callable[[Array], list[Array]]) -> Kernel:

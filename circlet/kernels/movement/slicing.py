@@ -12,11 +12,12 @@ from typing import NamedTuple
 from circlet.errors import ModelError
 from circlet.kernels import shapes
 from circlet.kernels.forms import form
-from circlet.kernels.movement.common import MOVABLE, Transfer, bits, deliver, overwritable
+from circlet.kernels.movement.common import MOVABLE, Transfer, deliver, overwritable
 from circlet.kernels.node import Dim, Kernel, Node, Port, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.formula import check_range, clamp, load, select, value_of
 from circlet.pal.recorder import Recorder
+from circlet.pal.views import bits
 
 
 class _Run(NamedTuple):

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from circlet.kernels.registry import operator
 from circlet.kernels.signal.frames import split_last
 from circlet.pal.formula import Value, load, wrap
 from circlet.pal.recorder import Epilogue, Recorder, unchanged
-from circlet.pal.views import Array, View
+from circlet.pal.views import Array, View, complex_parts
 
 _FORM = form("T -> T", T="float32 int16 int32")
 _LONGEST = 2**20
@@ -60,6 +61,43 @@ def irfft(node: Node) -> Kernel:
     )
 
 
+@operator("RFFT2D", form("float32, int32 -> complex64"))
+def rfft_2d(node: Node) -> Kernel:
+    """The last two axes are cut or padded to the given lengths. Of the last, half the bins are kept."""
+    (x, lengths), out = node.inputs, node.output
+    if x.rank < 2:
+        raise ModelError(f"{x} has rank {x.rank}, not 2 or more")
+    shapes.require_shape(lengths, 2)
+    height, width = lengths.need_dims() or (None, None)
+    if height is None or width is None:
+        return Kernel([(*x.shape[:-2], None, None)])
+    if height < 1 or width < 2 or width & (width - 1) or height & (height - 1):
+        raise ModelError(f"its lengths are {height} and {width}; they must be powers of two, the last from 2")
+    if max(height, width) > _LONGEST:
+        raise UnsupportedError(f"its lengths are {height:,} and {width:,}; up to {_LONGEST:,} is implemented")
+    across, down = (node.once(n, partial(_plan, x.dtype, n, False)) for n in (width, 2 * height))
+
+    def execute(pal: Recorder) -> None:
+        *outer, rows, columns = x.view.shape
+        kept = x.view.reshape(math.prod(outer), rows, columns)
+        kept = kept.slice(1, 0, min(rows, height)).slice(2, 0, min(columns, width))
+        samples = pal.temporary(x.dtype, (kept.shape[0], height, width))
+        pal.pad(samples, kept, [(0, 0), (0, height - kept.shape[1]), (0, width - kept.shape[2])], 0)
+        result = complex_parts(out.view).reshape(kept.shape[0], height, width // 2 + 1, 2)
+        spectra = result if height == 1 else pal.temporary(x.dtype, result.shape)
+        across.forward(
+            pal, _as_complex(spectra.reshape(kept.shape[0] * height, width + 2)), _as_complex(samples)
+        )
+        if height > 1:
+            turned = spectra.move_axis(1, -1)
+            lines = pal.computed(x.dtype, turned.shape, turned).reshape(
+                math.prod(turned.shape[:2]), 2, 1, height
+            )
+            pal.map(result.move_axis(1, -1), down.complex_transform(pal, lines).reshape(*turned.shape))
+
+    return Kernel([(*x.shape[:-2], height, width // 2 + 1)], execute)
+
+
 def _as_complex(pairs: View) -> View:
     return pairs.reshape(math.prod(pairs.shape[:-1]), 1, pairs.shape[-1] // 2, 2).move_axis(-1, 1)
 
@@ -86,7 +124,7 @@ class _Fft:
 
     def forward(self, pal: Recorder, spectrum: View, samples: View) -> None:
         n = self.length // 2
-        bins = self._complex_transform(pal, samples)
+        bins = self.complex_transform(pal, samples)
         even, odd = (self._divided(load(bins.at(3, 0).slice(1, part, 1)), 2) for part in (0, 1))
         ends = spectrum.at(2, 0).slice(2, 0, 2, n)
         pal.map(ends.slice(1, 0, 1), even + odd * np.array([1, -1]))
@@ -99,7 +137,7 @@ class _Fft:
         first, last = (load(spectrum.slice(1, 0, 1).slice(3, k, 1)) for k in (0, n))
         pal.map(bins.slice(3, 0, 1), self._divided(wrap(first + last * _CONJUGATE, self.dtype), 2))
         self._mix_mirrored(pal, bins, spectrum)
-        result = load(self._complex_transform(pal, bins))
+        result = load(self.complex_transform(pal, bins))
         pal.map(samples, result / self.length if self.dtype.kind == "f" else result)
 
     def _mix_mirrored(self, pal: Recorder, out: View, bins: View, finish: Epilogue = unchanged) -> None:
@@ -121,7 +159,7 @@ class _Fft:
         )
         return a + b, self._turned(a - b, a_swapped - b_swapped, self.split_twiddles[:, :count])
 
-    def _complex_transform(self, pal: Recorder, numbers: View) -> View:
+    def complex_transform(self, pal: Recorder, numbers: View) -> View:
         """At each stage, column c holds the transform of every `columns`th number from the cth."""
         batch, _, rows, columns = numbers.shape
         for radix in self.radices:

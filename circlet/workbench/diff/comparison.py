@@ -144,7 +144,7 @@ class _Comparison:
             pair = (a.graph.tensors[matches[index]], tensors_b[index]) if index in matches else None
             if (pair and not same_encoding(*pair)) or not requantized.isdisjoint(self._sources(index)):
                 requantized.add(index)
-            if pair is not None:
+            if pair is not None and all(t.type.dtype.kind != "c" for t in pair):
                 min_sqnr = tolerance.min_sqnr
                 if min_sqnr is None and index in requantized:
                     min_sqnr = DEFAULT_MIN_SQNR

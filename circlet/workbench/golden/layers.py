@@ -24,6 +24,7 @@ def layers_of(runner: Runner) -> list[Layer]:
         Layer(node, operator.name, index, subgraph.tensors[index])
         for node, operator in enumerate(subgraph.operators)
         for index in operator.outputs
+        if subgraph.tensors[index].type.dtype.kind != "c"  # a complex layer shows in the next real one
     ]
 
 
