@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from circlet.errors import ModelError
+from circlet.errors import ModelError, UnsupportedError
+from circlet.kernels import shapes
 from circlet.kernels.elementwise import (
     FLOATS,
     channel_quantization,
@@ -52,10 +53,24 @@ def quantize_tensor(node: Node) -> Kernel:
 @operator("DEQUANTIZE", form(f"float16|{_CODES}|int64 -> T", T=FLOATS))
 def dequantize_tensor(node: Node) -> Kernel:
     x = node.inputs[0]
+    if node.output.tensor.is_variable:
+        return _initial_state(node)
     if x.dtype.kind == "f":
         return on_elements(node, unchanged)
     scale, zero_point = channel_quantization(x, x.shape)
     return on_elements(node, lambda codes: dequantize(codes, scale, zero_point))
+
+
+def _initial_state(node: Node) -> Kernel:
+    """Float16 export turns an LSTM's zeroed state into a constant and a DEQUANTIZE.
+
+    LiteRT dequantizes a constant only once, so the state still carries over from call to call.
+    """
+    (x,), out = node.inputs, node.output
+    variable = node.environment.state.get((node.key[0], out.index))
+    if variable is None or x.dtype.kind != "f" or x.value is None or x.value.any():
+        raise UnsupportedError(f"it sets the variable {out}, which is implemented for float16 zeros only")
+    return Kernel([shapes.require_shape(x, *variable.shape)], lambda pal: out.share(pal, variable))
 
 
 @operator("FAKE_QUANT", unary("float32"))

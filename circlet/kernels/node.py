@@ -142,6 +142,8 @@ class Port:
     def scale(self) -> float:
         """The one positive scale, widened to float64."""
         scale = float(self._per_tensor().scale[0])
+        if scale == 0 and self.tensor.data is not None and not self.tensor.data.any():
+            return _VANISHING_SCALE  # the 16x8 converter gives a constant of zeros the scale 0
         if not scale > 0:
             raise ModelError(f"{self} has scale {scale}; it must be positive")
         return scale
@@ -163,6 +165,7 @@ class Port:
 
 
 _LONGEST_SHAPE = 64
+_VANISHING_SCALE = 2.0**-64
 OMITTED = Port(Tensor("", TensorType.FLOAT32, (), ()), -1, Fact(()))
 
 

@@ -8,8 +8,8 @@ from circlet.schema.model import Operator, Subgraph
 
 # Vela hands this operator its scratch memory as inputs that nothing writes.
 _READS_SCRATCH = "ethos-u"
-# This one's output is also its memory, so it may be a variable.
-_WRITES_STATE = "CIRCULAR_BUFFER"
+# These may write a variable: the first keeps its memory there, and the second gives it an initial value.
+_WRITE_STATE = ("CIRCULAR_BUFFER", "DEQUANTIZE")
 
 
 def node_label(index: int, name: str, is_custom: bool) -> str:
@@ -52,7 +52,7 @@ def check_dataflow(graph: Subgraph) -> None:
             if not has_value(index) and operator.name != _READS_SCRATCH:
                 raise ModelError(f"{node}: it reads {label(index)}, which has no data and no earlier writer")
         for index in operator.outputs:
-            if index in origins and not (operator.name == _WRITES_STATE and tensors[index].is_variable):
+            if index in origins and not (operator.name in _WRITE_STATE and tensors[index].is_variable):
                 raise ModelError(f"{node}: it writes {label(index)}, which is already {origins[index]}")
             origins[index] = f"written by {node}"
     for index in graph.outputs:

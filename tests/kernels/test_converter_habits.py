@@ -1,0 +1,61 @@
+"""Unusual things that TensorFlow's converter writes for ordinary Keras models."""
+
+import numpy as np
+import pytest
+
+import circlet
+from circlet import ModelError, UnsupportedError
+from tests.support.models import OneOperator, assert_matches_peer, const, feed, random_values, result, seeded
+
+
+def lstm_with_float16_state(initial):
+    rng, builder = seeded("float16 state"), circlet.ModelBuilder()
+    graph = builder.subgraph()
+    x, out = graph.input("x", "float32", [1, 3, 4]), graph.tensor("float32", [1, 3, 4])
+    state = [graph.tensor("float32", [1, 4], variable=True) for _ in range(2)]
+    for variable in state:
+        graph.operator("DEQUANTIZE", [graph.constant(np.full((1, 4), initial, np.float16))], [variable])
+    weights = [graph.constant(random_values(rng, "float32", (4, 4), -1, 1)) for _ in range(8)]
+    biases = [graph.constant(random_values(rng, "float32", (4,))) for _ in range(4)]
+    inputs = [x, *weights, *[None] * 3, *biases, None, None, *state, *[None] * 4]
+    graph.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [out], fused_activation_function="TANH")
+    graph.outputs(out)
+    return builder.build("tflite")
+
+
+def test_lstm_state_that_is_dequantized_from_float16_carries_over():
+    steps = [[random_values(seeded("steps"), "float32", (1, 3, 4))]] * 3
+    assert_matches_peer(lstm_with_float16_state(0), steps, "litert", atol=1e-6)
+
+
+def test_dequantized_state_must_start_from_zero():
+    with pytest.raises(UnsupportedError, match="float16 zeros only"):
+        circlet.Interpreter(lstm_with_float16_state(1))
+
+
+@pytest.mark.parametrize("peer", ["tflm", "litert"])
+@pytest.mark.parametrize("mask", [1e4, 1e6, 1e9])
+def test_int16_softmax_of_masked_scores(peer, mask):
+    codes = random_values(seeded("scores"), "int16", (9, 8), -3, 3)
+    codes[:, 5:] = random_values(seeded("masked"), "int16", (9, 3), -32767, -32760)
+    out = result("int16", codes.shape, scale=2**-15)
+    OneOperator("SOFTMAX", [feed(codes, scale=mask / 32767)], [out], beta=1.0).check(peer)
+
+
+@pytest.mark.parametrize(("name", "sign"), [("ADD", 1), ("SUB", -1), ("MUL", 0)])
+def test_a_constant_of_zeros_may_have_scale_zero(name, sign):
+    codes = np.arange(-30000, 30000, 1000, np.int16)
+    operands = [const(np.zeros_like(codes), scale=0.0), feed(codes, scale=0.001)]
+    OneOperator(name, operands, [result("int16", codes.shape, scale=0.001)]).expect(codes * np.int16(sign))
+
+
+@pytest.mark.parametrize("type", ["float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("boundaries", [[0.5], [-2.0, 0.0, 0.0, 1.5, 3.0]])
+def test_bucketize_matches_litert(type, boundaries):
+    x = feed(np.arange(-8, 8).reshape(2, 8) / 2, type)
+    OneOperator("BUCKETIZE", [x], [result("int32")], boundaries=boundaries).check("litert")
+
+
+def test_bucketize_needs_ascending_boundaries():
+    model = OneOperator("BUCKETIZE", [feed([1], "int32")], [result("int32")], boundaries=[1.0, 0.0])
+    model.refused(ModelError, "ascending")
