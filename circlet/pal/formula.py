@@ -205,7 +205,7 @@ MEANING: dict[str, Callable[..., Any]] = {
     # The C library's functions, on float64 alone.
     "exp": np.exp,
     "log": np.log,
-    "pow": np.power,
+    "pow": np.float_power,  # np.power takes a square root for 0.5, which differs at -inf
     "atan2": np.arctan2,
     "fmod": np.fmod,
 }

@@ -82,3 +82,8 @@ def test_a_product_that_the_reference_cuts_up_keeps_its_rows_in_order(monkeypatc
     for size in range(1, 120, 7):
         monkeypatch.setattr("circlet.pal.reference.evaluate._BLOCK_ELEMENTS", size)
         assert_same(model.run(), [inputs[0].values.sum(-1, keepdims=True)])
+
+
+def test_a_power_of_one_half_follows_the_c_standard_at_minus_infinity():
+    inputs = [feed([-np.inf, 4], "float32"), feed(0.5, "float32")]
+    OneOperator("POW", inputs, [result("float32")]).expect(np.float32([np.inf, 2]))
