@@ -23,7 +23,7 @@ from circlet.kernels.elementwise import (
     suits_recipe,
     unary,
 )
-from circlet.kernels.forms import QUANTIZED, form
+from circlet.kernels.forms import INDEX, QUANTIZED, form
 from circlet.kernels.node import Kernel, Node
 from circlet.kernels.quantization import ACTIVATION_RANGES, bound, code_bounds, requantized
 from circlet.kernels.registry import operator
@@ -38,7 +38,7 @@ _REAL = unary(FLOATS, QUANTIZED)
 _CLAMPS = {**ACTIVATION_RANGES, "RELU_0_TO_1": (0.0, 1.0)}
 
 
-@operator("RELU", _REAL)
+@operator("RELU", unary(FLOATS, INDEX, QUANTIZED))
 @operator("RELU6", _REAL)
 @operator("RELU_N1_TO_1", _REAL)
 @operator("RELU_0_TO_1", _REAL)
@@ -71,7 +71,7 @@ def leaky_relu(node: Node) -> Kernel:
     return on_steps(node, formula)
 
 
-@operator("PRELU", binary(FLOATS), form("T, int8|uint8|int16 -> T", T=QUANTIZED))
+@operator("PRELU", binary(FLOATS), form("T, uint4|int8|uint8|int16 -> T", T=QUANTIZED))
 def prelu(node: Node) -> Kernel:
     (x, alpha), out = node.inputs, node.output
     if not holds_codes(out):

@@ -27,6 +27,7 @@ from circlet.kernels.elementwise import (
     to_codes,
 )
 from circlet.kernels.forms import INDEX, QUANTIZED, form
+from circlet.kernels.mixed_types import WITH_PARAMETER, is_mixed, on_mixed
 from circlet.kernels.node import Kernel, Node, Port
 from circlet.kernels.quantization import activation_range, bound, code_bounds, requantized
 from circlet.kernels.registry import operator
@@ -53,14 +54,16 @@ from circlet.pal.recorder import unchanged
 from circlet.schema.model import TensorType
 
 
-@operator("ADD", binary(FLOATS, INDEX, QUANTIZED))
-@operator("SUB", binary(FLOATS, INDEX, QUANTIZED))
+@operator("ADD", binary(FLOATS, INDEX, QUANTIZED), *WITH_PARAMETER)
+@operator("SUB", binary(FLOATS, INDEX, QUANTIZED), *WITH_PARAMETER)
 def add(node: Node) -> Kernel:
     out, limits = node.output, activation_range(node)
 
     def combine(a: Value, b: Value) -> Value:
         return a + b if node.name == "ADD" else a - b
 
+    if is_mixed(node):
+        return on_mixed(node, combine)
     if is_plain(node):
         return _with_activation(node, combine)
     require_symmetric_int16(node)
@@ -103,8 +106,10 @@ def add_n(node: Node) -> Kernel:
     )
 
 
-@operator("MUL", binary(FLOATS, INDEX, "uint32", QUANTIZED))
+@operator("MUL", binary(FLOATS, INDEX, "uint32", QUANTIZED), *WITH_PARAMETER)
 def multiply(node: Node) -> Kernel:
+    if is_mixed(node):
+        return on_mixed(node, Value.__mul__)
     if is_plain(node):
         return _with_activation(node, Value.__mul__)
     require_symmetric_int16(node)
@@ -113,9 +118,11 @@ def multiply(node: Node) -> Kernel:
     return on_steps(node, lambda x, y: requantized(x * y, by, out, limits))
 
 
-@operator("DIV", binary(FLOATS, INDEX, QUANTIZED))
+@operator("DIV", binary(FLOATS, INDEX, QUANTIZED), *WITH_PARAMETER, form("int64, int64 -> float32"))
 def divide(node: Node) -> Kernel:
     (a, b), out = node.inputs, node.output
+    if is_mixed(node):
+        return on_mixed(node, Value.__truediv__)
     if out.dtype.kind == "f":
         return _with_activation(node, Value.__truediv__)
     nonzero = _divisor_check(node, b.zero_point if holds_codes(b) else 0)

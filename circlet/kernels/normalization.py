@@ -21,7 +21,7 @@ from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
 _SMALLEST_L2_NORM = 1e-6
-_CODES = QUANTIZED.replace(" ", "|")
+_CODES = f"uint4 {QUANTIZED}".replace(" ", "|")
 
 
 @operator("L2_NORMALIZATION", unary(FLOATS, QUANTIZED))

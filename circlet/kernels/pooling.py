@@ -9,10 +9,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from circlet.kernels.forms import QUANTIZED, form
+from circlet.kernels.mixed_types import require_circle
 from circlet.kernels.node import Kernel, Node
 from circlet.kernels.option_values import whole_option
 from circlet.kernels.products import scaled_codes
-from circlet.kernels.quantization import activation_range, bound, code_bounds
+from circlet.kernels.quantization import activation_range, bound, code_bounds, quantize
 from circlet.kernels.registry import operator
 from circlet.kernels.windows import Sweep, borders, spatial_axes, sweeps_over, window_counts, windows
 from circlet.pal import intervals
@@ -49,8 +50,13 @@ def max_pool_2d(node: Node) -> Kernel:
     return _pool(node, _Reducer("maximum", lowest), finish)
 
 
-@operator("AVERAGE_POOL_2D", _FORM)
+@operator("AVERAGE_POOL_2D", _FORM, form("float32 -> uint8|int16"))
 def average_pool_2d(node: Node) -> Kernel:
+    x, out = node.inputs[0], node.output
+    if x.type is not out.type:  # TICO leaves a padded input in float32
+        require_circle(node, x)
+        target = out.scale, out.zero_point, *code_bounds(out, activation_range(node))
+        return _pool(node, _Reducer("sum"), lambda total, cells: quantize(total / cells, *target))
     activation = _activation(node)
 
     def finish(total: Value, cells: Array) -> Value:

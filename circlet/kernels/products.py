@@ -20,9 +20,11 @@ import numpy as np
 
 from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels import shapes
+from circlet.kernels.elementwise import channel_quantization
 from circlet.kernels.forms import Form, form
 from circlet.kernels.hybrid import quantize_rows
-from circlet.kernels.node import Node, Port
+from circlet.kernels.mixed_types import require_circle
+from circlet.kernels.node import OMITTED, Node, Port
 from circlet.kernels.quantization import (
     activation_range,
     bound,
@@ -41,8 +43,8 @@ LAYER_TYPES = (
     # input and output, weights, bias
     ("float32", "float32|float16|int8|int4|uint8|uint4", "float32|float16"),
     ("int8", "int8|int4", "int32"),
-    ("uint8", "uint8|uint4", "int32"),
-    ("int16", "int8|int4|uint8|uint4|int16", "int32|int64"),
+    ("uint8", "uint8|uint4", "int32|float32"),
+    ("int16", "int8|int4|uint8|uint4|int16", "int32|int64|float32"),
 )
 
 Finish: TypeAlias = Callable[[Value, Value, Extents], Value]
@@ -141,7 +143,9 @@ class Product(ABC):
             complaint = f"{weights} has {count} scales for {self.channels} output channels"
             self.channels = shapes.agree(self.channels, count, complaint)
         if weights.type is TensorType.INT16 and quantization.zero_point.any():
-            raise ModelError(f"{weights} is int16, so its zero points must be 0")
+            if self.node.environment.format != "circle":
+                raise ModelError(f"{weights} is int16, so its zero points must be 0")
+            channel_quantization(weights, weights.shape)  # which checks their range
         return quantization.scale, quantization.zero_point
 
     def _along_axis(self, per_channel: Array) -> Array:
@@ -151,9 +155,10 @@ class Product(ABC):
         view = self.weights.view
         if view.dtype.kind == "i" and not self.zero_points.any():
             return view
-        zero_points = self._along_axis(self.zero_points.astype(np.int16))
+        wider = np.int16 if view.dtype.itemsize == 1 else np.int32
+        zero_points = self._along_axis(self.zero_points.astype(wider))
         if not view.is_constant:
-            return pal.computed(np.int16, view.shape, load(view) - zero_points)
+            return pal.computed(wider, view.shape, load(view) - zero_points)
         key = ("centred", zero_points.tobytes())
         return self.node.derived(self.weights, key, lambda codes: _narrowest(codes - zero_points))
 
@@ -167,8 +172,11 @@ class Product(ABC):
 
 
 def _narrowest(centred: Array) -> Array:
-    is_byte = centred.min(initial=0) >= -128 and centred.max(initial=0) <= 127
-    return centred.astype(np.int8) if is_byte else centred
+    low, high = centred.min(initial=0), centred.max(initial=0)
+    fitting = (
+        kind for kind in (np.int8, np.int16) if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max
+    )
+    return centred.astype(next(fitting, centred.dtype), copy=False)
 
 
 def _spread(per_channel: Array, channels: Extents) -> Array:
@@ -296,6 +304,12 @@ class IntegerProduct(Product):
         self._ratios = x.scale * self.scales.astype(np.float64) / out.scale
         # Elsewhere a sum that its multiplier shifts past 32 bits saturates the output anyway.
         self._may_pass_32_bits = x.type is TensorType.INT16 or out.type is TensorType.INT32
+        if bias and bias.type is TensorType.FLOAT32:
+            # TICO gives a convolution without a bias one of float zeros.
+            require_circle(node, bias, is_constant=True)
+            if np.any(bias.value):
+                raise ModelError(f"the bias {bias} is float32 and not zero, but {x} is {x.type}")
+            self.bias = OMITTED
 
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
         def finish(total: Value, surplus: Value, channels: Extents) -> Value:

@@ -26,13 +26,15 @@ Combine: TypeAlias = Callable[[Recorder, View, View, Extents], None]
 """Fills an output from an input that has the output's axes, followed by the reduced ones."""
 
 _NUMBERS = f"float32 {INDEX} {QUANTIZED}"
+_COUNT = form("bool, int32|int64 -> int64")
+"""As in PyTorch, a sum of booleans counts them."""
 
 
 def _along_axes(types: str) -> Form:
     return form("T, int32|int64 -> T", T=types)
 
 
-@operator("SUM", _along_axes(_NUMBERS))
+@operator("SUM", _along_axes(_NUMBERS), _COUNT)
 @operator("MEAN", _along_axes(_NUMBERS))
 def total(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
@@ -49,7 +51,9 @@ def total(node: Node) -> Kernel:
         return quotient(accumulated, count) if accumulated.kind is Kind.INT else accumulated / count
 
     def combine(pal: Recorder, result: View, terms: View, over: Extents) -> None:
-        pal.reduce(result, "sum", terms, over, lambda accumulated: finish(accumulated, math.prod(over)))
+        pal.reduce(
+            result, "sum", _ordered(terms), over, lambda accumulated: finish(accumulated, math.prod(over))
+        )
 
     return _reduction(node, combine)
 
@@ -158,7 +162,7 @@ def position_of_extremum(node: Node) -> Kernel:
     return Kernel([shape], execute)
 
 
-@operator("CUMSUM", _along_axes(_NUMBERS))
+@operator("CUMSUM", _along_axes(_NUMBERS), _COUNT)
 def cumulative_sum(node: Node) -> Kernel:
     x, out, axis = node.inputs[0], node.output, _single_axis(*node.inputs)
     if axis is None:
@@ -175,7 +179,7 @@ def cumulative_sum(node: Node) -> Kernel:
         terms = x.view.move_axis(axis, 0)
         terms, sums = pal.computed(x.dtype, terms.shape, terms), pal.temporary(out.dtype, terms.shape)
         with pal.repeat(terms.shape[0]) as position:
-            term, so_far = load(terms.at(0, position, reverse)), load(running)
+            term, so_far = _ordered(terms.at(0, position, reverse)), load(running)
             if holds_codes(out):
                 scale = CommonScale([x])
                 (term,) = scale.convert([term - x.zero_point])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from circlet.errors import ModelError
 from circlet.kernels import shapes
 from circlet.kernels.forms import form
+from circlet.kernels.mixed_types import require_circle
 from circlet.kernels.movement.common import (
     MOVABLE,
     Transfer,
@@ -15,7 +16,7 @@ from circlet.kernels.movement.common import (
     total,
     zero_of,
 )
-from circlet.kernels.node import Dim, Kernel, Node, Shape, concrete
+from circlet.kernels.node import Dim, Kernel, Node, Port, Shape, concrete
 from circlet.kernels.registry import operator
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import bits
@@ -29,22 +30,41 @@ def known_pairs(pairs: Sequence[tuple[Dim, Dim]]) -> list[tuple[int, int]]:
     return [(before, after) for before, after in map(concrete, pairs)]
 
 
-@operator("PAD", form("T, int32|int64, T? -> T", T=MOVABLE))
-@operator("PADV2", form("T, int32|int64, T? -> T", T=MOVABLE))
+_PAD = form("T, int32|int64, T? -> T", T=MOVABLE)
+
+
+@operator("PAD", _PAD, form("T, int32|int64, T? -> float32", T="uint8 int16"))
+@operator("PADV2", _PAD, form("T, int32|int64, int64 -> T", T="uint8 int16"))
 def pad(node: Node) -> Kernel:
+    """The second forms are how TICO pads a quantized average pool and max pool."""
     (x, amounts, filler), out = node.inputs, node.output
+    if out.type is not x.type:
+        require_circle(node, out)
     padding, transfer = need_pairs(amounts, x.rank), Transfer(node, x, out)
-    zero, fill = zero_of(out), Transfer(node, filler, out) if filler else None
-    if fill is not None:
+    code, fill = zero_of(out), None
+    if filler:
         shapes.require_single(filler)
+    if filler and filler.type is not x.type:
+        code = _plain_code(node, filler)
+    elif filler:
+        fill = Transfer(node, filler, out)
         if fill.is_copy and not quantized_alike(filler, out):
             raise ModelError(f"the padding value {filler} must have the scale and zero point of {out}")
 
     def execute(pal: Recorder) -> None:
-        border = zero if fill is None else bits(fill.view(pal)).reshape()
+        border = code if fill is None else bits(fill.view(pal)).reshape()
         pal.pad(bits(out.view), bits(transfer.view(pal)), known_pairs(padding), border)
 
     return Kernel([padded_shape(x.shape, padding)], execute)
+
+
+def _plain_code(node: Node, filler: Port) -> int:
+    require_circle(node, filler, is_constant=True)
+    assert filler.value is not None
+    code, (low, high) = int(filler.value.item()), node.output.code_range
+    if not low <= code <= high:
+        raise ModelError(f"the padding value {filler} is {code}, which is no {node.output.type} value")
+    return code
 
 
 @operator("MIRROR_PAD", form("T, int32|int64 -> T", T=MOVABLE))
