@@ -10,7 +10,11 @@ from circlet.kernels.quantization import activation_range, bound, dequantize, qu
 from circlet.pal.formula import Value, to_float
 
 _PARAMETER = "float32|uint4|uint8|int16"
-WITH_PARAMETER = [form(f"{pair} -> T", T="uint8 int16") for pair in (f"T, {_PARAMETER}", f"{_PARAMETER}, T")]
+WITH_PARAMETER = [
+    form(f"{inputs} -> {codes}")
+    for codes in ("uint8", "int16")
+    for inputs in (f"{codes}, {_PARAMETER}", f"{_PARAMETER}, {codes}")
+]
 """Arithmetic between an activation and a constant that is quantized like a weight, or not at all."""
 
 
