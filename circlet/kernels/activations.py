@@ -31,7 +31,7 @@ from circlet.kernels.tables import precisely, sampled
 from circlet.pal import fixedmath, floatmath
 from circlet.pal.fixedpoint import Multiplier, rescale, rounding_shift_right
 from circlet.pal.floatmath import c_library
-from circlet.pal.formula import Operand, Value, clamp, quotient, saturate, select
+from circlet.pal.formula import Operand, Value, clamp, minimum, multiply_add, quotient, saturate, select
 from circlet.schema.model import TensorType
 
 _REAL = unary(FLOATS, QUANTIZED)
@@ -124,12 +124,20 @@ def gelu(node: Node) -> Kernel:
     )
 
 
+def _real_hard_swish(x: Value) -> Value:
+    """TFLite's very bits, since 16x8 models compute it in float32 and then quantize it."""
+    product = x * clamp(x + 3, 0.0, 6.0)
+    # One correction makes a product with 1/6 the rounded quotient, sooner than a division would give it.
+    estimate = minimum(product * (1 / 6), float(np.finfo(np.float32).max))
+    return multiply_add(multiply_add(estimate, -6.0, product), 1 / 6, estimate)
+
+
 @operator("HARD_SWISH", _REAL)
 def hard_swish(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
     # The 16-bit arithmetic below has no room for an output more than 128 times as fine as the input.
     if out.dtype.itemsize > 1 or (to_output := Multiplier.of(x.scale / 128 / out.scale)).exponent > 0:
-        return on_reals(node, lambda real: real * clamp(real * (1 / 6) + 0.5, 0.0, 1.0))
+        return on_reals(node, _real_hard_swish)
     to_gate = Multiplier.of(x.scale / 128 / (3 / 32768))
 
     def high_half(a: Value, b: Operand) -> Value:

@@ -59,3 +59,8 @@ def test_bucketize_matches_litert(type, boundaries):
 def test_bucketize_needs_ascending_boundaries():
     model = OneOperator("BUCKETIZE", [feed([1], "int32")], [result("int32")], boundaries=[1.0, 0.0])
     model.refused(ModelError, "ascending")
+
+
+def test_float_hard_swish_is_exact_because_16x8_models_quantize_it():
+    x = np.append(random_values(seeded("swish"), "float32", 50000), np.float32([np.inf, 1e30, -1e30, 1e-30]))
+    OneOperator("HARD_SWISH", [feed(x)], [result("float32", x.shape)]).check("tflm")
