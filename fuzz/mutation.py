@@ -135,7 +135,7 @@ class _Draft:
         for index in self.pick([alike, alike, [self.pick(alike)]]):
             tensor = self.tensors[index]
             with np.errstate(all="ignore"):
-                data = None if tensor.data is None else tensor.data.astype(new.dtype)
+                data = None if tensor.data is None else tensor.data.real.astype(new.dtype)
             invented = Quantization(np.float32([self.rng.random() / 8]), np.zeros(1, np.int64))
             quantization = tensor.quantization or (invented if new.dtype.itemsize <= 2 else None)
             self.edit(index, type=new, data=data, quantization=quantization)
