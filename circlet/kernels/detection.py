@@ -11,44 +11,19 @@ from circlet.errors import InputError, ModelError
 from circlet.kernels import shapes
 from circlet.kernels.custom import option
 from circlet.kernels.forms import form
+from circlet.kernels.movement.common import along, coordinates, overwritable
 from circlet.kernels.node import Dim, Kernel, Node, Port
 from circlet.kernels.option_values import real_option, whole_option
 from circlet.kernels.registry import operator
-from circlet.pal.views import Array
+from circlet.pal import floatmath
+from circlet.pal.formula import Value, check, clamp, equal, load, maximum, minimum, select, value_of
+from circlet.pal.program import Branch
+from circlet.pal.recorder import Recorder
+from circlet.pal.views import Array, Role, View
 
 _NMS_INPUTS = "float32, float32, int32, float32, float32"
 _HEAD = "float32|uint8|int8"
 _OPERATIONS_PER_OVERLAP = 20
-
-
-def _select(
-    boxes: Array,
-    scores: Array,
-    limit: int,
-    least_score: float,
-    survives: Callable[[Array], Array],
-    sigma: float = 0,
-) -> tuple[Array, Array]:
-    """Greedily, the indices and scores of up to `limit` boxes. The first of equal scores wins.
-
-    A box stays a candidate while its score reaches `least_score` and its overlap with each selected
-    box `survives`. A positive `sigma` also lowers its score by that overlap.
-    """
-    indices = np.flatnonzero(scores >= least_score)
-    scores = scores[indices]
-    chosen: list[int] = []
-    chosen_scores: list[float] = []
-    while indices.size and len(chosen) < limit:
-        best = scores.argmax()
-        chosen.append(indices[best])
-        chosen_scores.append(scores[best])
-        overlaps = _intersection_over_union(boxes[indices[best]], boxes[indices])
-        if sigma > 0:
-            scores = scores * np.exp(np.float32(-0.5 / sigma) * overlaps * overlaps)
-        stays = survives(overlaps) & (scores >= least_score)
-        stays[best] = False
-        indices, scores = indices[stays], scores[stays]
-    return np.array(chosen, np.int32), np.array(chosen_scores, np.float32)
 
 
 def _intersection_over_union(box: Array, others: Array) -> Array:
@@ -59,12 +34,6 @@ def _intersection_over_union(box: Array, others: Array) -> Array:
     shared = area(np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:]))
     union = area(box[:2], box[2:]) + area(others[:, :2], others[:, 2:]) - shared
     return np.where(shared > 0, shared / union, 0)
-
-
-def _padded(rows: Array, count: int) -> Array:
-    padded = np.zeros((count, *rows.shape[1:]), rows.dtype)
-    padded[: len(rows)] = rows
-    return padded
 
 
 def _check_work(node: Node, boxes: Dim, selections: int, rounds: int = 1) -> None:
@@ -88,19 +57,52 @@ def non_max_suppression(node: Node) -> Kernel:
         raise ModelError(f"the sigma in {settings[2]} is negative")
     _check_work(node, count, length or 0)
 
-    @np.errstate(all="ignore")
-    def compute(corners: Array, scores: Array, limit: Array, *settings: Array) -> Sequence[Array]:
-        most_overlap, threshold, sigma = (*(setting.flat[0] for setting in settings), 0)[:3]
-        if sigma < 0:
-            raise InputError(f"sigma is {sigma}; it must not be negative")
-        first, second = corners[:, :2], corners[:, 2:]
-        boxes = np.hstack([np.minimum(first, second), np.maximum(first, second)])
-        above = np.nextafter(threshold, np.float32(np.inf))
-        chosen = _select(boxes, scores, limit.item(), above, lambda iou: ~(iou >= most_overlap), float(sigma))
-        lists = [_padded(column, limit.item()) for column in chosen[: 1 + is_soft]]
-        return [*lists, np.array(len(chosen[0]), np.int32)]
+    return Kernel([(length,)] * (1 + is_soft) + [()], lambda pal: _suppress(pal, node))
 
-    return Kernel([(length,)] * (1 + is_soft) + [()], compute=compute)
+
+def _suppress(pal: Recorder, node: Node) -> None:
+    """Each turn takes the first best box, and lowers the scores of it and those it covers to -infinity."""
+    boxes, scores, _, *settings = node.inputs
+    most_overlap, threshold, *sigmas = (load(port.view.reshape()) for port in settings)
+    *lists, taken = (overwritable(pal, out) for out in node.outputs)
+    for view in (*lists, taken):
+        pal.map(view, 0)
+    (count,), corners = scores.view.shape, boxes.view.transpose(1, 0)
+    if not count:
+        return
+    first, second = load(corners.slice(0, 0, 2)), load(corners.slice(0, 2, 2))
+    low, high = (pal.computed(np.float32, (2, count), pick(first, second)) for pick in (minimum, maximum))
+    live, positions = pal.temporary(np.float32, [count], Role.MUTABLE), coordinates(pal, count)
+    pal.map(live, select(threshold < scores.view, scores.view, -np.inf))
+    with pal.repeat(min(count, lists[0].size)) as turn:
+        best = pal.temporary(np.float32, ())
+        pal.reduce(best, "maximum", live, [count])
+        is_found = pal.computed(np.bool_, (), load(best) > -np.inf)
+        with pal.block() as steps:
+            found = pal.temporary(np.int32, ())
+            pal.reduce(found, "minimum", select(equal(live, best), positions, count - 1), [count])
+            place = clamp(found, 0, count - 1)
+            for view, entry in zip(lists, (place, load(best)), strict=False):
+                pal.map(view.at(0, turn), entry)
+            pal.map(taken, load(taken) + 1)
+            overlap, score = _overlaps(low, high, place), load(live)
+            for sigma in sigmas:
+                sigma = check(sigma, ~(sigma < 0), "sigma must not be negative")
+                score = select(sigma > 0, score * floatmath.decay(-0.5 / sigma * overlap * overlap), score)
+            stays = (score > threshold) & ~(overlap >= most_overlap) & ~equal(place, positions)
+            pal.map(live, select(stays, score, -np.inf))
+        pal.steps.append(Branch(is_found, steps, []))
+
+
+def _overlaps(low: View, high: View, place: Value) -> Value:
+    """The intersection over union of box `place` with each box. Corners are [axis, box]."""
+    shared = own = others = value_of(np.float32(1))
+    for axis in (0, 1):
+        starts, ends = low.at(0, axis), high.at(0, axis)
+        start, end = along(starts, 0, place), along(ends, 0, place)
+        shared *= maximum(minimum(end, ends) - maximum(start, starts), 0.0)
+        own, others = own * (end - start), others * (load(ends) - starts)
+    return select(shared > 0, shared / (own + others - shared), 0.0)
 
 
 @operator(
@@ -112,11 +114,11 @@ def detection_post_process(node: Node) -> Kernel:
     """From box encodings, class scores and anchors to boxes, classes, scores and their number."""
     encodings, predictions, anchors = node.inputs
     detector = _Detector.of(node)
-    _, count, coordinates = shapes.require_shape(encodings, 1, None, None)
+    _, count, numbers = shapes.require_shape(encodings, 1, None, None)
     _, count, columns = shapes.require_shape(predictions, 1, count, None)
     count, _ = shapes.require_shape(anchors, count, 4)
-    if coordinates is not None and coordinates < 4:
-        raise ModelError(f"{encodings} has {coordinates} numbers for each box, not 4 or more")
+    if numbers is not None and numbers < 4:
+        raise ModelError(f"{encodings} has {numbers} numbers for each box, not 4 or more")
     if columns is not None and columns - detector.classes not in (0, 1):
         raise ModelError(f"{predictions} has {columns} scores a box, for {detector.classes} classes")
     _check_work(node, count, detector.detections, detector.classes if detector.per_class else 1)
@@ -193,22 +195,28 @@ class _Detector:
 
     def select_once(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
         """The boxes that win by their best score, and a row of the best classes of each."""
-        chosen, _ = self._select(boxes, scores.max(axis=1), self.detections)
+        chosen = self._select(boxes, scores.max(axis=1), self.detections)
         return chosen, _best_first(scores[chosen])[:, : self.classes_per_detection]
 
     def select_per_class(self, boxes: Array, scores: Array) -> tuple[Array, Array]:
         """The best of the boxes that win within a class, and a row with that class for each."""
         limit = min(self.per_class, self.detections)
         present = np.flatnonzero((scores >= self.least_score).any(axis=0))
-        winners = [
-            (box, label) for label in present for box in self._select(boxes, scores[:, label], limit)[0]
-        ]
+        winners = [(box, label) for label in present for box in self._select(boxes, scores[:, label], limit)]
         chosen, classes = np.array(winners, np.int64).reshape(-1, 2).T
         order = _best_first(scores[chosen, classes])[: self.detections]
         return chosen[order], classes[order, None]
 
-    def _select(self, boxes: Array, scores: Array, limit: int) -> tuple[Array, Array]:
-        return _select(boxes, scores, limit, self.least_score, lambda iou: ~(iou > self.most_overlap))
+    def _select(self, boxes: Array, scores: Array, limit: int) -> Array:
+        """Greedily, the indices of up to `limit` boxes. The first of equal scores wins."""
+        indices = np.flatnonzero(scores >= self.least_score)
+        indices = indices[_best_first(scores[indices])]
+        chosen: list[int] = []
+        while indices.size and len(chosen) < limit:
+            best, indices = indices[0], indices[1:]
+            chosen.append(best)
+            indices = indices[~(_intersection_over_union(boxes[best], boxes[indices]) > self.most_overlap)]
+        return np.array(chosen, np.int32)
 
 
 def _best_first(scores: Array) -> Array:

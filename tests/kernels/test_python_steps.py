@@ -9,7 +9,7 @@ from circlet.kernels.shapes import is_known
 from tests.support import corpus
 from tests.support.scripts import loops, single_program
 
-SIZED_BY_DATA = {"NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "SEGMENT_SUM", "UNIQUE", "WHERE"}
+SIZED_BY_DATA = {"SEGMENT_SUM", "UNIQUE", "WHERE"}
 RECURRENT = {"GRU", "UNIDIRECTIONAL_SEQUENCE_LSTM", "WHILE"}
 
 
