@@ -82,7 +82,7 @@ def local_response_normalize(node: Node) -> Kernel:
 @operator(
     "INSTANCE_NORM",
     form("T, T, T -> T", T=FLOATS),
-    form(f"T, {_CODES}, {_CODES}|int32|int64 -> T", T=QUANTIZED),
+    form(f"T, float32|{_CODES}, float32|{_CODES}|int32|int64 -> T", T=QUANTIZED),
 )
 def instance_normalize(node: Node) -> Kernel:
     """Over each channel of each sample. Rank 4 is [N, H, W, C], but rank 3 is [N, C, L]."""

@@ -24,7 +24,7 @@ from circlet.kernels.elementwise import channel_quantization
 from circlet.kernels.forms import Form, form
 from circlet.kernels.hybrid import quantize_rows
 from circlet.kernels.mixed_types import require_circle
-from circlet.kernels.node import OMITTED, Node, Port
+from circlet.kernels.node import Fact, Node, Port
 from circlet.kernels.quantization import (
     activation_range,
     bound,
@@ -33,7 +33,7 @@ from circlet.kernels.quantization import (
     require_symmetric,
 )
 from circlet.pal import floatmath
-from circlet.pal.fixedpoint import Multiplier, requantize, rescale_wide
+from circlet.pal.fixedpoint import Multiplier, requantize, rescale_wide, round_half_away
 from circlet.pal.formula import Kind, Operand, Value, clamp, load, select, to_float, to_int, value_of
 from circlet.pal.recorder import Epilogue, Recorder
 from circlet.pal.views import Array, Extents, View, constant
@@ -305,11 +305,15 @@ class IntegerProduct(Product):
         # Elsewhere a sum that its multiplier shifts past 32 bits saturates the output anyway.
         self._may_pass_32_bits = x.type is TensorType.INT16 or out.type is TensorType.INT32
         if bias and bias.type is TensorType.FLOAT32:
-            # TICO gives a convolution without a bias one of float zeros.
             require_circle(node, bias, is_constant=True)
-            if np.any(bias.value):
-                raise ModelError(f"the bias {bias} is float32 and not zero, but {x} is {x.type}")
-            self.bias = OMITTED
+            self.bias = self._quantized_bias(x)
+
+    def _quantized_bias(self, x: Port) -> Port:
+        """TICO leaves a bias in float32 in grouped convolutions, and where it makes one up of zeros."""
+        with np.errstate(all="ignore"):
+            steps = self.bias.view.array.ravel() / (x.scale * self.scales.astype(np.float64))
+        codes = round_half_away(np.clip(np.nan_to_num(steps), -(2.0**46), 2.0**46))
+        return Port(self.bias.tensor, self.bias.index, Fact.of(constant(codes)))
 
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
         def finish(total: Value, surplus: Value, channels: Extents) -> Value:

@@ -61,14 +61,14 @@ def test_four_bit_slopes_and_gains(type):
 
 
 @quantized_types
-def test_a_quantized_convolution_may_have_a_bias_of_float_zeros(type):
+def test_a_quantized_convolution_may_have_a_float_bias(type):
     x, reals = activation(type, (1, 3, 3, 2))
     weights = const([[[[3, 1]]], [[[0, 2]]]], type, scale=0.25)
     options = {"padding": "SAME", "stride_w": 1, "stride_h": 1}
     expected = reals @ [[0.75, 0], [0.25, 0.5]]
     expect_reals("CONV_2D", [x, weights, const([0, 0], "float32")], type, expected, **options)
-    inputs, out = [x, weights, const([0, 1], "float32")], result(type, scale=1.0)
-    OneOperator("CONV_2D", inputs, [out], format="circle", **options).refused(ModelError, "not zero")
+    bias = const([0.3, -1.7], "float32")
+    expect_reals("CONV_2D", [x, weights, bias], type, expected + bias.values, **options)
 
 
 @pytest.mark.parametrize("is_constant", [True, False])
@@ -102,6 +102,18 @@ def test_an_average_pool_is_padded_in_float32(type):
     window = {"filter_width": 2, "filter_height": 2, "stride_w": 2, "stride_h": 2, "padding": "VALID"}
     means = padded.reshape(1, 2, 2, 2, 2, 2).mean((2, 4))
     expect_reals("AVERAGE_POOL_2D", [feed(padded)], type, means, **window)
+
+
+def test_constant_indices_may_count_from_the_end():
+    table, out = feed(np.arange(12).reshape(3, 4), "float32"), [result("float32")]
+    for name, indices, expected in [
+        ("GATHER", -1, table.values[-1]),
+        ("GATHER", [-3, 1], table.values[[-3, 1]]),
+        ("GATHER_ND", [[0, -4], [-1, 2]], table.values[[0, -1], [-4, 2]]),
+    ]:
+        OneOperator(name, [table, const(indices, "int64")], out, format="circle").expect(expected)
+        OneOperator(name, [table, const(indices, "int64")], out).refused(ModelError, "outside")
+    OneOperator("GATHER", [table, const([-4], "int64")], out, format="circle").refused(ModelError, "-4")
 
 
 def test_integers_and_booleans_follow_pytorch():

@@ -15,11 +15,11 @@ from circlet.kernels.movement.common import (
     offsets,
     require_indices,
 )
-from circlet.kernels.node import Kernel, Node, Port
+from circlet.kernels.node import Fact, Kernel, Node, Port, Shape
 from circlet.kernels.registry import operator
 from circlet.pal.formula import Value, load
 from circlet.pal.recorder import Recorder
-from circlet.pal.views import View, bits
+from circlet.pal.views import View, bits, constant
 from circlet.schema.model import TensorType
 
 _INDEX = "int16|int32|int64"
@@ -34,6 +34,16 @@ def _widened(view: View, axis: int, count: int, rank: int) -> View:
         [*view.shape[:axis], *[1] * rank, *view.shape[end:]],
         [*view.strides[:axis], *[0] * rank, *view.strides[end:]],
     )
+
+
+def _counted_from_start(node: Node, indices: Port, extents: Shape) -> Port:
+    """TICO keeps PyTorch's negative indices, so in a circle file constant ones count from the end."""
+    stored = indices.tensor.data
+    if node.environment.format != "circle" or stored is None or stored.min(initial=0) >= 0:
+        return indices
+    sizes = np.array([extent or 0 for extent in extents], np.int64)
+    wrapped = np.where((stored < 0) & (stored >= -sizes), stored + sizes, stored)
+    return Port(indices.tensor, indices.index, Fact.of(constant(wrapped.reshape(stored.shape))))
 
 
 def _gather(node: Node, table: Port, indices: Port, axis: int, batch_rank: int, is_signed: bool) -> Kernel:
@@ -73,6 +83,7 @@ def gather(node: Node) -> Kernel:
     batch_rank = stated + indices.rank if stated < 0 else stated
     if not 0 <= batch_rank <= min(axis, indices.rank):
         raise ModelError(f"batch_dims {stated} does not suit axis {axis} and indices of rank {indices.rank}")
+    indices = _counted_from_start(node, indices, (table.shape[axis],))
     return _gather(node, table, indices, axis, batch_rank, is_signed=False)
 
 
@@ -94,6 +105,8 @@ def embedding_lookup(node: Node) -> Kernel:
 @operator("GATHER_ND", form(f"T, {_INDEX} -> T", T=MOVABLE))
 def gather_nd(node: Node) -> Kernel:
     (table, indices), out = node.inputs, node.output
+    if indices.rank and (indices.shape[-1] or 0) <= table.rank:
+        indices = _counted_from_start(node, indices, table.shape[: indices.shape[-1]])
     transfer, depth = Transfer(node, table, out), index_depth(indices, table.shape)
     if depth is None:
         return Kernel([None])
