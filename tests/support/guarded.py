@@ -57,7 +57,7 @@ class _GuardedStorage(Storage):
         self.guards[id(layout)] = guards
         return layout
 
-    def work(self, layout, is_private):
+    def work(self, layout, thread):
         return _memory(self.guards[id(layout)], layout.size)
 
     def constant(self, buffer):

@@ -73,7 +73,7 @@ class _Compiler:
         table.link(self._target)
         pal, storage, limits = self._pal, self._storage, self._limits
 
-        def new_frame(is_private: bool) -> Frame:
-            return Frame(table, storage.work(table.layout, is_private), pal, limits)
+        def new_frame(thread: int) -> Frame:
+            return Frame(table, storage.work(table.layout, thread), pal, limits)
 
         return NativeExecutable(program, table, new_frame, self._helpers)

@@ -25,18 +25,18 @@ WORTH_A_THREAD_CYCLES = 400_000
 
 class NativeExecutable(Executable):
     def __init__(
-        self, program: Program, table: Table, new_frame: Callable[[bool], Frame], helpers: Helpers
+        self, program: Program, table: Table, new_frame: Callable[[int], Frame], helpers: Helpers
     ) -> None:
-        """`new_frame(is_private)` makes a frame, with shared working memory or its own."""
+        """`new_frame(thread)` makes a frame on the working memory of that thread."""
         super().__init__(program)
         self._table, self._new_frame, self._helpers = table, new_frame, helpers
-        self._frame = new_frame(False)
+        self._frame = new_frame(0)
         self._array_count = len(program.inputs) + len(program.outputs)
         self._frame.bind(self._array_count, [_bytes(buffer.data) for buffer in program.state])
         self._enter = make_entry(program, self._frame)
         if table.has_forks:
             self._enter = _Team(self._frame, helpers, self._enter)
-        self._spare_frames: list[Frame] = []
+        self._batch_frames: list[Frame] = []
 
     @property
     def iterations(self) -> int:
@@ -66,10 +66,10 @@ class NativeExecutable(Executable):
     def run_batch(self, inputs: Arrays, count: int) -> Arrays:
         outputs = tuple(np.empty((count, *view.shape), view.dtype) for view in self.program.outputs)
         threads = min(self._helpers.count + 1, count, 1 + count * self._table.cycles // WORTH_A_THREAD_CYCLES)
-        while len(self._spare_frames) < threads:
-            self._spare_frames.append(self._new_frame(True))
+        while len(self._batch_frames) < threads:
+            self._batch_frames.append(self._new_frame(len(self._batch_frames)))
         if count:
-            _Batch(self.program, inputs + outputs, count, threads).run(self._spare_frames, self._helpers)
+            _Batch(self.program, inputs + outputs, count, threads).run(self._batch_frames, self._helpers)
         return outputs
 
 

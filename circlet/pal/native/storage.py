@@ -17,19 +17,18 @@ class Storage:
     """The memory of one interpreter. Its programs never run at once, so they share working memory."""
 
     def __init__(self) -> None:
-        self._shared = aligned_bytes(0)
+        self._blocks: dict[int, Array] = {}
 
     def lay_out(self, steps: Sequence[Step], limits: Limits) -> Layout:
         return lay_out(steps, limits)
 
-    def work(self, layout: Layout, is_private: bool) -> Array:
-        """Working memory; `is_private` for a thread of a batch."""
-        if is_private:
-            return aligned_bytes(layout.size)
-        if len(self._shared) < layout.size:
+    def work(self, layout: Layout, thread: int) -> Array:
+        """Working memory for a call, or for one thread of a batch."""
+        held = len(self._blocks.get(thread, ()))
+        if thread not in self._blocks or held < layout.size:
             # Older programs keep the block that they have, so grow by doubling. Untouched pages are free.
-            self._shared = aligned_bytes(max(layout.size, 2 * len(self._shared)))
-        return self._shared
+            self._blocks[thread] = aligned_bytes(max(layout.size, 2 * held))
+        return self._blocks[thread]
 
     def constant(self, buffer: Buffer) -> Array:
         """A constant's bytes, on a cache line unless that would take a large copy."""
