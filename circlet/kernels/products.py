@@ -85,12 +85,16 @@ class Factors:
     zero: Value
     """The element of `x` that means 0, and so pads it."""
     finish: Finish
+    weight_offsets: Array | None = None
+    """What each channel's `weights` lack. `dot` makes up for it with the sum of each row of `x`."""
 
     def dot(self, pal: Recorder, out: View, x: View, weights: View, groups: int = 1) -> None:
         """`Recorder.dot` on arrangements of the factors. Several `groups` of channels lead every view."""
         channels = out.shape[-1:] if groups == 1 else (groups, *(1,) * (out.rank - 2), out.shape[-1])
         if out.size:
-            pal.dot(out, x, weights, self._epilogue(pal, out, weights, x.rank - out.rank + 1, channels))
+            finish = self._epilogue(pal, out, weights, x.rank - out.rank + 1, channels)
+            missing = self._missing(pal, x, out.rank - 1, channels)
+            pal.dot(out, x, weights, finish if missing is None else lambda total: finish(total + missing))
 
     def depthwise(self, pal: Recorder, out: View, x: View, weights: View) -> None:
         """`Recorder.depthwise` on arrangements of the factors."""
@@ -98,6 +102,14 @@ class Factors:
             pal.depthwise(
                 out, x, weights, self._epilogue(pal, out, weights, weights.rank - 1, out.shape[-1:])
             )
+
+    def _missing(self, pal: Recorder, x: View, row_rank: int, channels: Extents) -> Value | None:
+        if self.weight_offsets is None:
+            return None
+        rows, depth = x.shape[:row_rank], x.shape[row_rank:]
+        sums, reach = pal.temporary(np.int32, rows), 255 * math.prod(depth)
+        pal.reduce(sums, "sum", x, depth, lambda total: total - self.zero * math.prod(depth))
+        return clamp(sums.reshape(*rows, 1), -reach, reach) * _spread(self.weight_offsets, channels)
 
     def _epilogue(
         self, pal: Recorder, out: View, weights: View, depth_rank: int, channels: Extents
@@ -319,7 +331,21 @@ class IntegerProduct(Product):
         def finish(total: Value, surplus: Value, channels: Extents) -> Value:
             return self._codes(total + self._with_bias(-surplus, channels), _spread(self._ratios, channels))
 
+        if self._gains_from_bytes():
+            signed = self.node.derived(self.weights, "signed", lambda codes: (codes ^ 128).view(np.int8))
+            return Factors(x, signed, value_of(self._zero), finish, 128 - self.zero_points)
         return Factors(x, self._centred_weights(pal), value_of(self._zero), finish)
+
+    def _gains_from_bytes(self) -> bool:
+        """Centred uint8 weights need 16 bits. Bytes multiply twice as fast, but then rows need summing."""
+        weights = self.weights
+        if self.node.name not in ("CONV_2D", "FULLY_CONNECTED") or not weights.view.is_constant:
+            return False
+        if not (weights.type is self.node.output.type is TensorType.UINT8):
+            return False
+        channels = weights.view.shape[self.axis]
+        is_large = channels >= 32 and 32 <= weights.view.size // channels <= 2**14
+        return is_large and 0 < np.abs(128 - self.zero_points).max() <= 128
 
     def _codes(self, total: Value, ratios: Array) -> Value:
         if self._rounding is Rounding.FLOAT64:

@@ -64,3 +64,17 @@ def test_bucketize_needs_ascending_boundaries():
 def test_float_hard_swish_is_exact_because_16x8_models_quantize_it():
     x = np.append(random_values(seeded("swish"), "float32", 50000), np.float32([np.inf, 1e30, -1e30, 1e-30]))
     OneOperator("HARD_SWISH", [feed(x)], [result("float32", x.shape)]).check("tflm")
+
+
+@pytest.mark.parametrize("zero_point", [0, 74, 128, 255])
+@pytest.mark.parametrize("name", ["CONV_2D", "FULLY_CONNECTED"])
+def test_wide_uint8_layers_with_weight_zero_points(name, zero_point):
+    rng, is_convolution = seeded(name, zero_point), name == "CONV_2D"
+    shape, weight_shape = ((2, 5, 6, 7), (35, 3, 3, 7)) if is_convolution else ((5, 63), (35, 63))
+    inputs = [
+        feed(random_values(rng, "uint8", shape), scale=0.02, zero_point=117),
+        const(random_values(rng, "uint8", weight_shape), scale=0.01, zero_point=zero_point),
+        const(random_values(rng, "int32", (35,)), scale=0.0002),
+    ]
+    options = {"padding": "SAME", "stride_w": 2, "stride_h": 1} if is_convolution else {}
+    OneOperator(name, inputs, [result("uint8", scale=0.5, zero_point=130)], **options).check("litert")

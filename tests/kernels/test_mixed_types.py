@@ -126,3 +126,14 @@ def test_integers_and_booleans_follow_pytorch():
         ("CUMSUM", [feed(mask), axis], mask.cumsum(1)),
     ]:
         OneOperator(name, inputs, [result(expected.dtype.name)], format="circle").expect(expected)
+
+
+def test_a_wide_grouped_convolution_with_a_zero_point_for_each_channel():
+    rng, (x, reals) = seeded("groups"), activation("uint8", (1, 2, 3, 64))
+    codes, zero_points = random_values(rng, "uint8", (34, 1, 1, 32)), rng.integers(0, 256, 34)
+    weights = const(codes, scale=[2.0**-10] * 34, zero_point=zero_points)
+    filters = (codes.reshape(34, 32) - zero_points[:, None]).reshape(2, 17, 32) * 2.0**-10
+    sums = np.einsum("nhwgc,gkc->nhwgk", reals.reshape(1, 2, 3, 2, 32), filters).reshape(1, 2, 3, 34)
+    out, window = result("uint8", scale=0.0625, zero_point=128), {"stride_w": 1, "stride_h": 1}
+    model = OneOperator("CONV_2D", [x, weights, None], [out], format="circle", **window)
+    model.expect(np.clip(np.round(sums * 16) + 128, 0, 255).astype(np.uint8), atol=1)
