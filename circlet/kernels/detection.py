@@ -24,15 +24,20 @@ from circlet.pal.views import Array, Role, View
 _NMS_INPUTS = "float32, float32, int32, float32, float32"
 _HEAD = "float32|uint8|int8"
 _OPERATIONS_PER_OVERLAP = 20
+_CANDIDATES_AT_ONCE = 48
+"""The best few boxes usually suffice, so overlaps are worked out a block at a time."""
 
 
-def _intersection_over_union(box: Array, others: Array) -> Array:
+def _intersection_over_union(boxes: Array, others: Array) -> Array:
+    """A row for each of `boxes`, with a column for each of `others`."""
+
     def area(low: Array, high: Array) -> Array:
-        sides = np.maximum(high - low, 0)
-        return np.asarray(sides[..., 0] * sides[..., 1])
+        height, width = np.maximum(high - low, 0)
+        return np.asarray(height * width)
 
-    shared = area(np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:]))
-    union = area(box[:2], box[2:]) + area(others[:, :2], others[:, 2:]) - shared
+    a, b = boxes.T[:, :, None], others.T.copy()[:, None]
+    shared = area(np.maximum(a[:2], b[:2]), np.minimum(a[2:], b[2:]))
+    union = area(a[:2], a[2:]) + area(b[:2], b[2:]) - shared
     return np.where(shared > 0, shared / union, 0)
 
 
@@ -212,10 +217,16 @@ class _Detector:
         indices = np.flatnonzero(scores >= self.least_score)
         indices = indices[_best_first(scores[indices])]
         chosen: list[int] = []
-        while indices.size and len(chosen) < limit:
-            best, indices = indices[0], indices[1:]
-            chosen.append(best)
-            indices = indices[~(_intersection_over_union(boxes[best], boxes[indices]) > self.most_overlap)]
+        for start in range(0, len(indices), _CANDIDATES_AT_ONCE):
+            if len(chosen) == limit:
+                break
+            block, earlier = indices[start : start + _CANDIDATES_AT_ONCE].tolist(), len(chosen)
+            covers = _intersection_over_union(boxes[chosen + block], boxes[block]) > self.most_overlap
+            is_covered = covers[:earlier].any(axis=0)
+            for position, box in enumerate(block):
+                if not is_covered[position] and len(chosen) < limit:
+                    chosen.append(box)
+                    is_covered |= covers[earlier + position]
         return np.array(chosen, np.int32)
 
 

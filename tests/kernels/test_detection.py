@@ -56,7 +56,7 @@ def float_head(rng, count, columns=4, coordinates=4):
 
 
 @settings(max_examples=25)
-@given(rngs, st.integers(8, 60), st.booleans(), st.integers(3, 4), st.integers(4, 6), st.integers(1, 5))
+@given(rngs, st.integers(8, 160), st.booleans(), st.integers(3, 4), st.integers(4, 6), st.integers(1, 5))
 def test_post_process_matches_tflm(rng, count, is_regular, columns, coordinates, per_class):
     op = post_process(
         float_head(rng, count, columns, coordinates),
