@@ -222,7 +222,7 @@ class _Detector:
                 break
             block, earlier = indices[start : start + _CANDIDATES_AT_ONCE].tolist(), len(chosen)
             covers = _intersection_over_union(boxes[chosen + block], boxes[block]) > self.most_overlap
-            is_covered = covers[:earlier].any(axis=0)
+            is_covered = np.asarray(covers[:earlier].any(axis=0))
             for position, box in enumerate(block):
                 if not is_covered[position] and len(chosen) < limit:
                     chosen.append(box)

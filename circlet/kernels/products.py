@@ -98,6 +98,7 @@ class Factors:
 
     def depthwise(self, pal: Recorder, out: View, x: View, weights: View) -> None:
         """`Recorder.depthwise` on arrangements of the factors."""
+        assert self.weight_offsets is None
         if out.size:
             pal.depthwise(
                 out, x, weights, self._epilogue(pal, out, weights, weights.rank - 1, out.shape[-1:])
@@ -341,7 +342,8 @@ class IntegerProduct(Product):
         weights = self.weights
         if self.node.name not in ("CONV_2D", "FULLY_CONNECTED") or not weights.view.is_constant:
             return False
-        if not (weights.type is self.node.output.type is TensorType.UINT8):
+        may_be_depthwise = weights.view.shape[-1] == 1
+        if may_be_depthwise or not (weights.type is self.node.output.type is TensorType.UINT8):
             return False
         channels = weights.view.shape[self.axis]
         is_large = channels >= 32 and 32 <= weights.view.size // channels <= 2**14

@@ -78,3 +78,13 @@ def test_wide_uint8_layers_with_weight_zero_points(name, zero_point):
     ]
     options = {"padding": "SAME", "stride_w": 2, "stride_h": 1} if is_convolution else {}
     OneOperator(name, inputs, [result("uint8", scale=0.5, zero_point=130)], **options).check("litert")
+
+
+def test_a_wide_uint8_convolution_with_one_channel_in_each_group():
+    rng = seeded("one channel")
+    x, weights = random_values(rng, "uint8", (1, 6, 6, 32)), random_values(rng, "uint8", (32, 6, 6, 1))
+    inputs = [feed(x, scale=1.0, zero_point=117), const(weights, scale=1.0, zero_point=74), None]
+    sums = np.einsum("nhwc,chwk->nkc", x - 117.0, weights - 74.0)[None]
+    out, window = result("uint8", scale=4096.0, zero_point=128), {"stride_w": 1, "stride_h": 1}
+    model = OneOperator("CONV_2D", inputs, [out], padding="VALID", **window)
+    model.expect((np.round(sums / 4096) + 128).astype(np.uint8), atol=1)
