@@ -33,6 +33,12 @@ rows = codes[:, 0] if codes.shape[1] == 1 else codes  # as datasets are usually 
 numpy.save("codes.npy", rows)
 numpy.save("real.npy", interpreter.inputs[0].dequantize(rows))
 if codes[0].size <= 64:
+    import h5py, os
+    os.mkdir("folder")
+    with h5py.File("one.h5", "w") as dataset:
+        for number, sample in enumerate(codes):
+            numpy.save(f"folder/{number}.npy", sample)
+            dataset[f"value/{number}/0"] = sample
     numpy.savetxt("real.csv", numpy.load("real.npy").reshape(len(codes), -1), "%.6g", ",")
 print(min(timeit.repeat(lambda: interpreter.run_batch(codes), number=1, repeat=3)))
 """
@@ -66,6 +72,8 @@ def report(model: Path, count: int, rounds: int) -> None:
         }
         if Path(folder, "real.csv").exists():
             commands["run, CSV to CSV"] = [*run, "real.csv", "-o", "out.csv"]
+            commands["run, a folder of .npy"] = [*run, "folder", "-o", "out.npy"]
+            commands["run, ONE's HDF5"] = [*run, "one.h5", "-o", "out.npy"]
         taken = [
             {name: measure(command, folder) for name, command in commands.items()} for _ in range(rounds)
         ]

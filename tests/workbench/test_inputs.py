@@ -251,7 +251,7 @@ def test_tables_in_many_spellings(text):
         ("0,5;1.200,5;3", "column 2"),
         ("0,1,2\n4,5,6", "--skip-rows 1"),
         ("t,x,y,z\n0,1,2,3\n1,4,5,6", "--columns"),
-        ("1,2,3".encode("utf-16"), "UTF-16"),
+        ("1,2,3".encode("utf-16-le"), "UTF-16"),
         ("x,y,z", "no table"),
         ("", "no numbers"),
     ],
@@ -270,6 +270,29 @@ def test_flags_settle_a_doubtful_table():
     with pytest.raises(InputError, match="--decimal comma"):
         read(identity(shape=(1, 1)), write("a.csv", "0,5\n1,5"))
     assert read(identity(shape=(1, 1)), "a.csv", decimal="comma").ravel().tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_spreadsheets_may_state_their_encoding_and_delimiter(encoding):
+    text = write("a.csv", "sep=;\r\ntempérature\r\n1,5\r\n2,25\r\n".encode(encoding))
+    assert read(identity(shape=(1, 1)), text).ravel().tolist() == [1.5, 2.25]
+
+
+def test_a_header_binds_columns_to_the_inputs_that_it_names():
+    def values(*sources):
+        return [[x.tolist() for x in sample] for sample in samples(model, *sources)]
+
+    model = identity(shape=(1, 2), names=("a", "b"))
+    write("both.csv", "time,b_0,b_1,a[1],a[0],label\n10:00,3,4,2,1,cat\n10:01,7,8,6,5,\n")
+    assert values("both.csv") == [[[[1, 2]], [[3, 4]]], [[[5, 6]], [[7, 8]]]]
+    assert values("a=both.csv:b", "b=both.csv")[0] == [[[3, 4]], [[3, 4]]]
+    with pytest.raises(InputError, match="header names 'b', but it was given for input 'a'"):
+        values(write("b.csv", "b_0,b_1\n3,4"), write("a.csv", "a_0,a_1\n1,2"))
+    with pytest.raises(InputError, match="no header"):
+        values(write("bare.csv", "1,2,3,4"))
+    with pytest.raises(InputError, match="no array named 'b'"):
+        values("a.csv")
+    assert read(identity(), write("a.csv", "y,x,z\n1,2,3")).tolist() == [[[1, 2, 3]]]
 
 
 def test_text_may_be_a_column_a_grid_or_wrapped_but_not_transposed():
@@ -294,6 +317,34 @@ def test_json_lists_records_and_lines():
         read(identity(), write("a.json", '["NaN", "-Infinity", 1]')), [[[np.nan, -np.inf, 1]]]
     )
     for text in ("[1, null, 3]", '[1, "2", 3]', "[[1, 2, 3], [4]]", '{"x": 1, "x": 2}', "[" * 100_000, "[]"):
+        with pytest.raises(InputError, match=r"a\.json"):
+            read(identity(), write("a.json", text))
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 2, 3, 7, 50])
+def test_json_is_the_same_in_pieces_of_any_size(piece_bytes, monkeypatch):
+    monkeypatch.setattr("circlet.workbench.inputs.json_parsing._PIECE_BYTES", piece_bytes)
+    rows, awkward = np.arange(60.0).reshape(20, 1, 3).tolist(), 'a\\"],:{\\'
+    for document in (
+        rows,
+        {awkward: [awkward, {"x": 1}] * 9, "x": rows, "n": 2},
+        [{awkward: awkward, "x": row} for row in rows],
+    ):
+        for indent in (None, 1):
+            text = "\ufeff" + json.dumps(document, indent=indent) + "\n"
+            assert read(identity(), write("a.json", text)).tolist() == rows
+    good = "[1, 2, 3], " * 9
+    lists = [
+        "[1, 2, 3]",
+        "]",
+        "[1, 2, 3]}",
+        "[1, 2]]",
+        ", [1, 2, 3]]",
+        "[1, 2, 3]: [1, 2, 3]]",
+        "[1, 2, 3]] [",
+    ]
+    objects = ['"x": 1}', '"y"}', "}", '"y":}', '"y": 1: 2}', '"y": 1]', '"y": 1}' + " " * 99 + "{}"]
+    for text in [f"[{good}{end}" for end in lists] + [f'{{"x": [{good}[1, 2, 3]], {end}' for end in objects]:
         with pytest.raises(InputError, match=r"a\.json"):
             read(identity(), write("a.json", text))
 

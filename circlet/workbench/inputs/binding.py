@@ -30,7 +30,7 @@ _EXTENSIONS = {
     "audio": ".wav .flac .ogg",
 }
 _FORMATS = {extension: name for name, listed in _EXTENSIONS.items() for extension in listed.split()}
-_BUNDLES = ("npz", "json", "jsonl", "hdf5")
+_BUNDLES = ("npz", "text", "json", "jsonl", "hdf5")
 """The formats in which one file can hold every input."""
 
 
@@ -73,7 +73,8 @@ def bind(runner: Runner, sources: Sources, options: ReadOptions, notes: list[str
         wanted = ", ".join(f"{quoted(i.name)} ({i.tensor.type} {list(i.shape)})" for i in runner.inputs)
         raise InputError(
             f"the model takes {wanted or 'no input'}, but got {len(sources)} file(s); give one for each "
-            "input, in order or as NAME=FILE, or one .npz, JSON or HDF5 file with them all, or --random N"
+            "input, in order or as NAME=FILE, or one .npz, CSV, JSON or HDF5 file with them all, "
+            "or --random N"
         )
     return [bound[position] for position in range(len(runner.inputs))]
 

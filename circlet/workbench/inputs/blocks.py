@@ -35,6 +35,11 @@ def in_memory(array: Array, kind: Kind, is_sample: bool = False, advice: str = "
     return Block(array.shape, kind, flat_reader(iter([array])), is_sample, advice)
 
 
+def one_of_many(sample: Array, kind: Kind, count: int) -> Block:
+    """One of the `count` samples that a file keeps apart."""
+    return Block(sample.shape, kind, flat_reader(iter([sample])), is_sample=True, siblings=count)
+
+
 def flat_reader(pieces: Iterator[Array]) -> Callable[[int], Array]:
     """A `Block.read` over arrays that arrive in sizes of their own."""
     rest: Array = np.empty(0)
@@ -43,14 +48,14 @@ def flat_reader(pieces: Iterator[Array]) -> Callable[[int], Array]:
         nonlocal rest
         parts = []
         while count > rest.size:
-            parts.append(rest)
+            if rest.size:
+                parts.append(rest)
             count -= rest.size
             piece = next(pieces, None)
             if piece is None:
                 raise InputError("it ends too early")
             rest = piece.reshape(-1)
         last, rest = rest[:count], rest[count:]
-        parts = [part for part in parts if part.size]
         return np.concatenate([*parts, last]) if parts else last
 
     return read
@@ -66,6 +71,7 @@ class Target:
         self.info = runner.inputs[position]
         self.label = f"input {quoted(self.info.name) if self.info.name else position}"
         self.notes: dict[str, str] = {}
+        self._positions: dict[str, int | None] = {}
 
     def note(self, topic: str, text: str) -> None:
         """Tell the user, once for each topic however many files there are."""
@@ -80,12 +86,12 @@ class Target:
         """Which of a file's named arrays is this input's. `key` is the user's own choice."""
         if key is not None:
             matches = [key] if key in keys else []
-        elif len(keys) == 1 and self.is_sole and self._position_of(keys[0]) in (None, self.position):
+        elif len(keys) == 1 and self.is_sole and self.position_of(keys[0]) in (None, self.position):
             matches = list(keys)
         elif sorted(keys) == sorted(f"arr_{position}" for position in range(len(self.runner.inputs))):
             matches = [f"arr_{self.position}"]  # numpy.savez's names for arrays given in order
         else:
-            matches = [name for name in keys if self._position_of(name) == self.position]
+            matches = [name for name in keys if self.position_of(name) == self.position]
         if len(matches) != 1:
             held = ", ".join(map(quoted, keys[:12])) + (", ..." if len(keys) > 12 else "")
             raise InputError(
@@ -94,11 +100,14 @@ class Target:
             )
         return matches[0]
 
-    def _position_of(self, name: str) -> int | None:
-        try:
-            return self.runner.input_position(name)
-        except InputError:
-            return None
+    def position_of(self, name: str) -> int | None:
+        """Which input has this name, if any."""
+        if name not in self._positions:
+            try:
+                self._positions[name] = self.runner.input_position(name)
+            except InputError:
+                self._positions[name] = None
+        return self._positions[name]
 
 
 def require_numbers(dtype: np.dtype[Any]) -> None:

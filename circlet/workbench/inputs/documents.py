@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,58 +10,70 @@ from typing import Any
 import numpy as np
 
 from circlet.errors import InputError, quoted
+from circlet.pal.views import Array
 from circlet.workbench.inputs.binding import File
-from circlet.workbench.inputs.blocks import Block, Target, in_memory
+from circlet.workbench.inputs.blocks import Block, Target, flat_reader, in_memory, one_of_many
+from circlet.workbench.inputs.json_parsing import LongList, parse, parse_file
+
+_RAGGED = "its lists are not all of one length"
 
 
 def read_json(file: File, target: Target) -> Iterator[Block]:
     with open(file.path, "rb") as stream:
-        document = _parse(stream.read(), "it")
-    if isinstance(document, list) and document and isinstance(document[0], dict):
-        yield from _records(iter(document), len(document), file, target)
-    else:
-        yield in_memory(_array(document, file, target), "untyped")
+        document = parse_file(stream)
+        if isinstance(document, LongList) and isinstance(next(document.pieces())[0], dict):
+            yield from _records(
+                itertools.chain.from_iterable(document.pieces()), document.length, file, target
+            )
+        elif isinstance(document, list) and document and isinstance(document[0], dict):
+            yield from _records(iter(document), len(document), file, target)
+        else:
+            yield _block(_member(document, file, target))
 
 
 def read_jsonl(file: File, target: Target) -> Iterator[Block]:
     with open(file.path, "rb") as stream:
         count = sum(1 for line in stream if line.strip())
         stream.seek(0)
-        records = (_parse(line, f"line {number}") for number, line in enumerate(stream, 1) if line.strip())
+        records = (parse(line, f"line {number}") for number, line in enumerate(stream, 1) if line.strip())
         yield from _records(records, count, file, target)
 
 
 def _records(records: Iterator[Any], count: int, file: File, target: Target) -> Iterator[Block]:
     for record in records:
-        yield in_memory(_array(record, file, target), "untyped", is_sample=True)._replace(siblings=count)
+        yield one_of_many(_array(_member(record, file, target)), "untyped", count)
 
 
-def _parse(data: bytes, place: str) -> Any:
-    try:
-        return json.loads(data, object_pairs_hook=_unique)
-    except (ValueError, RecursionError) as error:
-        hint = "; for one sample on each line, pass --format jsonl" if "Extra data" in str(error) else ""
-        raise InputError(f"{place} is not valid JSON: {error}{hint if place == 'it' else ''}") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise ValueError("an object has the same key twice")
-    return members
-
-
-def _array(document: Any, file: File, target: Target) -> np.ndarray[Any, Any]:
+def _member(document: Any, file: File, target: Target) -> Any:
     if isinstance(document, dict):
-        document = document[target.choose(list(document), file.key)]
-    elif not target.is_sole or file.key is not None:
+        return document[target.choose(list(document), file.key)]
+    if not target.is_sole or file.key is not None:
         raise InputError(
             "it has no named arrays; use an object with a key for each input, or a file for each"
         )
+    return document
+
+
+def _block(value: Any) -> Block:
+    if not isinstance(value, LongList):
+        return in_memory(_array(value), "untyped")
+    pieces = map(_array, value.pieces())
+    first = next(pieces)
+
+    def alike(piece: Array) -> Array:
+        if piece.shape[1:] != first.shape[1:]:
+            raise InputError(_RAGGED)
+        return piece
+
+    read = flat_reader(map(alike, itertools.chain([first], pieces)))
+    return Block((value.length, *first.shape[1:]), "untyped", read)
+
+
+def _array(document: Any) -> Array:
     try:
         array = np.array(document)
     except ValueError:
-        raise InputError("its lists are not all of one length") from None
+        raise InputError(_RAGGED) from None
     if array.dtype.kind in "biuf":
         return array
     # Strict JSON has no other way to spell these, and it is how circlet writes them.

@@ -14,7 +14,7 @@ from circlet.errors import InputError, printable, quoted
 from circlet.pal.views import Array
 from circlet.workbench.inputs.binary import raw_form
 from circlet.workbench.inputs.binding import File
-from circlet.workbench.inputs.blocks import Block, Target, flat_reader, in_memory, require_numbers
+from circlet.workbench.inputs.blocks import Block, Target, flat_reader, one_of_many, require_numbers
 
 _ELEMENTS_AT_ONCE = 2**18
 
@@ -38,18 +38,22 @@ def _records(samples: Any, target: Target) -> Iterator[Block]:
     if count and held != wanted and not (held == 1 and target.is_sole):
         raise InputError(f"its samples have {held} input(s), but the model takes {wanted}")
     position = target.position if held == wanted else 0
+    stored = None
     for sample in range(count):
-        # The low-level calls take a third of the time, which counts when samples are small.
+        # When samples are small, h5py's objects cost more than the data: hence the low-level calls.
         dataset = h5py.h5d.open(samples.id, b"%d/%d" % (sample, position))
-        shape, dtype = dataset.shape or (), dataset.dtype
-        require_numbers(dtype)
-        target.check_size(math.prod(shape) * dtype.itemsize)
-        array = np.zeros(shape, dtype)
-        dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        shape, type = dataset.shape or (), dataset.get_type()
+        if stored is None or not stored.equal(type):
+            stored, element = type, dataset.dtype
+            require_numbers(element)
+            memory_type = h5py.h5t.py_create(element)
+        target.check_size(math.prod(shape) * element.itemsize)
+        array = np.zeros(shape, element)
+        dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array, memory_type)
         if is_raw:
             dtype, shape = raw_form(array.nbytes, target)
             array = np.frombuffer(array.tobytes(), dtype).reshape(shape)
-        yield in_memory(array, "typed", is_sample=True)._replace(siblings=count)
+        yield one_of_many(array, "typed", count)
 
 
 def _slices(dataset: Any, target: Target) -> Iterator[Array]:

@@ -6,7 +6,9 @@ and only lines that it refuses are parsed cell by cell, which also gives errors 
 
 from __future__ import annotations
 
+import codecs
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -19,6 +21,7 @@ from circlet.errors import InputError, quoted
 from circlet.pal.views import Array
 from circlet.workbench.inputs.binding import File
 from circlet.workbench.inputs.blocks import Block, Target, flat_reader, in_memory
+from circlet.workbench.inputs.columns import pick_columns
 from circlet.workbench.inputs.fitting import squeezed
 
 Line = tuple[int, str]
@@ -33,18 +36,25 @@ _STARTS_LIKE_NUMBER = re.compile(
     r"[\s\"'(=$]*[-+]?([.,]?\d|(nan|inf|infinity|true|false)\W*$)", re.IGNORECASE
 )
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_STATED_DELIMITER = re.compile(r"sep=([,;|\t])\n")  # a first line that Excel obeys
 _WORDS = {"true": 1, "false": 0}
 
 
 def read_text(file: File, target: Target) -> Iterator[Block]:
-    # Only headers and comments hold anything but ASCII, so a legacy encoding does no harm.
-    with open(file.path, encoding="utf-8-sig", errors="replace") as stream:
+    with open(file.path, "rb") as raw, _decoded(raw) as stream:
         lines = _lines(stream, target.options.skip_rows or 0)
         head = list(itertools.islice(lines, _SURVEYED_LINES))
-        table, preamble = _survey(head, target)
+        table, preamble = _survey(head, file.key, target)
         rows = len(head) - preamble + sum(1 for _ in lines)
         lines = itertools.islice(_lines(stream, target.options.skip_rows or 0), preamble, None)
         yield _block(table, lines, rows, target, has_header=preamble > 0)
+
+
+def _decoded(raw: IO[bytes]) -> IO[str]:
+    """Excel's "Unicode Text" and PowerShell's redirection are UTF-16, and say so in their first bytes."""
+    is_wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    # Outside headers and comments there is only ASCII, so a legacy encoding does no harm.
+    return io.TextIOWrapper(raw, "utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def _block(table: _Table, lines: Iterator[Line], rows: int, target: Target, has_header: bool) -> Block:
@@ -152,14 +162,17 @@ class _Table:
         return f"{quoted(cell)} is not a number; --columns leaves out columns, and --skip-rows N a header"
 
 
-def _survey(head: list[Line], target: Target) -> tuple[_Table, int]:
+def _survey(head: list[Line], key: str | None, target: Target) -> tuple[_Table, int]:
     """The table's layout, and how many of the first lines are titles and headers."""
     options = target.options
     if any("\0" in text for _, text in head):
-        raise InputError("it is UTF-16 or binary, not UTF-8 text; save it as UTF-8, or pass --format")
+        raise InputError(
+            "it is binary, or UTF-16 with no byte order mark; save it as UTF-8, or pass --format"
+        )
     if not head:
         raise InputError("it holds no numbers")
-    delimiter = _delimiter([text for _, text in head], options.decimal == "comma")
+    stated = _STATED_DELIMITER.fullmatch(head[0][1])
+    delimiter = stated[1] if stated else _delimiter([text for _, text in head], options.decimal == "comma")
     is_wide = target.info.dtype in (np.int64, np.uint64)  # more digits than a float has
     table = _Table(delimiter, np.int64 if is_wide else np.float64)
 
@@ -174,15 +187,12 @@ def _survey(head: list[Line], target: Target) -> tuple[_Table, int]:
     if not preamble and options.skip_rows is None and len(head) > 1:
         _refuse_numbered_header(head[0][0], first)
 
-    table.width = max(len(first), len(header) if options.columns else 0)
-    table.columns = _columns(options.columns, header, table.width)
+    header = [] if stated and preamble == 1 else header
+    picked = pick_columns(header, len(first), key, target)
+    table.width = max(len(first), len(header) if picked else 0)
+    table.columns = picked or tuple(range(table.width))
     if not table.columns:
         raise InputError(f"line {head[preamble][0]} has no numbers")
-    if preamble and options.columns is None:
-        shown = quoted(", ".join(header))
-        target.note(
-            "header", f"read the columns under the header {shown} in that order; --columns picks others"
-        )
     body = [text for _, text in head[preamble:]]
     table.has_decimal_comma = options.decimal == "comma" or (
         options.decimal is None and _shows_comma(body, table)
@@ -228,22 +238,3 @@ def _shows_comma(body: list[str], table: _Table) -> bool:
     return any(
         re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", c) and not _GROUPED_DIGITS.fullmatch(c) for c in cells
     )
-
-
-def _columns(selection: str | None, header: list[str], width: int) -> tuple[int, ...]:
-    if selection is None:
-        return tuple(range(width))
-    columns: list[int] = []
-    for item in map(str.strip, selection.split(",")):
-        span = re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", item)
-        if (
-            span
-            and 1 <= int(span[1]) <= (last := int(span[3] or width) if span[2] else int(span[1])) <= width
-        ):
-            columns += range(int(span[1]) - 1, last)
-        elif not span and header.count(item) == 1:
-            columns.append(header.index(item))
-        else:
-            names = f", named {quoted(', '.join(header))}" if header else ""
-            raise InputError(f"--columns {quoted(item)} does not pick from its columns 1 to {width}{names}")
-    return tuple(columns)

@@ -1,0 +1,85 @@
+"""Picks the columns of a table that an input gets: by --columns, by FILE:KEY, or by the header's names."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from circlet.errors import InputError, quoted
+from circlet.workbench.inputs.blocks import Target
+
+_NUMBERED = re.compile(r"(.+)[ _](\d{1,9})")
+"""One element of an array: "x_3", or "x[3]" once its brackets have become spaces."""
+
+
+def pick_columns(header: list[str], width: int, key: str | None, target: Target) -> tuple[int, ...] | None:
+    """Their positions, or None if the table is to be read from left to right."""
+    selection = target.options.columns
+    if selection is not None:
+        if key is not None or not target.is_sole:
+            raise InputError(
+                "--columns cannot be combined with FILE:KEY, or with one table for several inputs"
+            )
+        return _selected(selection, header, max(width, len(header)))
+    if key is None and target.is_sole:
+        return _by_own_name(header, target)
+    if not header and key is None:
+        raise InputError(
+            "it has no header that says which columns feed which input; add one with the inputs' names, "
+            "or give a file for each input"
+        )
+    groups = _groups(header, key, target)
+    return _in_order(groups, target.choose(list(groups), key), target)
+
+
+def _by_own_name(header: list[str], target: Target) -> tuple[int, ...] | None:
+    groups = _groups(header, None, target)
+    owners = {name: target.position_of(name) for name in groups}
+    for name, owner in owners.items():
+        # In "x,y,z" for an input named "x" of three values, the name is a coincidence.
+        if owner == target.position and len(groups[name]) == math.prod(target.info.shape):
+            return _in_order(groups, name, target)
+    if owners and not {None, target.position} & set(owners.values()):
+        raise InputError(
+            f"its header names {quoted(', '.join(groups))}, but it was given for {target.label}; "
+            "put the files in the inputs' order, or bind them as NAME=FILE"
+        )
+    if header:
+        shown = quoted(", ".join(header))
+        target.note(
+            "header", f"read the columns under the header {shown} in that order; --columns picks others"
+        )
+    return None
+
+
+def _groups(header: list[str], key: str | None, target: Target) -> dict[str, list[tuple[int, int]]]:
+    """For each name in the header, the element number and position of its columns."""
+    groups: dict[str, list[tuple[int, int]]] = {}
+    for column, cell in enumerate(header):
+        numbered = None if cell == key or target.position_of(cell) is not None else _NUMBERED.fullmatch(cell)
+        name, element = (numbered[1], int(numbered[2])) if numbered else (cell, 0)
+        groups.setdefault(name, []).append((element, column))
+    return groups
+
+
+def _in_order(groups: dict[str, list[tuple[int, int]]], name: str, target: Target) -> tuple[int, ...]:
+    if len(groups) > 1:
+        target.note("header", f"read the {len(groups[name])} column(s) named {quoted(name)}")
+    return tuple(column for _, column in sorted(groups[name]))
+
+
+def _selected(selection: str, header: list[str], width: int) -> tuple[int, ...]:
+    columns: list[int] = []
+    for item in map(str.strip, selection.split(",")):
+        span = re.fullmatch(r"(\d{1,9})(-(\d{0,9}))?", item)
+        if (
+            span
+            and 1 <= int(span[1]) <= (last := int(span[3] or width) if span[2] else int(span[1])) <= width
+        ):
+            columns += range(int(span[1]) - 1, last)
+        elif not span and header.count(item) == 1:
+            columns.append(header.index(item))
+        else:
+            names = f", named {quoted(', '.join(header))}" if header else ""
+            raise InputError(f"--columns {quoted(item)} does not pick from its columns 1 to {width}{names}")
+    return tuple(columns)
