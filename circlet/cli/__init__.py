@@ -94,6 +94,8 @@ def _explain(words: list[str]) -> int:
 
         print(f"circlet {version('circlet')}")
         return 0
+    if started := [name for name in COMMANDS if name.split()[:1] == words[:1]]:
+        parser.error(f"{quoted(words[0])} takes a second word: {' or '.join(started)}")
     if words:
         parser.error(f"{quoted(' '.join(words[:2]))} is not a command; there are: {', '.join(COMMANDS)}")
     parser.print_help(sys.stderr)

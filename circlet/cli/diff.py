@@ -19,6 +19,7 @@ from circlet.errors import CircletError, InputError
 from circlet.interpreter.runner import Runner
 from circlet.workbench.diff import Diff, Layer, LayerDiff, Tolerance, choose_samples, diff, diff_dump
 from circlet.workbench.diff.report import DEFAULT_MIN_SQNR
+from circlet.workbench.running import entry_point
 
 EXAMPLES = """
   circlet diff float.tflite int8.tflite samples.npy --plot layers.png
@@ -27,6 +28,7 @@ EXAMPLES = """
   circlet diff model.tflite model.tflite --pal-b reference photo.jpg
   circlet diff model.tflite device_dump/ input.bin
 """
+_COLUMNS = "A,B,operator,differ,max error,steps,rms,SQNR,loss,cosine,saturated,name"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -102,10 +104,11 @@ def execute(args: argparse.Namespace) -> int:
 
 def _runner(args: argparse.Namespace, side: str, **overrides: str) -> Runner:
     try:
-        interpreter = options.interpreter_from(args, **overrides)
-        return interpreter if args.signature is None else interpreter.signature(args.signature)
+        return entry_point(options.interpreter_from(args, **overrides), args.signature)
     except CircletError as error:
-        error.args = (f"model {side}: {error}",)
+        is_forgotten = side == "B" and not args.inputs and not args.random and (args.pal_b or args.numerics_b)
+        hint = "; to compare a model with itself, name it twice" if is_forgotten else ""
+        error.args = (f"model {side}: {error}{hint}",)
         raise
 
 
@@ -116,24 +119,7 @@ def _is_dump(path: str) -> bool:
 
 
 def _print(found: Diff) -> None:
-    display.print_table(
-        [
-            "A",
-            "B",
-            "operator",
-            "differ",
-            "max error",
-            "steps",
-            "rms",
-            "SQNR",
-            "loss",
-            "cosine",
-            "saturated",
-            "name",
-        ],
-        map(_row, found.layers),
-        align=">><>>>>>>>>",
-    )
+    display.print_table(_COLUMNS.split(","), map(_row, found.layers), align=">><>>>>>>>>")
     lines = [
         "",
         f"{len(found.layers)} layers compared on {found.samples:,} sample(s); * marks those that diverge.",

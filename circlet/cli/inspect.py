@@ -110,10 +110,11 @@ def _print_totals(summary: ModelSummary) -> None:
     origin = f", {quoted(summary.description)}" if summary.description else ""
     carried = summary.carried_arena_bytes
     planned = "" if carried is None else f" ({carried:,} in the plan that the file carries)"
+    is_partial = any(node.multiply_adds is None for node in summary.nodes)
     display.print_text(
         f"\nfile           {summary.file_bytes:,} bytes of {summary.format}{origin}\n"
         f"weights        {summary.weight_bytes:,} bytes\n"
-        f"multiply-adds  {summary.multiply_adds:,}\n"
+        f"multiply-adds  {summary.multiply_adds:,}{', and those of the nodes marked ?' * is_partial}\n"
         f"arena          {summary.arena_bytes:,} bytes of activations{planned}\n"
         f"state          {summary.state_bytes:,} bytes\n"
         f"circlet        {'runs this model' if summary.can_run else 'cannot run this model:'}"

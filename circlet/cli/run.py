@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ EXAMPLES = """
   circlet run stream.tflite speech.wav --stack --sequence -o scores.npz
   circlet run Add.circle --input-prefix Add.circle.input --output-prefix Add.circle.output
 """
+_FRESH_STATE = "the model has state, which was reset for each sample; --sequence carries it on"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +49,9 @@ def execute(args: argparse.Namespace) -> int:
 
     runner = entry_point(options.interpreter_from(args), args.signature)
     samples = _samples(args, runner)
+    if runner.runtime.state and samples.expected > 1 and not args.sequence:
+        read_notes = samples.notes
+        samples = dataclasses.replace(samples, notes=lambda: [*read_notes(), _FRESH_STATE])
     view = choose_view(args, runner.outputs, samples)
     with ExitStack() as stack:
         writers = _open_files(

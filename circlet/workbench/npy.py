@@ -55,9 +55,8 @@ def read_elements(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Array:
     return np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)
 
 
-@lru_cache(
-    maxsize=64
-)  # a folder's files mostly share one header, and parsing it costs more than reading them
+# A folder's files mostly share one header, and parsing it costs more than reading them.
+@lru_cache(maxsize=64)
 def _parse_header(header: bytes, version: int) -> tuple[Shape, bool, np.dtype[Any]]:
     from tokenize import TokenError
 

@@ -99,6 +99,21 @@ def test_outputs_are_dequantized_on_request(run):
     assert np.load("y.npy").tolist() == [[[0, 2, 3]], [[4, 5, 6]]]
 
 
+@pytest.mark.parametrize("type", ["int8", "uint8"])
+@pytest.mark.parametrize("shape", [(), (128,), (2, 4, 8), (16, 1)])
+def test_json_holds_every_code(run, type, shape):
+    codes = np.arange(256).astype(type).reshape(-1, *shape)
+    np.save("x.npy", codes)
+    samples = run(identity(type, shape), "x.npy", "--json").json["samples"]
+    assert [sample["values"]["x"] for sample in samples] == codes.tolist()
+
+
+def test_a_note_says_when_state_is_reset_between_samples(run):
+    assert "--sequence" in run(accumulator(), "--random", "2").err
+    assert not run(accumulator(), "--random", "2", "--sequence").err
+    assert not run(affine(), "--random", "2").err
+
+
 def test_json_is_strict(run):
     np.save("x.npy", [np.nan, -np.inf, 1])
     document = run(identity(), "x.npy", "--json").json

@@ -40,8 +40,9 @@ def plot_diff(diff: Diff) -> Figure:
         if marked is not None:
             label = literal(f"{role}: {marked.b.label}")
             quality.axvline(layers.index(marked), color=RED, linestyle=style, label=label)
-    if quality.get_legend_handles_labels()[0]:
-        quality.legend()
+    handles, roles = quality.get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, roles, loc="outside lower center", ncols=2, frameon=False)
     for panel in panels:
         panel.grid(axis="y", alpha=0.3)
     shown = places[:: label_step(len(layers))]
