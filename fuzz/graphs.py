@@ -38,7 +38,8 @@ def trial(number, counts):
     _check_blocks(model, steps[0], expected[0], outputs, int(rng.integers(500, 5000)))
     for ours, theirs in zip(found, expected, strict=True):
         _assert_close(ours, theirs, outputs, "native PAL")
-    pick(rng, [_check_trace, _check_threads])(model, NativePal(native.runtime.pal.target), steps, found)
+    for check in (_check_trace, _check_threads):
+        check(model, NativePal(native.runtime.pal.target), steps, found)
     _check_batch(native, steps)
     reference.reset()
     native.reset()
@@ -72,7 +73,10 @@ def _check_blocks(model, inputs, expected, tensors, size):
 def _check_trace(model, pal, steps, expected):
     interpreter = circlet.Interpreter(model, pal)
     for step, outputs in zip(steps, expected, strict=True):
-        assert_same(interpreter.trace(*step).outputs, outputs, label="trace")
+        traced = interpreter.trace(*step).outputs
+        assert_same(traced, outputs, label="trace")
+        # Equal values can still differ in the sign of a zero, or in a NaN's payload.
+        assert [x.tobytes() for x in traced] == [x.tobytes() for x in outputs], "trace gives other bytes"
 
 
 def _check_threads(model, pal, steps, expected):
