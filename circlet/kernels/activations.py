@@ -48,11 +48,8 @@ def relu(node: Node) -> Kernel:
         return on_elements(node, lambda real: bound(real, limits))
     require_scales(x, out)
     require_symmetric_int16(node)
-    # TFLite Micro's RELU6 never looks at the output's quantization. TICO's int16 needs it to.
-    is_device_type = out.type is TensorType.INT8 or (
-        out.type is TensorType.INT16 and node.environment.format == "tflite"
-    )
-    keeps_codes = node.name == "RELU6" and node.numerics == "tflm" and is_device_type
+    # TFLite Micro's RELU6 never looks at the output's quantization.
+    keeps_codes = node.name == "RELU6" and node.numerics == "tflm" and out.type is TensorType.INT8
     if keeps_codes or (x.scale, x.zero_point) == (out.scale, out.zero_point):
         return on_elements(node, lambda codes: clamp(codes, *code_bounds(x, limits)))
     return on_steps(node, lambda steps: requantized(steps, Multiplier.of(x.scale / out.scale), out, limits))

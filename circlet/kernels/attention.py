@@ -98,9 +98,7 @@ def attention(node: Node) -> Kernel:
             return
         q, k, v = (_projected(pal, hidden.view, weights.view, keys.view.shape[3]) for weights in (wq, wk, wv))
         q, k = (_rotated(pal, heads, sin.view, cos.view) for heads in (q, k))
-        caches = [
-            _with_tokens(pal, cache.view, new, position) for cache, new in ((keys, k), (values, v))
-        ]
+        caches = [_with_tokens(pal, cache.view, new, position) for cache, new in ((keys, k), (values, v))]
         mixed = _attend(pal, q, caches[0], caches[1], mask.view)
         pal.dot(node.output.view, mixed, wo.view.transpose(1, 0))
 

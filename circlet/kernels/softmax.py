@@ -26,8 +26,8 @@ from circlet.kernels.registry import operator
 from circlet.kernels.rows import in_float32, per_row, require_rows, sum_per_row
 from circlet.kernels.tables import interpolate, interpolation_table
 from circlet.pal import fixedmath, floatmath
-from circlet.pal.fixedpoint import Multiplier, high_product, rescale, rescale_by, rounding_shift_right
-from circlet.pal.formula import Value, bit_length, clamp, load, look_up, maximum, minimum, saturate, wrap
+from circlet.pal.fixedpoint import Multiplier, high_product, rescale, rounding_shift_right
+from circlet.pal.formula import Value, bit_length, clamp, load, look_up, maximum, minimum, saturate
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import View, constant
 
@@ -124,10 +124,7 @@ def _log_softmax_8bit(pal: Recorder, node: Node) -> None:
 def _softmax_int16(pal: Recorder, node: Node, beta: float) -> None:
     x, shape = node.inputs[0], node.output.view.shape
     exponentials, inverses = _int16_tables(node.numerics)
-    by = Multiplier.of(x.scale * beta / _INT16_EXP_STEP)
-    # As on devices, this wraps for gaps in the hundreds of thousands, such as an attention mask of -1e9.
-    shifted = wrap(-_gaps(pal, x.view) << min(max(int(by.exponent), 0), 32), np.int32)
-    exponents = rescale_by(shifted, by.mantissa, np.minimum(by.exponent, 0))
+    exponents = rescale(-_gaps(pal, x.view), Multiplier.of(x.scale * beta / _INT16_EXP_STEP))
     powers = pal.computed(np.int16, shape, interpolate(exponentials, saturate(exponents + 32767, np.int16)))
 
     def invert(total: Value) -> tuple[Value, Value]:

@@ -33,13 +33,23 @@ def test_dequantized_state_must_start_from_zero():
         circlet.Interpreter(lstm_with_float16_state(1))
 
 
-@pytest.mark.parametrize("peer", ["tflm", "litert"])
-@pytest.mark.parametrize("mask", [1e4, 1e6, 1e9])
-def test_int16_softmax_of_masked_scores(peer, mask):
+def masked_softmax(mask):
     codes = random_values(seeded("scores"), "int16", (9, 8), -3, 3)
     codes[:, 5:] = random_values(seeded("masked"), "int16", (9, 3), -32767, -32760)
     out = result("int16", codes.shape, scale=2**-15)
-    OneOperator("SOFTMAX", [feed(codes, scale=mask / 32767)], [out], beta=1.0).check(peer)
+    return OneOperator("SOFTMAX", [feed(codes, scale=mask / 32767)], [out], beta=1.0)
+
+
+@pytest.mark.parametrize("peer", ["tflm", "litert"])
+def test_int16_softmax_of_masked_scores(peer):
+    masked_softmax(1e4).check(peer)
+
+
+@pytest.mark.parametrize("pal", ["reference", "native"])
+@pytest.mark.parametrize("mask", [1e6, 1e9])
+def test_a_mask_that_overflows_in_the_peers_still_masks(mask, pal):
+    # The exponential's table ends at e^-10, which is two steps.
+    assert masked_softmax(mask).run(pal)[0][:, 5:].max() <= 2
 
 
 @pytest.mark.parametrize(("name", "sign"), [("ADD", 1), ("SUB", -1), ("MUL", 0)])

@@ -126,11 +126,8 @@ def test_without_a_recipe_the_real_function_is_rounded(name, type):
         np.testing.assert_allclose(model.run(pal)[0], exact, rtol=0, atol=0.52)
 
 
-def test_int16_relu6_keeps_codes_as_tflm_does_but_rescales_in_circle():
-    operands = [feed(np.arange(-900, 9000, 7), "int16", scale=0.001)], [result("int16", [1415], scale=0.0002)]
-    tflite = OneOperator("RELU6", *operands)
-    tflite.check("tflm")
-    OneOperator("RELU6", *operands, format="circle").expect(*tflite.peer_outputs("litert"))
+def test_int16_relu6_rescales_although_tflm_does_not():
+    quantized_model(seeded("RELU6"), "RELU6", "int16", {}).check("litert", numerics="tflm")
 
 
 def test_relu_with_one_quantization_only_clamps():
