@@ -24,7 +24,7 @@ from numpy.typing import DTypeLike
 
 from circlet.pal import intervals
 from circlet.pal.intervals import Interval
-from circlet.pal.views import Array, Role, View, constant
+from circlet.pal.views import Array, View, constant
 
 
 class Kind(enum.Enum):
@@ -255,16 +255,17 @@ def load(view: View, offset: Value | None = None) -> Value:
     if offset is not None and offset.op == "literal":
         view, offset = view.strided(view.shape, view.strides, offset.detail), None
     args = () if offset is None else (offset,)
-    if view.buffer.role is not Role.CONSTANT or not view.size or not view.buffer.nbytes:
-        return Value("load", kind, args, view, intervals.of_view(view) if kind is Kind.INT else intervals.ANY)
-    if not args and not view.moves and view.unbroadcast().size == 1:
-        return literal(view.unbroadcast().array.astype(kind.value).item(), kind)
-    if kind is not Kind.INT:
-        return Value("load", kind, args, view)
-    low, high = intervals.of_view(view)
-    if low == high and not args:
-        return literal(low, kind)
-    return Value("load", kind, args, view, (low, high))
+    if not args and view.is_constant and view.size and (view.unbroadcast().size == 1 or _is_uniform(view)):
+        return literal(view.array.flat[0].astype(kind.value).item(), kind)
+    return Value("load", kind, args, view, intervals.of_view(view) if kind is Kind.INT else intervals.ANY)
+
+
+def _is_uniform(view: View) -> bool:
+    """Whether all of a constant's buffer is one bit pattern. Converters do spell scalars out in full."""
+    low, high = intervals.of_view(
+        view if view.dtype.kind == "i" else view.reinterpret(f"i{view.dtype.itemsize}")
+    )
+    return low == high
 
 
 def apply(op: str, *args: Value, detail: Any = None) -> Value:
@@ -444,14 +445,17 @@ def rewrite(root: Value, replace: Callable[[Value], Value], only: str | None = N
     """
     done: dict[Value, Value] = {}
     for node in walk([root]):
-        args = node.args and tuple([done[arg] for arg in node.args])
-        if args == node.args:
-            rebuilt = node
-        elif node.op == "load":
-            rebuilt = load(node.detail, *args)
-        elif node.op == "check":
-            rebuilt = check(args[0], args[1], node.detail)
-        else:
-            rebuilt = apply(node.op, *args, detail=node.detail)
-        done[node] = replace(rebuilt) if only is None or only == node.op == rebuilt.op else rebuilt
+        new = rebuilt(node, node.args and tuple([done[arg] for arg in node.args]))
+        done[node] = replace(new) if only is None or only == node.op == new.op else new
     return done[root]
+
+
+def rebuilt(node: Value, args: tuple[Value, ...]) -> Value:
+    """The same operation on other arguments."""
+    if args == node.args:
+        return node
+    if node.op == "load":
+        return load(node.detail, *args)
+    if node.op == "check":
+        return check(args[0], args[1], node.detail)
+    return apply(node.op, *args, detail=node.detail)

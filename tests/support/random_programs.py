@@ -179,6 +179,23 @@ def maps(sketch):
     sketch.pal.map(sketch.output(dtype, shape), value)
 
 
+def functions_of_a_byte(sketch):
+    """Long enough, on enough elements, to become tables."""
+    shape = [sketch.pick(9, 16) + sketch.stretch, sketch.pick(64, 67)]
+    code = load(sketch.input(sketch.pick("int8", "uint8"), shape))
+    code = sketch.pick(code, formula.saturate(code + load(sketch.input("int16", shape[1:])), "int8"))
+    gate = formula.look_up(sketch.values(sketch.pick("int8", "int16"), 256), code - code.low)
+    real = floatmath.tanh(formula.to_float(code) * 0.02)
+    value = sketch.pick(
+        rescale(code * gate, sketch.multiplier((), 0.004)), formula.to_int(real * 300, -300, 300)
+    )
+    value = sketch.pick(value, value + load(sketch.strided("int8", shape)), select(code < 3, value, gate))
+    dtype = sketch.pick("int8", "uint8", "int16", "float32")
+    sketch.pal.map(
+        sketch.output(dtype, shape), real if dtype == "float32" else formula.saturate(value, dtype)
+    )
+
+
 def gathers(sketch):
     rows, width, count = sketch.shape(3)
     dtype = sketch.pick("int8", "int16", "float32")
@@ -301,7 +318,7 @@ def chains(sketch):
     sketch.outputs += [pool[-1], *sketch.pick([], [sketch.pick(*pool)])]
 
 
-RECIPES = [chains, maps, gathers, reductions, matrix_products, convolutions, loops]
+RECIPES = [chains, maps, functions_of_a_byte, gathers, reductions, matrix_products, convolutions, loops]
 
 
 def random_program(recipe, seed, stretch=0):

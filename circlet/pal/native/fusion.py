@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from circlet.pal.native.joining import join
+from circlet.pal.native.joining import join, without_long_epilogue
 from circlet.pal.native.ordering import OrderedReduce, term_views
 from circlet.pal.native.reindex import (
     Mismatch,
@@ -119,7 +119,7 @@ class _Fuser:
                 or step.out.buffer.role is not Role.TEMPORARY
                 or self.uses[step.out.buffer].readers
             ):
-                finished.append(step)
+                finished += [step] if isinstance(step, self.opaque) else without_long_epilogue(step)
         return finished
 
     def _improve(self, step: Compute, original: Step, producers: dict[Buffer, _Pending]) -> Compute | None:

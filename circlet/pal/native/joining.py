@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from circlet.pal.formula import Value, rewrite, walk, wrap
+import numpy as np
+
+from circlet.pal.formula import Kind, Value, load, rewrite, walk, wrap
 from circlet.pal.native.ordering import OrderedReduce
 from circlet.pal.native.reindex import Mismatch, covers, fastest_axis, pulled, reloaded, same_as, with_loads
-from circlet.pal.program import Compute, Map, Reduce
-from circlet.pal.views import Role, View
+from circlet.pal.program import Compute, Map, Reduce, Step
+from circlet.pal.views import Role, View, allocate
 
 _LARGEST_MAP = 200
 _LARGEST_EPILOGUE = 64
@@ -52,6 +54,8 @@ def _inline(producer: Map, step: Compute) -> Compute | None:
     if isinstance(step, OrderedReduce) and not all(_follows_grain(values[view], view) for view in wanted):
         return None
     fused = with_loads(step, lambda n: same_as(values[n.detail], n) if n.detail in values else n)
+    if isinstance(step, Map) and not step.can_fail and len(producer.nodes) > len(step.nodes):
+        fused = replace(fused, origin=producer.origin)  # a profile should blame the one that does the work
     return fused if not step.factors or _has_plain_columns(fused) or not _has_plain_columns(step) else None
 
 
@@ -97,3 +101,17 @@ def _is_in_order(step: Compute) -> bool:
         return all(view.buffer is not out.buffer for view in step.reads)
     loads = [node for node in step.nodes if node.op == "load" and node.detail.buffer is out.buffer]
     return all(not node.args and node.detail == out for node in loads)
+
+
+def without_long_epilogue(step: Compute) -> list[Step]:
+    """A reduction may finish one output at a time, so a long epilogue does better as a map of its own."""
+    if not isinstance(step, Reduce) or step.out.size < 8 or len(nodes := walk([step.value])) < 32:
+        return [step]
+    total = next((node for node in nodes if node.op == "accumulator"), None)
+    if total is None or total.kind is Kind.BOOL:
+        return [step]
+    totals = allocate(
+        np.int32 if total.kind is Kind.INT and total.fits(np.int32) else total.kind.value, step.out.shape
+    )
+    value = rewrite(step.value, lambda _: same_as(load(totals), total), "accumulator")
+    return [replace(step, out=totals, value=total), Map(step.origin, step.out, value)]

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from circlet.pal import intervals
-from circlet.pal.formula import Kind, Value
+from circlet.pal.formula import Kind, Value, walk
 from circlet.pal.native.encoding import Encoder, Plan, can_be_narrow
 from circlet.pal.native.factors import PackedDepthwise, PackedDot
 from circlet.pal.native.ordering import Axis, OrderedReduce, axes_of, merged, outermost_first, runs_along
 from circlet.pal.native.routine import TILED_AXES, Formula, Method, Op, Operand, Routine
 from circlet.pal.native.simplify import lane_bits, simplify, split_constant
+from circlet.pal.native.tabulating import tabulate
 from circlet.pal.native.targets import Target
 from circlet.pal.native.tiling import BUSY_ACCUMULATORS
 from circlet.pal.program import Compute, Map, Reduce
@@ -56,7 +57,7 @@ def lower(step: Compute, target: Target) -> Call:
         return view.broadcast(domain)
 
     encoder = Encoder([in_epilogue(out), *_factors(step)], target)
-    value = simplify(step.value)
+    value = simplify(tabulate(step.value, out.size, target))
     inner_plan, how = None, ""
     if isinstance(step, Reduce):
         inner_plan, how = _plan_terms(step, target)
@@ -124,11 +125,14 @@ def _factors(step: Compute) -> list[View]:
 def _base_bits(step: Compute, value: Value, inner: Plan | None, target: Target) -> int:
     """The width that sets the lane count: under 32 only if every value of the step is that narrow."""
     stored = 8 * step.out.dtype.itemsize
-    if step.factors or step.out.dtype.kind == "b" or stored >= 32 or not all(map(can_be_narrow, step.nodes)):
+    if step.factors or step.out.dtype.kind == "b" or stored >= 32:
+        return 32
+    nodes = walk([value, *(inner.roots if inner else ())])
+    if not all(map(can_be_narrow, nodes)):
         return 32
     plans = [Plan([value], stored, target), *([inner] if inner else [])]
     bits = max(stored, _total_bits(step, 32), *(plan.narrowest_lane for plan in plans))
-    return 32 if bits == 16 and any(node.op == "load" and node.args for node in step.nodes) else bits
+    return 32 if bits == 16 and any(node.op == "load" and node.args for node in nodes) else bits
 
 
 def _total_bits(step: Compute, most: int) -> int:
