@@ -11,7 +11,7 @@ from circlet.errors import ModelError
 from circlet.kernels.elementwise import channel_quantization, read, require_scales, write
 from circlet.kernels.node import Kernel, Node, Port
 from circlet.kernels.quantization import dequantize, quantize
-from circlet.pal.formula import Operand, Value, clamp, load
+from circlet.pal.formula import Kind, Operand, Value, clamp, load, to_float
 from circlet.pal.program import Reduction
 from circlet.pal.recorder import Epilogue, Recorder, unchanged
 from circlet.pal.views import Extents, View
@@ -32,7 +32,12 @@ def per_row(
 ) -> Value:
     """`terms` of `shape` combined along the last axis, as a value that broadcasts against them."""
     result = pal.temporary(dtype, shape[:-1])
-    pal.reduce(result, how, terms, shape[-1:], epilogue)
+    if how == "sum" and result.dtype == np.float32:
+        # In float64 the order of the terms all but vanishes, so codes made from the sum agree on every PAL.
+        wide = to_float(terms, Kind.FLOAT64)
+        pal.reduce(result, how, wide, shape[-1:], lambda total: epilogue(to_float(total)))
+    else:
+        pal.reduce(result, how, terms, shape[-1:], epilogue)
     return load(result.reshape(*result.shape, 1))
 
 
