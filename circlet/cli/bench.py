@@ -9,6 +9,7 @@ import argparse
 
 from circlet.cli import display, options
 from circlet.workbench.bench import Benchmark, bench
+from circlet.workbench.running import entry_point
 
 EXAMPLES = """
   circlet bench model.tflite
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     interpreter = options.interpreter_from(args)
-    runner = interpreter if args.signature is None else interpreter.signature(args.signature)
+    runner = entry_point(interpreter, args.signature)
     samples = options.samples_from(args, runner, default_random=1)
     sample = next(iter(samples))
     display.print_notes([*samples.notes(), *["only the first sample is timed"] * (samples.expected > 1)])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PALS = ("native", "reference")
 NUMERICS = ("tflm", "litert")
+_FRESH_STATE = "the model has state, which was reset for each sample; --sequence carries it on"
 _LIMITS = [field.name for field in dataclasses.fields(Limits)]
 
 
@@ -107,11 +108,13 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
     if args.inputs and args.random:
         raise InputError("give input files or --random, not both")
     if not args.inputs and (count := args.random or default_random):
-        return random_samples(runner, count, args.seed)
-    options = ReadOptions(
-        **{field.name: getattr(args, field.name) for field in dataclasses.fields(ReadOptions)}
-    )
-    return read_samples(runner, args.inputs, options)
+        samples = random_samples(runner, count, args.seed)
+    else:
+        flags = {field.name: getattr(args, field.name) for field in dataclasses.fields(ReadOptions)}
+        samples = read_samples(runner, args.inputs, ReadOptions(**flags))
+    if runner.runtime.state and samples.expected > 1 and "sequence" in args and not args.sequence:
+        return dataclasses.replace(samples, notes=lambda: [*samples.notes(), _FRESH_STATE])
+    return samples
 
 
 def add_calls(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -25,7 +24,6 @@ EXAMPLES = """
   circlet run stream.tflite speech.wav --stack --sequence -o scores.npz
   circlet run Add.circle --input-prefix Add.circle.input --output-prefix Add.circle.output
 """
-_FRESH_STATE = "the model has state, which was reset for each sample; --sequence carries it on"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +47,6 @@ def execute(args: argparse.Namespace) -> int:
 
     runner = entry_point(options.interpreter_from(args), args.signature)
     samples = _samples(args, runner)
-    if runner.runtime.state and samples.expected > 1 and not args.sequence:
-        read_notes = samples.notes
-        samples = dataclasses.replace(samples, notes=lambda: [*read_notes(), _FRESH_STATE])
     view = choose_view(args, runner.outputs, samples)
     with ExitStack() as stack:
         writers = _open_files(
