@@ -24,7 +24,7 @@ def atomic_output(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO
     if existing is not None:
         if not stat.S_ISREG(existing.st_mode):
             raise InputError(f"cannot write {name}: it is a folder or a device, not a file")
-        if any(_covers(source, target) for source in protect):
+        if any(_covers(source, target, existing) for source in protect):
             raise InputError(f"{name} is also being read; write to another file")
     draft = os.path.join(os.path.dirname(target), f".circlet-{os.urandom(6).hex()}.part")
     try:
@@ -42,7 +42,16 @@ def atomic_output(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO
             os.unlink(draft)
 
 
-def _covers(source: Path, target: str) -> bool:
-    if os.path.isdir(source):
+def blamed(place: str, error: InputError | OSError) -> InputError:
+    """`error` with the place of the fault before it, which an OSError's own text would repeat."""
+    return InputError(f"{place}: {getattr(error, 'strerror', None) or error}")
+
+
+def _covers(source: Path, target: str, target_status: os.stat_result) -> bool:
+    try:
+        status = os.stat(source)
+    except OSError:
+        return False
+    if stat.S_ISDIR(status.st_mode):
         return target.startswith(os.path.join(os.path.realpath(source), ""))
-    return os.path.exists(source) and os.path.samefile(source, target)
+    return os.path.samestat(status, target_status)

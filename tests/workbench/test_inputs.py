@@ -251,7 +251,7 @@ def test_tables_in_many_spellings(text):
         ("0,5;1.200,5;3", "column 2"),
         ("0,1,2\n4,5,6", "--skip-rows 1"),
         ("t,x,y,z\n0,1,2,3\n1,4,5,6", "--columns"),
-        ("1,2,3".encode("utf-16-le"), "UTF-16"),
+        ("1,2,3".encode("utf-16"), "UTF-16"),
         ("x,y,z", "no table"),
         ("", "no numbers"),
     ],
@@ -272,8 +272,8 @@ def test_flags_settle_a_doubtful_table():
     assert read(identity(shape=(1, 1)), "a.csv", decimal="comma").ravel().tolist() == [0.5, 1.5]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_spreadsheets_may_state_their_encoding_and_delimiter(encoding):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+def test_spreadsheets_may_state_their_delimiter(encoding):
     text = write("a.csv", "sep=;\r\ntempérature\r\n1,5\r\n2,25\r\n".encode(encoding))
     assert read(identity(shape=(1, 1)), text).ravel().tolist() == [1.5, 2.25]
 
@@ -283,7 +283,7 @@ def test_a_header_binds_columns_to_the_inputs_that_it_names():
         return [[x.tolist() for x in sample] for sample in samples(model, *sources)]
 
     model = identity(shape=(1, 2), names=("a", "b"))
-    write("both.csv", "time,b_0,b_1,a[1],a[0],label\n10:00,3,4,2,1,cat\n10:01,7,8,6,5,\n")
+    write("both.csv", "time,B_0,B_1,a[1],a[0],label\n10:00,3,4,2,1,cat\n10:01,7,8,6,5,\n")
     assert values("both.csv") == [[[[1, 2]], [[3, 4]]], [[[5, 6]], [[7, 8]]]]
     assert values("a=both.csv:b", "b=both.csv")[0] == [[[3, 4]], [[3, 4]]]
     with pytest.raises(InputError, match="header names 'b', but it was given for input 'a'"):

@@ -21,7 +21,7 @@ from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.views import Array
 from circlet.schema import Tensor, TensorType
 from circlet.workbench.diff.matching import layers_of
-from circlet.workbench.files import Path
+from circlet.workbench.files import Path, blamed
 from circlet.workbench.inputs.blocks import flat_reader, require_numbers
 from circlet.workbench.npy import ArrayReader, open_npz, read_elements
 
@@ -192,4 +192,4 @@ def _blaming(name: str, place: str = " in the dump") -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        raise InputError(f"{quoted(name)}{place}: {getattr(error, 'strerror', None) or error}") from None
+        raise blamed(quoted(name) + place, error) from None

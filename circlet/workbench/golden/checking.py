@@ -16,7 +16,7 @@ from circlet.pal.views import Array
 from circlet.schema.model import Tensor
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Entry, Golden, model_hash, open_golden
-from circlet.workbench.golden.layers import Layer, code_sources, layers_of
+from circlet.workbench.golden.layers import Layer, code_sources, stored_layers
 from circlet.workbench.golden.report import Divergence, Mismatch, Report
 from circlet.workbench.golden.tolerance import Tolerance, distance
 from circlet.workbench.inputs import Batch
@@ -135,7 +135,7 @@ class _Check:
 
     def _shared_layers(self, runner: Runner) -> list[tuple[int, Layer]]:
         """This model's layers that the golden has too, each with its position there."""
-        layers, stored = layers_of(runner), self.header.layers
+        layers, stored = stored_layers(runner), self.header.layers
         if [layer.tensor.name for layer in layers] == [entry.name for entry in stored]:
             return list(enumerate(layers))
         counts = Counter(entry.name for entry in stored)

@@ -22,7 +22,7 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.kernels.node import Numerics
 from circlet.schema.model import Model, Tensor
-from circlet.workbench.files import Path
+from circlet.workbench.files import Path, blamed
 from circlet.workbench.inputs import Batch
 from circlet.workbench.inputs.blocks import require_numbers
 from circlet.workbench.inputs.samples import batch_size
@@ -97,8 +97,7 @@ def open_golden(path: Path) -> Iterator[Golden]:
         with open_npz(os.fspath(path)) as archive:
             yield Golden(archive)
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"golden {quoted(os.fspath(path))}: {cause}") from None
+        raise blamed(f"golden {quoted(os.fspath(path))}", error) from None
 
 
 class Golden:

@@ -18,7 +18,7 @@ class Layer(NamedTuple):
     tensor: Tensor
 
 
-def layers_of(runner: Runner) -> list[Layer]:
+def stored_layers(runner: Runner) -> list[Layer]:
     subgraph = runner.graph.subgraph
     return [
         Layer(node, operator.name, index, subgraph.tensors[index])

@@ -12,7 +12,7 @@ from circlet.pal.interface import Arrays
 from circlet.pal.views import Array
 from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.golden.format import Entry, Header, model_hash, write_header
-from circlet.workbench.golden.layers import layers_of
+from circlet.workbench.golden.layers import stored_layers
 from circlet.workbench.inputs import Samples
 from circlet.workbench.npy import create_npz
 from circlet.workbench.running import entry_point, run_paired
@@ -45,7 +45,7 @@ def record_golden(
             f"{quoted(os.fspath(path))} exists; to replace it, pass --force (replace=True in Python)"
         )
     runner = entry_point(interpreter, signature)
-    traced = layers_of(runner) if layers else []
+    traced = stored_layers(runner) if layers else []
     header = Header(
         model_hash(interpreter.model),
         interpreter.numerics,

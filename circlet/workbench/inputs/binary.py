@@ -16,9 +16,12 @@ from circlet.workbench.inputs.blocks import Block, Target, in_memory, require_nu
 from circlet.workbench.inputs.fitting import try_fit
 from circlet.workbench.npy import ArrayReader, open_npz, read_elements
 
+_BUFFER_BYTES = 4096
+"""Stating a size spares `open` its questions to the system, which count in a folder of small files."""
+
 
 def read_npy(file: File, target: Target) -> Iterator[Block]:
-    with open(file.path, "rb") as stream:
+    with open(file.path, "rb", _BUFFER_BYTES) as stream:
         yield _block(ArrayReader(stream, os.fstat(stream.fileno()).st_size), target)
 
 
@@ -28,7 +31,7 @@ def read_npz(file: File, target: Target) -> Iterator[Block]:
 
 
 def read_raw(file: File, target: Target) -> Iterator[Block]:
-    with open(file.path, "rb") as stream:
+    with open(file.path, "rb", _BUFFER_BYTES) as stream:
         dtype, shape = raw_form(os.fstat(stream.fileno()).st_size, target)
         yield Block(shape, "typed", partial(read_elements, stream, dtype))
 

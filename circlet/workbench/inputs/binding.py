@@ -30,6 +30,7 @@ _EXTENSIONS = {
     "audio": ".wav .flac .ogg",
 }
 _FORMATS = {extension: name for name, listed in _EXTENSIONS.items() for extension in listed.split()}
+_DIGITS = re.compile(r"\d+")
 _BUNDLES = ("npz", "text", "json", "jsonl", "hdf5")
 """The formats in which one file can hold every input."""
 
@@ -124,10 +125,12 @@ def _expand(source: Path | ArrayLike, options: ReadOptions, notes: list[str]) ->
 
 
 def _format_of(path: str) -> str | None:
+    if format := _FORMATS.get(path[path.rfind(".") :].lower()):
+        return format
     extension = os.path.splitext(path)[1].lower()
     # ONE's tools number their raw files: "Add.circle.input0".
     is_numbered = path[-1].isdigit() and (not extension or "input" in extension or "output" in extension)
-    return _FORMATS.get(extension, "raw" if is_numbered else None)
+    return "raw" if is_numbered else None
 
 
 def _folder(folder: str, options: ReadOptions, notes: list[str]) -> list[File]:
@@ -139,8 +142,9 @@ def _folder(folder: str, options: ReadOptions, notes: list[str]) -> list[File]:
     paths: list[str] = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        paths += [os.path.join(parent, name) for name in names if not name.startswith(".")]
-    paths.sort(key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path))
+        prefix = os.path.join(parent, "")
+        paths += [prefix + name for name in names if not name.startswith(".")]
+    paths.sort(key=lambda path: (_DIGITS.sub(lambda digits: digits[0].zfill(20), path), path))
     files = [File(path, format) for path in paths if (format := options.format or _format_of(path))]
     formats = sorted({file.format for file in files})
     if len(formats) != 1:

@@ -78,9 +78,9 @@ class Target:
         self.notes.setdefault(topic, f"{self.label}: {text}")
 
     def check_size(self, nbytes: int) -> None:
-        self.runner.runtime.limits.check(
-            "tensor_bytes", nbytes, f"the byte size of the data for {self.label}"
-        )
+        limits = self.runner.runtime.limits
+        if nbytes > limits.tensor_bytes:
+            limits.check("tensor_bytes", nbytes, f"the byte size of the data for {self.label}")
 
     def choose(self, keys: Sequence[str], key: str | None) -> str:
         """Which of a file's named arrays is this input's. `key` is the user's own choice."""

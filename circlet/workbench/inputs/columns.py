@@ -55,9 +55,12 @@ def _by_own_name(header: list[str], target: Target) -> tuple[int, ...] | None:
 def _groups(header: list[str], key: str | None, target: Target) -> dict[str, list[tuple[int, int]]]:
     """For each name in the header, the element number and position of its columns."""
     groups: dict[str, list[tuple[int, int]]] = {}
+    spellings = {info.name.casefold(): info.name for info in target.runner.inputs}
     for column, cell in enumerate(header):
         numbered = None if cell == key or target.position_of(cell) is not None else _NUMBERED.fullmatch(cell)
         name, element = (numbered[1], int(numbered[2])) if numbered else (cell, 0)
+        if name != key and target.position_of(name) is None:
+            name = spellings.get(name.casefold(), name)
         groups.setdefault(name, []).append((element, column))
     return groups
 

@@ -17,11 +17,13 @@ from circlet.workbench.inputs.binding import File
 from circlet.workbench.inputs.blocks import Block, Target, flat_reader, one_of_many, require_numbers
 
 _ELEMENTS_AT_ONCE = 2**18
+_METADATA_CACHE_BYTES = 2**19
 
 
 def read_hdf5(file: File, target: Target) -> Iterator[Block]:
     with _hdf5_errors(), h5py.File(file.path, "r") as root:
         if file.key is None and isinstance(root.get("value"), h5py.Group):
+            _shrink_cache(root)
             yield from _records(root["value"], target)
             return
         key = file.key or target.choose([name for name in root if isinstance(root[name], h5py.Dataset)], None)
@@ -30,6 +32,14 @@ def read_hdf5(file: File, target: Target) -> Iterator[Block]:
             raise InputError(f"it has no array named {quoted(key)}")
         require_numbers(dataset.dtype)
         yield Block(dataset.shape, "typed", flat_reader(_slices(dataset, target)))
+
+
+def _shrink_cache(root: Any) -> None:
+    """Each sample's metadata is read once, but HDF5 would answer the misses by caching ever more of it."""
+    config = root.id.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = _METADATA_CACHE_BYTES
+    root.id.set_mdc_config(config)
 
 
 def _records(samples: Any, target: Target) -> Iterator[Block]:

@@ -15,6 +15,7 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.views import Array
+from circlet.workbench.files import blamed
 from circlet.workbench.inputs.binding import Binding, File, Sources, bind
 from circlet.workbench.inputs.blocks import Block, Target, in_memory, require_numbers
 from circlet.workbench.inputs.fitting import Layout, fit
@@ -231,5 +232,4 @@ def _reader(format: str) -> Callable[[File, Target], Iterator[Block]]:
 
 
 def _blamed(error: InputError | OSError, source: File | Array) -> InputError:
-    place = quoted(source.path) if isinstance(source, File) else "an input array"
-    return InputError(f"{place}: {getattr(error, 'strerror', None) or error}")
+    return blamed(quoted(source.path) if isinstance(source, File) else "an input array", error)

@@ -6,9 +6,7 @@ and only lines that it refuses are parsed cell by cell, which also gives errors 
 
 from __future__ import annotations
 
-import codecs
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -41,20 +39,14 @@ _WORDS = {"true": 1, "false": 0}
 
 
 def read_text(file: File, target: Target) -> Iterator[Block]:
-    with open(file.path, "rb") as raw, _decoded(raw) as stream:
+    # Only headers and comments hold anything but ASCII, so a legacy encoding does no harm.
+    with open(file.path, encoding="utf-8-sig", errors="replace") as stream:
         lines = _lines(stream, target.options.skip_rows or 0)
         head = list(itertools.islice(lines, _SURVEYED_LINES))
         table, preamble = _survey(head, file.key, target)
         rows = len(head) - preamble + sum(1 for _ in lines)
         lines = itertools.islice(_lines(stream, target.options.skip_rows or 0), preamble, None)
         yield _block(table, lines, rows, target, has_header=preamble > 0)
-
-
-def _decoded(raw: IO[bytes]) -> IO[str]:
-    """Excel's "Unicode Text" and PowerShell's redirection are UTF-16, and say so in their first bytes."""
-    is_wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    # Outside headers and comments there is only ASCII, so a legacy encoding does no harm.
-    return io.TextIOWrapper(raw, "utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def _block(table: _Table, lines: Iterator[Line], rows: int, target: Target, has_header: bool) -> Block:
@@ -166,9 +158,7 @@ def _survey(head: list[Line], key: str | None, target: Target) -> tuple[_Table, 
     """The table's layout, and how many of the first lines are titles and headers."""
     options = target.options
     if any("\0" in text for _, text in head):
-        raise InputError(
-            "it is binary, or UTF-16 with no byte order mark; save it as UTF-8, or pass --format"
-        )
+        raise InputError("it is UTF-16 or binary, not UTF-8 text; save it as UTF-8, or pass --format")
     if not head:
         raise InputError("it holds no numbers")
     stated = _STATED_DELIMITER.fullmatch(head[0][1])
