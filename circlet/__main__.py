@@ -1,8 +1,20 @@
-"""`python -m circlet`."""
+"""The `circlet` process, also started by `python -m circlet`."""
 
+import gc
 import sys
+from typing import NoReturn
 
-from circlet.cli import main
+
+def run_process() -> NoReturn:
+    # Imports make few cycles but many objects. Collecting among them, and again at exit, would take a
+    # fifth of a short command's time.
+    gc.set_threshold(100_000)
+    from circlet.cli import main
+
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_process()

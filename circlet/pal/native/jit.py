@@ -91,8 +91,9 @@ def _load(routines: Sequence[Routine | abi.Driver], target: Target) -> Any:
 def target_machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    # Higher levels take longer and give code that is no quicker.
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="static", jit=True
+        cpu=target.cpu, features=target.features, opt=1, reloc="static", jit=True
     )
 
 

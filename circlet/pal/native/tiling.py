@@ -77,7 +77,9 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     last = routine.kept - 1
     vectors = routine.panel * routine.fold // target.lanes
     # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
-    most = max(min((target.registers - vectors - 2) // (vectors * routine.chains), 12), 1)
+    room = (target.registers - vectors - 2) // (vectors * routine.chains)
+    # Beyond two dozen or so, more of them only take longer to compile.
+    most = max(min(room, 16 // vectors + 2, 12), 1)
     weights = routine.operands[WEIGHTS].strides
     planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
 
@@ -91,7 +93,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
                 total += (
                     tall * wide * (max(products, loads, BUSY_ACCUMULATORS) + 0.25 * loads + 1 + 0.05 * height)
                 )
-                total += 0.02 * (planes or 64) * (rows or 64) * vectors
+                total += 0.08 * (planes or 64) * (rows or 64) * vectors
         return total
 
     sizes = [

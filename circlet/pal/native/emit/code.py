@@ -120,14 +120,17 @@ class Code:
 
     def pure(self, operation: str, *args: Any, pinned: bool = False, **options: Any) -> IR:
         """An `IRBuilder` operation that depends on its arguments alone. `pinned` keeps it in this loop."""
-        flat = [item for arg in args for item in (arg if type(arg) is list else (arg,))]
-        innermost = len(self._scopes) - 1
-        level = innermost if pinned else min(innermost, max([getattr(arg, "level", 0) for arg in flat]))
+        flat = (*args[:-1], *args[-1]) if type(args[-1]) is list else args
+        level, innermost = 0, len(self._scopes) - 1
+        for arg in flat:
+            if (own := getattr(arg, "level", 0)) > level:
+                level = own
+        level = innermost if pinned or level > innermost else level
         key = (operation, *map(id, flat), *map(id, options.values()))
         scope = self._scopes[level]
         if key not in scope.known:
             result = getattr(scope.builder, operation)(*args, **options)
-            if result not in flat[:1]:
+            if result is not flat[0]:  # as it is for a cast to the same type
                 result.level = level
             scope.known[key] = result, flat  # the arguments stay alive, so their ids stay theirs
         return scope.known[key][0]

@@ -17,7 +17,7 @@ from circlet.pal.native.emit.routines import emit_routine
 from circlet.pal.native.routine import Routine
 from circlet.pal.native.targets import Target
 
-_MODULE_INSTRUCTIONS = 1000
+_MODULE_INSTRUCTIONS = 500
 """Each module has a fixed cost, but small ones keep memory low and both stages below busy."""
 
 

@@ -80,25 +80,23 @@ def _find_runs(
     points: tuple[Point | None, ...], strides: tuple[Number, ...], gapless_from: int
 ) -> tuple[list[_Run], list[tuple[int, int] | None]]:
     """The runs, and each lane's run and place in it. Pieces under `gapless_from` long may span gaps."""
-    places = [
-        point
-        and (
-            tuple(step if stride is None else 0 for step, stride in zip(point, strides, strict=True)),
-            sum(step * (stride or 0) for step, stride in zip(point, strides, strict=True)),
-        )
-        for point in points
-    ]
-    runs: list[_Run] = []
+    a, b, c = (stride or 0 for stride in strides)
+    x, y, z = (int(stride is None) for stride in strides)
+    places = [p and ((p[0] * x, p[1] * y, p[2] * z), p[0] * a + p[1] * b + p[2] * c) for p in points]
+    starts: list[tuple[Point, int]] = []
+    lengths: list[int] = []
     found: dict[object, tuple[int, int]] = {}
     piece = 0
     for steps, offset in sorted(set(filter(None, places))):
-        gap = offset - runs[-1].start - runs[-1].length if runs and runs[-1].steps == steps else None
+        gap = offset - starts[-1][1] - lengths[-1] if starts and starts[-1][0] == steps else None
         if gap is not None and (gap == 0 or (piece < gapless_from and gap <= 3 * piece)):
-            runs[-1] = runs[-1]._replace(length=runs[-1].length + gap + 1)
+            lengths[-1] += gap + 1
         else:
-            runs.append(_Run((steps[0], steps[1], steps[2]), offset, 1))
+            starts.append((steps, offset))
+            lengths.append(1)
         piece = piece + 1 if gap == 0 else 1
-        found[steps, offset] = len(runs) - 1, offset - runs[-1].start
+        found[steps, offset] = len(starts) - 1, lengths[-1] - 1
+    runs = [_Run(*start, length) for start, length in zip(starts, lengths, strict=True)]
     return runs, [found.get(place) for place in places]
 
 

@@ -185,7 +185,7 @@ class _Dot(_Emitter):
                 for i, factor in enumerate(weights, chain * count + number * len(starts)):
                     totals[i] = self.vectors.multiply_add(routine.how, totals[i], x, factor)
 
-        budget = _UNROLLED_OPERATIONS // count
+        budget = _UNROLLED_OPERATIONS // (2 * count)
         if routine.chains == 1:
             for at in self.loops.depths(patch.at, self.loops.depth_axes, totals, budget):
                 accumulate(at, 0)
