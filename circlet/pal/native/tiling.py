@@ -16,6 +16,7 @@ from circlet.pal.native.targets import Target
 
 BUSY_ACCUMULATORS = 8
 """Two multiply units with a latency of four cycles need this many independent sums."""
+_LONG_CYCLES = 45_000
 _FIRST_LEVEL_CACHE = 32 * 1024
 _SECOND_LEVEL_CACHE = 512 * 1024
 
@@ -78,8 +79,10 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     vectors = routine.panel * routine.fold // target.lanes
     # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
     room = (target.registers - vectors - 2) // (vectors * routine.chains)
-    # Beyond two dozen or so, more of them only take longer to compile.
-    most = max(min(room, 16 // vectors + 2, 12), 1)
+    # The largest tiles, and edges, which are further copies of the code, repay compiling only in long layers.
+    is_long = estimate_cycles(routine, [extent or 64 for extent in routine.extents]) > _LONG_CYCLES
+    most = max(min(room, 14 if is_long else min(16 // vectors + 2, 12)), 1)
+    edge_charge = 0.01 if is_long else 0.08
     weights = routine.operands[WEIGHTS].strides
     planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
 
@@ -93,7 +96,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
                 total += (
                     tall * wide * (max(products, loads, BUSY_ACCUMULATORS) + 0.25 * loads + 1 + 0.05 * height)
                 )
-                total += 0.08 * (planes or 64) * (rows or 64) * vectors
+                total += edge_charge * (planes or 64) * (rows or 64) * vectors
         return total
 
     sizes = [
