@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from circlet.pal.native.lowering import Call
-from circlet.pal.native.routine import WEIGHTS
 from circlet.pal.native.tiling import estimate_cycles
 
 _SMALLEST_PART_CYCLES = 4000
@@ -24,13 +23,8 @@ def share_out(call: Call, threads: int) -> list[Call]:
         longest = min(-(-count // parts) * units[axis], extents[axis])
         return longest * parts / extents[axis]
 
-    order = list(range(routine.kept))
-    if (
-        routine.method == "dot"
-        and routine.operands[WEIGHTS].strides[columns]
-        and extents[columns] > 2 * extents[columns - 1] * extents[columns - 2]
-    ):
-        order.insert(0, order.pop())  # more weights than inputs: each core reads only its own
+    # The outermost axis that shares evenly, so that a core mostly reads what it wrote in the layer before.
+    order = range(routine.kept)
     axis = next((axis for axis in order if waste(axis) < 1.15), min(order, key=waste))
     size = -(-extents[axis] // (units[axis] * parts)) * units[axis]
     return [
