@@ -47,7 +47,15 @@ class _Peer:
         self.name = name
         self.process = None
         self.lock = threading.Lock()
+        self.inherited = []
         atexit.register(self.stop)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.disown)
+
+    def disown(self):
+        """A forked child starts its own peer. The parent's must be neither used nor finalized there."""
+        self.inherited.append((self.process, getattr(self, "log", None)))
+        self.process, self.lock = None, threading.Lock()
 
     def start(self):
         self.log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - lives as long as the child
