@@ -5,8 +5,8 @@ from __future__ import annotations
 from circlet.pal.native.lowering import Call
 from circlet.pal.native.tiling import estimate_cycles
 
-_SMALLEST_PART_CYCLES = 4000
-"""Handing a part to another core and waiting for it costs several hundred cycles."""
+_SMALLEST_PART_CYCLES = 8000
+"""Handing a part to another core and waiting for it costs up to a few thousand cycles."""
 
 
 def share_out(call: Call, threads: int) -> list[Call]:
