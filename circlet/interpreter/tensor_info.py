@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class TensorInfo:
     def dtype(self) -> np.dtype[Any]:
         return self.tensor.type.dtype
 
-    @property
+    @cached_property
     def quantization(self) -> Quantization | None:
         """None unless the elements are codes."""
         return self.tensor.quantization if self._port.is_quantized else None

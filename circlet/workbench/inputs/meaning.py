@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from circlet.errors import InputError
-from circlet.pal.views import Array
+from circlet.pal.views import Array, type_name
 from circlet.workbench.inputs.blocks import Kind, Target
 from circlet.workbench.inputs.quantizing import Quantizer, code_range, real_range
 
@@ -32,7 +32,7 @@ def decide(values: Array, kind: Kind, target: Target) -> Meaning:
         return "own"
     if options.values == "real" or (kind == "typed" and values.dtype.kind == "f"):
         return "real"
-    if (kind == "typed" and values.dtype.name == info.dtype.name) or not values.size:
+    if (kind == "typed" and type_name(values.dtype) == type_name(info.dtype)) or not values.size:
         return "own"
     parameters = info.quantization
     if not _is_whole(values) or ((parameters.scale == 1).all() and not parameters.zero_point.any()):
