@@ -249,11 +249,7 @@ class Node:
     def derived(self, port: Port, key: Hashable, derive: Callable[[Array], Array]) -> View:
         """A constant made from the constant `port`, made once for as long as that constant lives."""
         view = port.view
-        known, full_key = view.buffer.derived, (self.key, key, *view[1:])
-        if full_key not in known:
-            known[full_key] = constant(derive(view.array))
-        result: View = known[full_key]
-        return result
+        return view.once((self.key, key), lambda: constant(derive(view.array)))
 
 
 @dataclass(frozen=True)

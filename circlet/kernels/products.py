@@ -69,11 +69,8 @@ def weight_sums(pal: Recorder, weights: View, depth_rank: int = 1) -> View:
         sums = pal.temporary(np.int32 if is_narrow else np.int64, columns.shape[: batch_rank + 1])
         pal.reduce(sums, "sum", columns, depth)
         return sums
-    known, key = weights.buffer.derived, ("sums", depth_rank, *columns[1:])
-    if key not in known:
-        known[key] = constant(columns.array.sum(tuple(range(-depth_rank, 0)), np.int64))
-    result: View = known[key]
-    return result
+    depth_axes = tuple(range(-depth_rank, 0))
+    return columns.once(("sums", depth_rank), lambda: constant(columns.array.sum(depth_axes, np.int64)))
 
 
 @dataclass(frozen=True)

@@ -196,15 +196,17 @@ def product_interval(x: View, weights: View, depth_rank: int) -> Interval:
     gain = math.prod(weights.shape[-1 - depth_rank : -1]) * intervals.magnitude(intervals.of_view(weights))
     if gain * largest_x >= 2**30 and weights.is_constant and weights.dtype.itemsize < 8:
         # Near the end of 32 bits it pays to look at the weights themselves.
-        key, known = ("gain", depth_rank, *weights[1:]), weights.buffer.derived
-        if key not in known:
-            magnitudes = np.abs(weights.unbroadcast().array.astype(np.int64))
-            spread = np.broadcast_to(
-                magnitudes, magnitudes.shape[: -1 - depth_rank] + weights.shape[-1 - depth_rank :]
-            )
-            known[key] = int(spread.sum(axis=tuple(range(-1 - depth_rank, -1))).max())
-        gain = known[key]
+        gain = weights.once(("gain", depth_rank), lambda: _largest_gain(weights, depth_rank))
     return intervals.wrapped(-gain * largest_x, gain * largest_x)
+
+
+def _largest_gain(weights: View, depth_rank: int) -> int:
+    """The largest sum of the weights' magnitudes in any one column."""
+    magnitudes = np.abs(weights.unbroadcast().array.astype(np.int64))
+    spread = np.broadcast_to(
+        magnitudes, magnitudes.shape[: -1 - depth_rank] + weights.shape[-1 - depth_rank :]
+    )
+    return int(spread.sum(axis=tuple(range(-1 - depth_rank, -1))).max())
 
 
 def assert_in_bounds(step: Compute) -> None:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Extents: TypeAlias = tuple[int, ...]
+T = TypeVar("T")
 
 _CARRIERS: dict[np.dtype[Any], DTypeLike] = {
     np.dtype(np.float16): np.uint16,
@@ -154,6 +155,14 @@ class View(NamedTuple):
         """The same bits as another type of the same size."""
         assert np.dtype(dtype).itemsize == self.dtype.itemsize
         return self._replace(dtype=np.dtype(dtype))
+
+    def once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """Something worked out from this view of a constant, once for as long as its buffer lives."""
+        known, full_key = self.buffer.derived, (key, *self[1:])
+        if full_key not in known:
+            known[full_key] = derive()
+        result: T = known[full_key]
+        return result
 
     def span(self) -> tuple[int, int]:
         """The lowest and highest element of the buffer that the view touches, in any iteration."""

@@ -35,12 +35,13 @@ def derived(
     view: View, key: Hashable, derive: Callable[[], Array], dtype: np.dtype[Any] | None = None
 ) -> View:
     """A dense, aligned constant worked out from the constant `view`."""
-    known, full_key = view.buffer.derived, (key, dtype, *view[1:])
-    if full_key not in known:
-        known[full_key] = constant(aligned_copy(derive(), dtype))
-        known[full_key].buffer.derived["is_aligned"] = True
-    result: View = known[full_key]
-    return result
+
+    def make() -> View:
+        made = constant(aligned_copy(derive(), dtype))
+        made.buffer.derived["aligned"] = made.buffer.data  # so that `Storage` does not copy it again
+        return made
+
+    return view.once((key, dtype), make)
 
 
 def _whole(view: View) -> View:

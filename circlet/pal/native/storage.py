@@ -33,7 +33,7 @@ class Storage:
     def constant(self, buffer: Buffer) -> Array:
         """A constant's bytes, on a cache line unless that would take a large copy."""
         assert buffer.data is not None
-        if buffer.nbytes > _LARGEST_COPIED_CONSTANT or "is_aligned" in buffer.derived:
+        if buffer.nbytes > _LARGEST_COPIED_CONSTANT:
             return buffer.data
         if "aligned" not in buffer.derived:
             buffer.derived["aligned"] = aligned_copy(buffer.data)

@@ -154,12 +154,14 @@ def _dot(step: Dot, primitives: Primitives, bound: int) -> Reader:
         step.out.rank - 1,
     )
     first_row_axis, fixed = step.batch_rank, None
+
+    def read_only_matrices() -> Array:
+        matrices = step.weights.array.reshape(batch, depth, -1)
+        matrices.flags.writeable = False
+        return matrices
+
     if step.weights.is_constant and step.weights.unbroadcast().size == step.weights.size:
-        known, key = step.weights.buffer.derived, ("matrices", batch, depth, *step.weights[1:])
-        if key not in known:
-            known[key] = step.weights.array.reshape(batch, depth, -1)
-            known[key].flags.writeable = False
-        fixed = known[key]
+        fixed = step.weights.once(("matrices", batch, depth), read_only_matrices)
 
     def multiply(x: Array, matrices: Array, axis: int) -> Array:
         if x.size <= _BLOCK_ELEMENTS or axis == rows_end:
