@@ -12,7 +12,7 @@ from circlet.kernels.node import Node, Port
 from circlet.kernels.option_values import real_option
 from circlet.kernels.recurrent import sequence
 from circlet.kernels.recurrent.weights import check_codes
-from circlet.pal.formula import Value, load
+from circlet.pal.formula import Value, clamp, load
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
@@ -136,3 +136,8 @@ def _require_gates(what: str, by_gate: Sequence[Port], gates: Sequence[int], *sh
     # A peephole is the one thing that LiteRT lets a missing input gate keep.
     if INPUT not in gates and by_gate[INPUT] and what != "peephole weights":
         raise ModelError(f"its input gate has {what}, but no input weights")
+
+
+def clipped(x: Value, limit: float) -> Value:
+    """`x` within `limit` of zero. A limit of 0 means none."""
+    return clamp(x, -limit, limit) if limit else x

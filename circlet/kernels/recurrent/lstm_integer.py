@@ -15,7 +15,7 @@ from circlet.errors import UnsupportedError
 from circlet.kernels.node import Node, Port
 from circlet.kernels.quantization import require_symmetric
 from circlet.kernels.recurrent import gate_tables
-from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts
+from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts, clipped
 from circlet.kernels.recurrent.weights import multiply_codes, plus_bias
 from circlet.pal import fixedmath
 from circlet.pal.fixedpoint import Multiplier, rescale, rescale_by, rescale_wide, rounding_shift_right
@@ -171,7 +171,7 @@ class LiteRtLstm(_IntegerLstm):
     def next_cell(self, cell: Value, admit: Value | None, forget: Value, candidate: Value) -> Value:
         added = (2**15 - 1 - forget if admit is None else admit) * candidate
         total = rounding_shift_right(forget * cell, 15) + rounding_shift_right(added, 30 + self.cell_power)
-        return _clipped(_int16(total), self._cell_limit)
+        return clipped(_int16(total), self._cell_limit)
 
     def emit(self, pal: Recorder, hidden: View, cell: View, gate: Value) -> None:
         inner = rescale(gate * gate_tables.tanh(load(cell), 15 + self.cell_power), self._to_inner)
@@ -184,7 +184,7 @@ class LiteRtLstm(_IntegerLstm):
 
         def finish(total: Value) -> Value:
             result = rescale(with_bias(total), self._to_hidden) + self.hidden_zero
-            return _clipped(saturate(result, np.int8), self._hidden_limit)
+            return clipped(saturate(result, np.int8), self._hidden_limit)
 
         multiply_codes(self.node, pal, hidden, codes, -self._inner_zero, [self.ports.projection], finish)
 
@@ -205,10 +205,6 @@ def _ratio(a: float, b: float, divisor: float) -> float:
 
 def _clip_limit(real: float, port: Port) -> int:
     return int(min(_ratio(real, 1, port.scale), port.code_range[1]))
-
-
-def _clipped(x: Value, limit: int) -> Value:
-    return clamp(x, -limit, limit) if limit else x
 
 
 def _layer_norm(pal: Recorder, rows: View, gain: Port, bias: Port) -> Value:

@@ -9,10 +9,10 @@ import numpy as np
 from circlet.errors import UnsupportedError
 from circlet.kernels.node import Node
 from circlet.kernels.recurrent import sequence
-from circlet.kernels.recurrent.lstm_cell import CANDIDATE, OUTPUT, Lstm, LstmPorts
+from circlet.kernels.recurrent.lstm_cell import CANDIDATE, OUTPUT, Lstm, LstmPorts, clipped
 from circlet.kernels.recurrent.weights import multiply_inputs, multiply_real, plus_bias, real_values, stacked
 from circlet.pal.floatmath import logistic, sqrt
-from circlet.pal.formula import Value, clamp, load
+from circlet.pal.formula import Value, load
 from circlet.pal.recorder import Recorder
 from circlet.pal.views import View
 
@@ -55,7 +55,7 @@ class RealLstm(Lstm):
         return self._activation(x) if gate == CANDIDATE else logistic(x)
 
     def next_cell(self, cell: Value, admit: Value | None, forget: Value, candidate: Value) -> Value:
-        return _clipped(forget * cell + (1 - forget if admit is None else admit) * candidate, self.cell_clip)
+        return clipped(forget * cell + (1 - forget if admit is None else admit) * candidate, self.cell_clip)
 
     def emit(self, pal: Recorder, hidden: View, cell: View, gate: Value) -> None:
         output = gate * self._activation(load(cell))
@@ -69,12 +69,8 @@ class RealLstm(Lstm):
             hidden,
             pal.computed(np.float32, cell.shape, output),
             [self.ports.projection],
-            lambda total: _clipped(with_bias(total), self.projection_clip),
+            lambda total: clipped(with_bias(total), self.projection_clip),
         )
-
-
-def _clipped(x: Value, limit: float) -> Value:
-    return clamp(x, -limit, limit) if limit else x
 
 
 def _standardized(pal: Recorder, rows: View) -> Value:
