@@ -6,7 +6,7 @@ import ctypes
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ def driver_function(name: str, arguments: int) -> Any:
 
 class Frame:
     def __init__(self, table: Table, work: Array, primitives: Primitives, limits: Limits) -> None:
-        self.table, self._work, self._primitives, self._limits = table, work, primitives, limits
+        self.table, self._work, self._limits = table, work, limits
+        self._prepared = cache(partial(prepare, primitives=primitives))
         self.words = aligned_bytes(table.slot_count * WORD).view(np.int64)
         self.words[Slot.WORK] = address_of(work)
         self.address = address_of(self.words)
@@ -82,7 +83,7 @@ class Frame:
             key: int(self.words[slot]) for key, slot in self.table.slots.items() if isinstance(key, Counter)
         }
         with np.errstate(all="ignore"):
-            prepare(step, self._primitives)(Memory(self._memory, counters))
+            self._prepared(step)(Memory(self._memory, counters))
         self.words[Slot.RESUME] += WORD
         return True
 
