@@ -28,9 +28,9 @@ from circlet.pal.native.reindex import (
 )
 from circlet.pal.program import (
     Compute,
-    Depthwise,
     Dot,
     Map,
+    Product,
     Step,
     all_steps,
     blocks_of,
@@ -234,7 +234,7 @@ class _Fuser:
             self.uses[view.buffer].is_pinned = True
         # Sums want contiguous vectors, and a loop would pay for strides in every iteration.
         grained = [view for view in views_of(step) if view.moves]
-        if isinstance(step, Dot | Depthwise):
+        if isinstance(step, Product):
             is_ordered = isinstance(step, Dot) and step.x.dtype.kind == "f"
             self.uses[step.x.buffer].keep_grain(step.x, len(step.depth) * is_ordered)
             grained.append(step.out)

@@ -14,7 +14,7 @@ import numpy as np
 
 from circlet.pal.formula import Value, load, wrap
 from circlet.pal.native.reindex import same_as, with_loads
-from circlet.pal.program import Compute, Depthwise, Dot, Map, Step, all_steps, transform, views_of
+from circlet.pal.program import Compute, Map, Product, Step, all_steps, transform, views_of
 from circlet.pal.views import Buffer, Role, View, allocate
 
 
@@ -51,7 +51,7 @@ def recode(steps: Sequence[Step], codings: Mapping[Step, Coding]) -> list[Step]:
         copies: list[Step] = []
         coding = codings.get(step)
         if coding is not None:
-            assert isinstance(step, Dot | Depthwise)
+            assert isinstance(step, Product)
             if step.x.buffer in homes:
                 step = replace(step, x=stored(step.x))
             elif not coding.suits(step.x):
@@ -81,7 +81,7 @@ def _recodable(steps: Sequence[Step], codings: Mapping[Step, Coding]) -> dict[Bu
     for step in all_steps(steps):
         for view in views_of(step):
             types.setdefault(view.buffer, set()).add(view.dtype)
-        if isinstance(step, Dot | Depthwise):
+        if isinstance(step, Product):
             fixed.add(step.weights.buffer)
             if step in codings:
                 wishes.setdefault(step.x.buffer, []).append((step.x, codings[step]))
@@ -100,7 +100,7 @@ def _recodable(steps: Sequence[Step], codings: Mapping[Step, Coding]) -> dict[Bu
     return homes
 
 
-def _copy(step: Dot | Depthwise, coding: Coding) -> tuple[Map, View]:
+def _copy(step: Product, coding: Coding) -> tuple[Map, View]:
     """A step that copies the stretch of memory which `x` spans, and `x` in that copy."""
     x = step.x
     low, high = x._replace(moves=()).span()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from circlet.pal.formula import Value, load, rewrite
-from circlet.pal.program import Compute, Depthwise, Dot, Map, Reduce
+from circlet.pal.program import Compute, Map, Product, Reduce
 from circlet.pal.views import View, merge_axes
 
 
@@ -118,6 +118,6 @@ def with_loads(step: Compute, change: Callable[[Value], Value], **fields: Any) -
 def with_views(step: Compute, change: Callable[[View], View]) -> Compute:
     """`step` on other views of the same elements."""
     fields = {"out": change(step.out)}
-    if isinstance(step, Dot | Depthwise):
+    if isinstance(step, Product):
         fields.update(x=change(step.x), weights=change(step.weights))
     return with_loads(step, lambda n: reloaded(n, change(n.detail)), **fields)
