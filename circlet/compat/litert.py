@@ -32,7 +32,7 @@ from circlet.kernels.api.shapes import allows, from_signature
 from circlet.limits import Limits
 from circlet.pal.interface import reset
 from circlet.pal.ir.views import Array
-from circlet.schema.checks import tensor_label
+from circlet.schema.checks import require_callable, tensor_label
 from circlet.schema.model import Signature, Tensor
 
 Details = dict[str, Any]
@@ -202,6 +202,8 @@ class Interpreter:
         return found[0]
 
     def _run_signature(self, signature: Signature, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]:
+        with raised_as(CompatValueError):
+            require_callable(signature, self._model)
         subgraph, arrays = signature.subgraph, {name: np.asarray(value) for name, value in inputs.items()}
         for name, array in arrays.items():
             if array.shape != self._shapes[subgraph][signature.inputs[name]]:

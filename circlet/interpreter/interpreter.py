@@ -22,6 +22,7 @@ from circlet.pal.ir.views import Array, state
 from circlet.pal.locks import fork_safe_lock
 from circlet.pal.reference import ReferencePal
 from circlet.schema import load
+from circlet.schema.checks import require_callable
 from circlet.schema.model import Model
 
 ModelSource = Model | str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -79,6 +80,7 @@ class Interpreter(Runner):
             raise InputError(f"the model has no signature {quoted(str(key))}; it has {known}")
         if key not in self._runners:
             signature = self.model.signatures[self.signatures.index(key)]
+            require_callable(signature, self.model)
             self._runners[key] = Runner(self.runtime, self._lock, signature)
         return self._runners[key]
 

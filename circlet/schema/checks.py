@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from circlet.errors import ModelError, node_origin, quoted
 from circlet.limits import Limits
-from circlet.schema.model import Operator, Subgraph
+from circlet.schema.model import Model, Operator, Signature, Subgraph
 
 # Vela hands this operator its scratch memory as inputs that nothing writes.
 _READS_SCRATCH = "ethos-u"
@@ -86,3 +86,15 @@ def check_calls(graphs: Sequence[Subgraph], limits: Limits) -> None:
             index = min(callees[index])
         raise ModelError(f"subgraph {index} is recursive: it calls itself, directly or through others")
     limits.check("nesting", max(depths), "the nesting depth of subgraph calls")
+
+
+def require_callable(signature: Signature, model: Model) -> None:
+    """Refuse a signature that names inner tensors. The model itself can run all the same."""
+    graph = model.subgraphs[signature.subgraph]
+    for side in ("inputs", "outputs"):
+        for name, index in getattr(signature, side).items():
+            if index not in getattr(graph, side):
+                raise ModelError(
+                    f"signature {quoted(signature.key)} is out of date: {quoted(name)} is tensor {index}, "
+                    f"which is not among its subgraph's {side}; run the model without naming a signature"
+                )

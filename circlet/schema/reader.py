@@ -197,7 +197,6 @@ class _Reader:
             raise ModelError(f"it refers to subgraph {index}, but the model has {len(self.graph_tables)}")
 
     def signatures(self, graphs: list[Subgraph]) -> tuple[Signature, ...]:
-        ends = [(set(graph.inputs), set(graph.outputs)) for graph in graphs]
         signatures: dict[str, Signature] = {}
         for table in self.root.children("signature_defs", layouts.SIGNATURE_DEF):
             key, index = table["signature_key"], table["subgraph_index"]
@@ -205,20 +204,21 @@ class _Reader:
                 if key in signatures:
                     raise ModelError("it is defined twice")
                 self.check_subgraph_index(index)
-                inputs, outputs = ends[index]
+                count = len(graphs[index].tensors)
                 signatures[key] = Signature(
-                    key, index, _arguments(table, "inputs", inputs), _arguments(table, "outputs", outputs)
+                    key, index, _arguments(table, "inputs", count), _arguments(table, "outputs", count)
                 )
         return tuple(signatures.values())
 
 
-def _arguments(signature: Table, side: str, allowed: set[int]) -> Mapping[str, int]:
+def _arguments(signature: Table, side: str, tensor_count: int) -> Mapping[str, int]:
+    """They may be inner tensors, where a tool changed the model's interface and left its signature."""
     arguments = {}
     for table in signature.children(side, layouts.TENSOR_MAP):
         name, index = table["name"], table["tensor_index"]
         if name in arguments:
             raise ModelError(f"two of its {side} are named {quoted(name)}")
-        if index not in allowed:
-            raise ModelError(f"{quoted(name)} is tensor {index}, which is not among its subgraph's {side}")
+        if index >= tensor_count:
+            raise ModelError(f"{quoted(name)} is tensor {index}, but its subgraph has {tensor_count}")
         arguments[name] = index
     return MappingProxyType(arguments)

@@ -77,7 +77,7 @@ def test_other_files_are_named(data, message):
         ({"T.0.quantization.scale": [1.0] * 4}, "4 scales for axis 0"),
         ({"M.metadata.0.buffer": 9}, "metadata 'note'"),
         ({"M.signatureDefs.0.subgraphIndex": 1}, "signature 'add': it refers to subgraph 1"),
-        ({"M.signatureDefs.0.inputs.0.tensorIndex": 1}, "not among its subgraph's inputs"),
+        ({"M.signatureDefs.0.inputs.0.tensorIndex": 99}, "is tensor 99, but its subgraph has"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
