@@ -293,6 +293,9 @@ class Interpreter:
         shape = self._shapes[subgraph].get(index, tensor.shape) if array is None else array.shape
         parameters = quantization_parameters(tensor)
         scales, zero_points = parameters["scales"], parameters["zero_points"]
+        parameters["block_size"] = 0
+        if (blocks := tensor.block_scales) is not None:
+            parameters.update(scales=blocks.flatten(), block_size=tensor.shape[-1] // blocks.shape[-1])
         return {
             "name": tensor.name,
             "index": index,
@@ -302,7 +305,7 @@ class Interpreter:
             ),
             "dtype": tensor.type.dtype.type,
             "quantization": (scales.item(), zero_points.item()) if len(scales) == 1 else (0.0, 0),
-            "quantization_parameters": {**parameters, "block_size": 0},
+            "quantization_parameters": parameters,
             "sparsity_parameters": {},
         }
 

@@ -78,6 +78,22 @@ def test_script_sees_the_same(play, real):
     assert_alike(getattr(scripts, script)(module, *arguments(name)), real[play])
 
 
+def test_blockwise_weights_report_their_scales():
+    """The expected entry is that of LiteRT 2.4 for this model."""
+    builder = circlet.ModelBuilder()
+    graph = builder.subgraph()
+    x, y = graph.input("x", "float32", [1, 64]), graph.tensor("float32", [1, 2])
+    weights = graph.constant(
+        np.ones((2, 64), np.int8), type="int4", block_scales=np.float16([[1, 2], [3, 4]])
+    )
+    graph.operator("FULLY_CONNECTED", [x, weights, None], [y])
+    graph.outputs(y)
+    details = litert.Interpreter(model_content=builder.build()).get_tensor_details()[weights]
+    expected = {"scales": np.float16([1, 2, 3, 4]), "zero_points": np.int32([])}
+    assert_alike(details["quantization_parameters"], expected | {"quantized_dimension": 0, "block_size": 32})
+    assert details["quantization"] == (0.0, 0)
+
+
 @pytest.fixture
 def chain():
     """LiteRT's interface on (x + x) + x, in tensors 0, 1 and 2."""
