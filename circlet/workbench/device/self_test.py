@@ -1,12 +1,15 @@
 """A golden's samples as a C function that checks them on the board.
 
-Integers must be equal. Each float gets the bounds that `golden check` would allow it.
+Integers must be equal. Each float gets the bounds that `golden check` would allow it. The source is both C
+and C++, so the same test serves a compiled model and TFLite Micro.
 """
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +29,7 @@ _BYTES_IN_A_LINE = 24
 _TEMPLATE = """\
 /* The self-test of {name}, which circlet wrote from a golden of {count} samples. */
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "{name}.h"
@@ -64,50 +68,75 @@ static bool within(const void *output, const uint8_t *low, const uint8_t *high, 
     return true;
 }}
 
-int {name}_self_test(void *arena, void *state)
+{calls.function}
 {{
     int wrong = 0;
     for (size_t sample = 0; sample < {count} && !wrong; sample++) {{
         if (restarts[sample]) {{
-            {name}_reset(state);
+            {calls.reset};
         }}
 {copies}
-        if ({name}_run(arena, state) != 0{checks}) {{
+        if ({calls.run_fails}{checks}) {{
             wrong = (int)sample + 1;
         }}
     }}
-    {name}_reset(state);
+    {calls.reset};
     return wrong;
 }}
 """
 
 
+class ModelCalls(NamedTuple):
+    """The C expressions through which a self-test reaches its model."""
+
+    function: str
+    """The declarator of the self-test itself, which returns an int."""
+    reset: str
+    run_fails: str
+    inputs: Sequence[str]
+    """The address of each input, and of each output."""
+    outputs: Sequence[str]
+
+
 def self_test_text(
-    name: str, runner: Runner, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], path: Path
+    name: str,
+    runner: Runner,
+    inputs: Sequence[TensorInfo],
+    outputs: Sequence[TensorInfo],
+    path: Path,
+    calls: ModelCalls | None = None,
 ) -> str:
-    """`inputs` and `outputs` have the shapes that the model was compiled for."""
+    """`inputs` and `outputs` have the board's shapes. By default `calls` are those of a compiled model."""
+    calls = calls or ModelCalls(
+        f"int {name}_self_test(void *arena, void *state)",
+        f"{name}_reset(state)",
+        f"{name}_run(arena, state) != 0",
+        [f"{name}_input{position}(arena)" for position in range(len(inputs))],
+        [f"{name}_output{position}(arena)" for position in range(len(outputs))],
+    )
     restarts, columns = _read(runner, inputs, outputs, path)
     copies, checks = [], []
-    for position in range(len(inputs)):
-        size = f"{name.upper()}_INPUT{position}_BYTES"
-        copies.append(
-            f"        memcpy({name}_input{position}(arena), input{position} + sample * {size}, {size});"
-        )
-    for position, info in enumerate(outputs):
-        size, float_size = f"{name.upper()}_OUTPUT{position}_BYTES", _float_size(info)
+    for position, (info, address) in enumerate(zip(inputs, calls.inputs, strict=True)):
+        size = _byte_size(info)
+        copies.append(f"        memcpy({address}, input{position} + sample * {size}, {size});")
+    for position, (info, address) in enumerate(zip(outputs, calls.outputs, strict=True)):
+        size, float_size = _byte_size(info), _float_size(info)
         ends = ("low", "high" if float_size else "low")
         bounds = ", ".join(f"{end}{position} + sample * {size}" for end in ends)
-        checks.append(
-            f"\n            || !within({name}_output{position}(arena), {bounds}, {size}, {float_size})"
-        )
+        checks.append(f"\n            || !within({address}, {bounds}, {size}, {float_size})")
     arrays = [_c_array(key, data) for key, data in {"restarts": bytes(restarts), **columns}.items()]
     return _TEMPLATE.format(
         name=name,
+        calls=calls,
         count=len(restarts),
         arrays="\n".join(arrays),
         copies="\n".join(copies),
         checks="".join(checks),
     )
+
+
+def _byte_size(info: TensorInfo) -> int:
+    return math.prod(info.shape) * info.dtype.itemsize
 
 
 def _float_size(info: TensorInfo) -> int:
