@@ -96,8 +96,8 @@ def _check_trace(model, pal, steps, expected):
 def _check_threads(model, pal, steps, expected):
     # These graphs are too small to be shared out otherwise.
     with (
-        mock.patch("circlet.pal.compiler.lowering.parallelize.WORTH_A_THREAD_CYCLES", 0),
-        mock.patch("circlet.pal.compiler.lowering.parallelize._SMALLEST_PART_CYCLES", 100),
+        mock.patch("circlet.pal.compiler.cpu.parallelize.WORTH_A_THREAD_CYCLES", 0),
+        mock.patch("circlet.pal.compiler.cpu.parallelize._SMALLEST_PART_CYCLES", 100),
     ):
         interpreter = circlet.Interpreter(model, pal, threads=2)
         for step, outputs in zip(steps, expected, strict=True):

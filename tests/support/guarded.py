@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from circlet.pal.compiler.cpu.generic_routines import make_generic
+from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, REWRITES, compile_program
+from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.image import Temporary
-from circlet.pal.compiler.lowering.generalization import generalize
-from circlet.pal.compiler.lowering.specialization import specialize
-from circlet.pal.compiler.pipeline import DRAFT_PASSES, PASSES, compile_program
 from circlet.pal.interface import Executable
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.native import NativePal
@@ -70,7 +70,7 @@ class GuardedPal(NativePal):
     def __init__(self, target=None, at_start=False, is_generic=False):
         super().__init__(target)
         self.at_start = at_start
-        self.passes, self.finish = (DRAFT_PASSES, generalize) if is_generic else (PASSES, specialize)
+        self.passes, self.finish = (QUICK_REWRITES, make_generic) if is_generic else (REWRITES, specialize)
 
     def compiler(self, threads, limits):
         options = self.options(threads, limits)

@@ -5,8 +5,8 @@ import textwrap
 import numpy as np
 
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.targets import aarch64, x86_64
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.targets import aarch64, x86_64
 from circlet.pal.ir.printer import program_text
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.recorder import Recorder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from circlet.limits import Limits
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.ir.program import Compute
 
 

@@ -14,15 +14,15 @@ import numpy as np
 from circlet.errors import CircletError, LimitError, Origin, UnsupportedError, printable
 from circlet.limits import Limits
 from circlet.pal import internals
+from circlet.pal.compiler.cpu.pipeline import optimize
 from circlet.pal.compiler.lowering.assembly import assemble
-from circlet.pal.compiler.lowering.microcontroller_tiling import specialize_for_microcontroller
+from circlet.pal.compiler.mcu.input_widening import widen_inputs
+from circlet.pal.compiler.mcu.row_fusion import row_fusions
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.mcu.tiling import specialize_for_microcontroller
+from circlet.pal.compiler.mcu.weight_recoding import recode_weights
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.passes.input_widening import widen_inputs
-from circlet.pal.compiler.passes.row_fusion import row_fusions
-from circlet.pal.compiler.passes.weight_recoding import recode_weights
-from circlet.pal.compiler.pipeline import optimize
 from circlet.pal.compiler.routine import Method, Routine, X
-from circlet.pal.compiler.targets.microcontroller import Microcontroller
 from circlet.pal.device import backend
 from circlet.pal.device.module import ROUTINE_SUFFIX, ModuleWriter, Places
 from circlet.pal.ir.constants import round_up

@@ -10,7 +10,7 @@ import numpy as np
 
 from circlet.errors import Origin, UnsupportedError
 from circlet.limits import Limits
-from circlet.pal.compiler.targets.cortex_m import Helium
+from circlet.pal.compiler.mcu.targets.cortex_m import Helium
 from circlet.pal.device.objects import DeviceObject, compile_object
 from circlet.pal.device.targets import FloatAbi, choose_target
 from circlet.pal.interface import Arrays, Compiler, Executable, Pal

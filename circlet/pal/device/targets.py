@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias, get_args
 import llvmlite.binding as llvm
 
 from circlet.errors import InputError, quoted
-from circlet.pal.compiler.targets.cortex_m import Dsp, Helium, Thumb1, Thumb2
-from circlet.pal.compiler.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.mcu.targets.cortex_m import Dsp, Helium, Thumb1, Thumb2
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 
 FloatAbi: TypeAlias = Literal["soft", "hard"]
 

@@ -11,15 +11,12 @@ import numpy as np
 
 from circlet.errors import InputError, LimitError
 from circlet.pal.collector import collector_paused
+from circlet.pal.compiler.cpu.batching import cycles_saved, most_samples
+from circlet.pal.compiler.cpu.costs import cycles
+from circlet.pal.compiler.cpu.parallelize import WORTH_A_THREAD_CYCLES
+from circlet.pal.compiler.cpu.pipeline import compile_program, preview_for_batching
+from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.image import Image
-from circlet.pal.compiler.lowering.costs import cycles
-from circlet.pal.compiler.lowering.parallelize import WORTH_A_THREAD_CYCLES
-from circlet.pal.compiler.lowering.specialization import specialize
-from circlet.pal.compiler.passes.batching import cycles_saved, most_samples
-from circlet.pal.compiler.passes.block_products import multiply_blocks_as_integers
-from circlet.pal.compiler.passes.fusion import fuse
-from circlet.pal.compiler.passes.stored_weights import keep_weights_in_place
-from circlet.pal.compiler.pipeline import compile_program, optimize
 from circlet.pal.interface import Arrays, Shortcut
 from circlet.pal.ir.program import Program
 from circlet.pal.native.command_buffer import CommandBuffer
@@ -38,8 +35,6 @@ _MOST_REPEATED = 1 / 8
 _MOST_STATE_BYTES = 1 << 20
 """A block holds a copy for each sample."""
 _KEPT_ENTRIES = 64
-_SHAPING_PASSES = (multiply_blocks_as_integers, keep_weights_in_place, fuse)
-"""Enough to see which steps a block would share."""
 
 
 class Batches:
@@ -107,7 +102,7 @@ class Batches:
         if not self._may_compile or sum(buffer.nbytes for buffer in self._program.state) > _MOST_STATE_BYTES:
             return 1
         with collector_paused():
-            steps = optimize(self._program, options, _SHAPING_PASSES).steps
+            steps = preview_for_batching(self._program, options).steps
         is_worthwhile = cycles_saved(steps) > self._cycles * _LEAST_SAVING
         return max(most_samples(steps), _SMALLEST_BLOCK) if is_worthwhile else 1
 

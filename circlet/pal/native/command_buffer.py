@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from circlet.pal.compiler.cpu.costs import cycles
 from circlet.pal.compiler.image import (
     Address,
     Call,
@@ -15,7 +16,6 @@ from circlet.pal.compiler.image import (
     OpenLoop,
     Parallel,
 )
-from circlet.pal.compiler.lowering.costs import cycles
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.constants import address_of
 from circlet.pal.ir.extents import minimum

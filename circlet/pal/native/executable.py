@@ -15,11 +15,11 @@ import numpy as np
 
 from circlet.errors import LimitError, Origin
 from circlet.pal.collector import collector_paused
+from circlet.pal.compiler.cpu.costs import code_size, cycles
+from circlet.pal.compiler.cpu.generic_routines import make_generic
+from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, compile_program
+from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.image import Image
-from circlet.pal.compiler.lowering.costs import code_size, cycles
-from circlet.pal.compiler.lowering.generalization import generalize
-from circlet.pal.compiler.lowering.specialization import specialize
-from circlet.pal.compiler.pipeline import DRAFT_PASSES, compile_program
 from circlet.pal.interface import Arrays, Executable, Shortcut
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.program import Compute, Program, all_steps
@@ -63,7 +63,7 @@ class NativeExecutable(Executable):
 
         options = resources.options
         is_draft = not self._open_axes and not jit.recalls(self._outline, options.target)
-        image = compile_program(program, options, DRAFT_PASSES) if is_draft else self._image
+        image = compile_program(program, options, QUICK_REWRITES) if is_draft else self._image
         self._may_pause = bool(program.state) and cycles(image.commands) > FUEL // 8
         special = specialize(image, options.target)
         size = sum(map(code_size, special.routines))
@@ -74,7 +74,7 @@ class NativeExecutable(Executable):
         elif is_draft and cycles(image.commands) <= self._price:
             self._price /= _GENERIC_SLOWDOWN
             self._period = min(self._period, int(self._price) // _LEAST_CALLS + 1)
-            self._general = self._load(generalize(image, options.target), self._period)
+            self._general = self._load(make_generic(image, options.target), self._period)
         else:
             self._general = self._exact[()] = self._load(self._exact_image(()) if is_draft else special)
         self._last = self._general
@@ -84,7 +84,7 @@ class NativeExecutable(Executable):
         try:
             return compile_program(self.program, self._resources.options)
         except LimitError:  # some passes buy speed with memory, which must not end a loop that was running
-            return compile_program(self.program, self._resources.options, DRAFT_PASSES)
+            return compile_program(self.program, self._resources.options, QUICK_REWRITES)
 
     @property
     def _outline(self) -> object:

@@ -13,8 +13,8 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from circlet.errors import UnsupportedError, quoted
-from circlet.pal.compiler import targets
-from circlet.pal.compiler.targets.target import GENERIC, Target
+from circlet.pal.compiler.cpu import targets
+from circlet.pal.compiler.target import PORTABLE, Target
 
 TARGET_VARIABLE = "CIRCLET_TARGET"
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20  # Linux's word of CPU capabilities, and its bit for sdot
@@ -36,7 +36,7 @@ def host_targets() -> dict[str, Target]:
         usable[0] = replace(
             usable[0], cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten()
         )
-    return {target.name: for_system(target, triple) for target in (*usable, GENERIC)}
+    return {target.name: for_system(target, triple) for target in (*usable, PORTABLE)}
 
 
 def for_system(target: Target, triple: str) -> Target:

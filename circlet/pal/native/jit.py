@@ -19,7 +19,7 @@ import llvmlite.binding as llvm
 
 from circlet.pal import internals
 from circlet.pal.compiler.routine import Routine
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.locks import inner_locks
 from circlet.pal.native import abi
 from circlet.pal.native import cache as disk
@@ -27,10 +27,7 @@ from circlet.pal.native.host import host_targets
 
 _GENERATOR = (
     "internals.py",
-    "compiler/routine.py",
-    "compiler/codegen/*.py",
-    "compiler/llvm/*.py",
-    "compiler/targets/*.py",
+    "compiler/**/*.py",
     "native/abi.py",
     "native/jit.py",
     "native/codegen/*.py",

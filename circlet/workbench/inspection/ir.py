@@ -10,11 +10,11 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.pipeline import optimize
+from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.lowering.assembly import assemble
-from circlet.pal.compiler.lowering.specialization import specialize
-from circlet.pal.compiler.pipeline import optimize
 from circlet.pal.compiler.printer import image_text
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.interface import Compiler, Executable
 from circlet.pal.ir.printer import program_text
 from circlet.pal.ir.program import Program

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from circlet.pal.compiler.pipeline import compile_program
+from circlet.pal.compiler.cpu.pipeline import compile_program
 from circlet.pal.compiler.printer import image_text
 from circlet.pal.formula import load
 from circlet.pal.ir.program import Branch, While

@@ -35,7 +35,7 @@ def test_packed_blocks(target, format, rows):
 @pytest.mark.parametrize("most_packed", [0, 2**23], ids=["in place", "packed"])
 @pytest.mark.parametrize("block", [2, 12, 16, 64, 96, 256, 768])
 def test_any_size_of_block(block, most_packed, monkeypatch):
-    monkeypatch.setattr("circlet.pal.compiler.passes.stored_weights._MOST_EXPANDED", most_packed)
+    monkeypatch.setattr("circlet.pal.compiler.cpu.in_place.selection._MOST_EXPANDED", most_packed)
     monkeypatch.setattr("tests.support.weights.BLOCK", block)
     model = dense_model("int4-blockwise", [768, 90])
     for rows in (1, 9):

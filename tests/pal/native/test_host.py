@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.pipeline import compile_program
+from circlet.pal.compiler.cpu.specialization import specialize
+from circlet.pal.compiler.cpu.targets import aarch64
 from circlet.pal.compiler.llvm.builder import I64, const
-from circlet.pal.compiler.lowering.specialization import specialize
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.pipeline import compile_program
-from circlet.pal.compiler.targets import aarch64
-from circlet.pal.compiler.targets.target import GENERIC
+from circlet.pal.compiler.target import PORTABLE
 from circlet.pal.native import NativePal, cache, jit
 from circlet.pal.native.codegen import writers
 from circlet.pal.native.host import choose_target, for_system, host_targets
@@ -39,7 +39,7 @@ def routines_of(recipe, target):
     return specialize(compile_program(program, Options(target, Limits(), 1, ())), target).routines
 
 
-@pytest.mark.parametrize("target", [aarch64.TARGETS[0], GENERIC], ids=lambda target: target.name)
+@pytest.mark.parametrize("target", [aarch64.TARGETS[0], PORTABLE], ids=lambda target: target.name)
 def test_the_system_s_register_is_left_alone(target):
     target = for_system(target, WINDOWS_ON_ARM)
     routines = [routine for recipe in RECIPES for routine in routines_of(recipe, target)]

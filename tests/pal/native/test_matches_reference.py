@@ -48,8 +48,8 @@ def test_generic_routines_agree(recipe):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_shared_working_memory_and_threads_agree(recipe, monkeypatch):
-    monkeypatch.setattr("circlet.pal.compiler.lowering.parallelize.WORTH_A_THREAD_CYCLES", 0)
-    monkeypatch.setattr("circlet.pal.compiler.lowering.parallelize._SMALLEST_PART_CYCLES", 10)
+    monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize.WORTH_A_THREAD_CYCLES", 0)
+    monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize._SMALLEST_PART_CYCLES", 10)
     monkeypatch.setattr("circlet.pal.native.pal.usable_threads", lambda wanted: wanted)
     for seed in range(1000, 1000 + SEEDS):
         assert_agrees(NativePal().compiler(1 + seed % 3, Limits()), recipe, seed)

@@ -17,7 +17,7 @@ TARGETS = list(host_targets())
 @pytest.fixture(autouse=True)
 def _no_model_is_small(monkeypatch):
     for limit in ("_MOST_EXPANDED", "_MOST_PACKED", "_MOST_PACKED_FLOATS"):
-        monkeypatch.setattr(f"circlet.pal.compiler.passes.stored_weights.{limit}", 0)
+        monkeypatch.setattr(f"circlet.pal.compiler.cpu.in_place.selection.{limit}", 0)
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_dequantize_leaves_its_work_to_the_layer():
 def test_a_compact_copy_changes_no_byte(format, monkeypatch):
     model, x = dense_model(format, [262, 251]), inputs(1, 262)
     compact = circlet.Interpreter(model).run(x)
-    monkeypatch.setattr("circlet.pal.compiler.passes.weight_expansion._compact_copies", lambda *_: {})
+    monkeypatch.setattr("circlet.pal.compiler.cpu.in_place.expansion._compact_copies", lambda *_: {})
     np.testing.assert_array_equal(circlet.Interpreter(model).run(x), compact)
 
 

@@ -140,7 +140,7 @@ def test_a_shape_that_an_input_decides_is_refused_by_name():
 
 
 def test_a_failure_in_llvm_is_an_error_and_not_the_end_of_the_process(monkeypatch):
-    from circlet.pal.compiler.targets.cortex_m import Dsp
+    from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
 
     without_dsp = Dsp("cortex-m3", "thumbv7m-unknown-none-eabi", "", cpu="cortex-m3")
     monkeypatch.setattr("circlet.pal.device.targets._TARGETS", [without_dsp])

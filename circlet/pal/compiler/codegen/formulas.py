@@ -22,8 +22,8 @@ from circlet.pal.compiler.llvm.builder import (
     suffix,
     vector,
 )
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import OUT, Instruction, Instructions
-from circlet.pal.compiler.targets.microcontroller import Microcontroller
 from circlet.pal.ir.operations import Op
 
 _ZERO = Instruction(Op.LITERAL, "i32", (), 0)

@@ -35,7 +35,7 @@ from circlet.pal.compiler.llvm.builder import (
 )
 from circlet.pal.compiler.llvm.vectors import Vectors, power_of_two_from
 from circlet.pal.compiler.routine import TILED_AXES, Number, Routine
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 
 Point: TypeAlias = tuple[int, int, int]
 

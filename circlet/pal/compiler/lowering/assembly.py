@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from circlet.pal.compiler.cpu.parallelize import parallelize
 from circlet.pal.compiler.image import (
     Address,
     ArrayType,
@@ -18,7 +19,6 @@ from circlet.pal.compiler.image import (
     Temporary,
 )
 from circlet.pal.compiler.lowering.calls import lower
-from circlet.pal.compiler.lowering.parallelize import parallelize
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.constants import aligned
 from circlet.pal.ir.program import Branch, Compute, Program, Repeat, Step, While, views_of

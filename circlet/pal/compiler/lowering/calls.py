@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from circlet.pal.compiler.cpu.in_place.expansion import StoredDot
+from circlet.pal.compiler.cpu.packing import LEAST_CHAIN_STEPS
+from circlet.pal.compiler.cpu.winograd import Transform
 from circlet.pal.compiler.image import Address, Call
-from circlet.pal.compiler.lowering.instruction_selection import Encoder, Selection, can_be_narrow
-from circlet.pal.compiler.passes.float_order import (
+from circlet.pal.compiler.lowering.float_order import (
     Axis,
     OrderedReduce,
     axes_of,
@@ -18,11 +20,10 @@ from circlet.pal.compiler.passes.float_order import (
     outermost_first,
     runs_along,
 )
-from circlet.pal.compiler.passes.panels import LEAST_CHAIN_STEPS
-from circlet.pal.compiler.passes.simplify import lane_bits, split_constant
-from circlet.pal.compiler.passes.weight_expansion import StoredDot
-from circlet.pal.compiler.passes.weight_packing import PackedDepthwise, PackedDot, PackedProduct
-from circlet.pal.compiler.passes.winograd import Transform
+from circlet.pal.compiler.lowering.instruction_selection import Encoder, Selection, can_be_narrow
+from circlet.pal.compiler.lowering.weight_packing import PackedDepthwise, PackedDot, PackedProduct
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.rewrites.simplify import lane_bits, split_constant
 from circlet.pal.compiler.routine import (
     TILED_AXES,
     Access,
@@ -33,8 +34,7 @@ from circlet.pal.compiler.routine import (
     Number,
     Routine,
 )
-from circlet.pal.compiler.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, Value, rebuilt, walk
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import capacity

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.compiler.passes.simplify import lane_bits, split_constant
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.rewrites.simplify import lane_bits, split_constant
 from circlet.pal.compiler.routine import Instruction, Instructions
-from circlet.pal.compiler.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, Value, minimum, value_of, walk
 from circlet.pal.ir import intervals
 from circlet.pal.ir.constants import converted, table

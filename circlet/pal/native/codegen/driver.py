@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 
 from circlet.pal.compiler.llvm.builder import I1, I8, I64, IR, NULL, POINTER, VOID, Builder, Type, const
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.internals import function_pointer
 from circlet.pal.native.abi import CONTROL, FUEL, LINE_WORDS, Slot, Status, Team
 

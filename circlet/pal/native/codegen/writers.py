@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from circlet.pal.compiler.codegen.routines import emit_routine
+from circlet.pal.compiler.cpu.emitters import emit_routine
 from circlet.pal.compiler.llvm.objects import compile_objects
 from circlet.pal.compiler.routine import Routine
-from circlet.pal.compiler.targets.target import Target
+from circlet.pal.compiler.target import Target
 from circlet.pal.internals import add_attributes
 from circlet.pal.native.codegen.convention import WordConvention
 from circlet.pal.native.codegen.driver import emit_driver

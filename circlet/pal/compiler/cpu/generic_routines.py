@@ -1,0 +1,123 @@
+"""Generic routines: one vector at a time, with nearly every number an argument.
+
+They are small and layers share them, so a whole network compiles in a fraction of the time. They give the
+bytes of specialized ones, several times more slowly, which a short run does not notice.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from circlet.pal.compiler.cpu.tiling import choose_tile
+from circlet.pal.compiler.image import Call, Command, Image
+from circlet.pal.compiler.lowering.instruction_selection import parameter_word
+from circlet.pal.compiler.routine import WEIGHTS, Access, Instruction, Method, Multiply, Tile, X
+from circlet.pal.compiler.target import Target
+from circlet.pal.ir.operations import Op
+
+_OUTER_AXES, _DEPTH_AXES = 5, 2
+"""Routines are padded to so many, so that calls with fewer share them."""
+_WEIGHTED_TAPS = (
+    Instruction(Op.LOAD, "i32", (), X),
+    Instruction(Op.LOAD, "i32", (), WEIGHTS),
+    Instruction(Op.MULTIPLY, "i32", (0, 1)),
+    Instruction(Op.REDUCE, "i32", (2,), 0),
+)
+
+
+class _Axis(NamedTuple):
+    extent: int
+    strides: tuple[int, ...]
+    """Of each operand."""
+
+
+def make_generic(image: Image, target: Target) -> Image:
+    """For an image with no symbols."""
+
+    def generalized(call: Call) -> list[Command]:
+        call, routine = _without_literals(call), call.routine
+        rank, last = len(routine.extents), routine.kept - 1
+        axes = [_Axis(call.numbers[axis], call.numbers[rank + axis :: rank]) for axis in range(rank)]
+        outer, columns, depth = axes[:last], axes[last], axes[last + 1 :]
+        if routine.method is Method.DOT and routine.is_packed:
+            return _dot_calls(call, outer, columns, depth)
+        if routine.method is Method.DEPTHWISE:
+            as_sum = call.routine._replace(
+                method=Method.REDUCE, inner=_WEIGHTED_TAPS, reduction="sum", multiply=None
+            )
+            call = call._replace(routine=as_sum)
+        elif routine.method is Method.TRANSFORM:
+            call = call._replace(routine=call.routine._replace(method=Method.REDUCE, stages=()))
+        elif routine.method not in (Method.MAP, Method.REDUCE):
+            return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
+        return [_over(call, outer, columns, depth, None, routine.lanes)]
+
+    return image.with_calls(generalized)
+
+
+def _without_literals(call: Call) -> Call:
+    parameters: list[int] = []
+
+    def as_parameter(instruction: Instruction) -> Instruction:
+        op, kind, _, detail = instruction
+        if op not in (Op.LITERAL, Op.PARAMETER) or kind == "i1":
+            return instruction
+        parameters.append(call.parameters[detail] if op is Op.PARAMETER else parameter_word(detail, kind))
+        return Instruction(Op.PARAMETER, kind, (), len(parameters) - 1)
+
+    value, inner = (tuple(map(as_parameter, formula)) for formula in (call.routine.value, call.routine.inner))
+    routine = call.routine._replace(value=value, inner=inner, parameters=len(parameters))
+    return call._replace(routine=routine, parameters=tuple(parameters))
+
+
+def _dot_calls(call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis]) -> list[Command]:
+    """Whole panels, the whole vectors of the last panel, and the rest. Panels become an axis of their own."""
+    routine = call.routine
+    panel, width = routine.panel, routine.lanes // routine.split_k
+    chains = routine.chains if routine.multiply is Multiply.FLOAT else 1
+    call = call._replace(routine=routine._replace(panel=width, chains=chains))
+    inside = tuple(routine.split_k if operand == WEIGHTS else s for operand, s in enumerate(columns.strides))
+    panels, left = divmod(columns.extent, panel)
+    vectors, rest = divmod(left, width)
+    calls: list[Command] = []
+    for first_panel, first_vector, counts in (
+        (0, 0, (panels, panel // width, width)),
+        (panels, 0, (1, vectors, width)),
+        (panels, vectors, (1, 1, rest)),
+    ):
+        if all(counts):
+            by_panel = _Axis(counts[0], tuple(panel * stride for stride in columns.strides))
+            by_vector = _Axis(counts[1], tuple(width * stride for stride in inside))
+            shifts = [
+                first_panel * a + first_vector * b
+                for a, b in zip(by_panel.strides, by_vector.strides, strict=True)
+            ]
+            part = _over(
+                call, [by_panel, by_vector, *outer], _Axis(counts[2], inside), depth, counts[2], width
+            )
+            calls.append(part.shifted(shifts))
+    return calls
+
+
+def _over(
+    call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis], fixed_columns: int | None, width: int
+) -> Call:
+    """The call on these axes. Its routine knows only which operands are contiguous along the columns."""
+    routine, unit = call.routine, _Axis(1, (0,) * len(columns.strides))
+    outer = [axis for axis in outer if axis.extent > 1]
+    outer = [unit] * (_OUTER_AXES - len(outer)) + outer
+    depth = [unit] * (_DEPTH_AXES - len(depth)) + depth if depth else []
+    axes = [*outer, columns, *depth]
+    before, after = (None,) * len(outer), (None,) * len(depth)
+    operands = tuple(
+        Access(access.dtype, (*before, stride if stride in (0, 1) else None, *after))
+        for access, stride in zip(routine.operands, columns.strides, strict=True)
+    )
+    routine = routine._replace(
+        extents=(*before, fixed_columns, *after),
+        kept=len(outer) + 1,
+        operands=operands,
+        tile=Tile((1, 1, width), (1, routine.lanes), len(outer)),
+    )
+    strides = (axis.strides[operand] for operand in range(len(operands)) for axis in axes)
+    return call._replace(routine=routine, numbers=(*(axis.extent for axis in axes), *strides))

@@ -1,0 +1,1 @@
+"""Dense layers that read their weights in place, as the model's file stores them, with no packed copy."""

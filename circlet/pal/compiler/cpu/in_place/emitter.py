@@ -1,0 +1,141 @@
+"""Matrix products with weights as a file stores them: a column after another, in any format."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cache, partial, reduce
+from typing import TypeAlias
+
+from circlet.pal.compiler.codegen.emitter import Emitter
+from circlet.pal.compiler.codegen.loops import Patch
+from circlet.pal.compiler.codegen.operands import Operands, Point, Position, moved
+from circlet.pal.compiler.cpu.in_place.formats import StoredWeights, unshifted_sum
+from circlet.pal.compiler.cpu.in_place.prefetch import prefetch_epilogue, prefetch_step
+from circlet.pal.compiler.llvm.builder import F32, I32, IR, const, is_float, vector
+from circlet.pal.compiler.routine import OUT, Multiply, X
+
+Factor: TypeAlias = Callable[[int, int], IR]
+"""One step's vector of weights for a column of the tile and a part. Any scales come after the last part."""
+
+
+class StoredDotEmitter(Emitter):
+    """Each output has a vector of its own, whose lanes run along the depth and are added up after each piece.
+
+    With many rows, the first tile leaves its expanded weights in a *panel* on the stack, for the tiles below.
+    """
+
+    def __init__(self, operands: Operands) -> None:
+        super().__init__(operands)
+        assert self.routine.storage is not None
+        self._storage, self._weights = self.routine.storage, StoredWeights(operands)
+        self._depth_axis = self.loops.depth_axes[-1]
+        self._products = vector(F32 if self.routine.multiply is Multiply.FLOAT else I32, self.routine.lanes)
+        self._sums = vector(F32, self.routine.lanes) if self._weights.scales_sums else self._products
+        self._abreast, self._parts = self._storage.abreast, self._weights.parts * self._storage.abreast
+        self._per_column = self._parts + self._weights.scales_sums
+        self._panel: IR | None = None
+
+    def emit(self) -> None:
+        if not self._storage.has_panel:
+            super().emit()
+            return
+        width, axis = self.routine.tile.size[2], self.loops.column_axis
+        steps = -(-self.operands.extents[-1] // self._weights.per_step)
+        self._panel = self.builder.reserve(self._products, steps * width // self._abreast * self._per_column)
+        for columns in self.loops.stretches(axis, width):
+            for patch in self.loops.tiles(columns):
+                prefetch_epilogue(self.operands, patch)
+                place = reduce(lambda a, b: a.add(self.builder, b), patch.at[:axis])
+                if place.variable is None or place.constant:
+                    self.tile(patch, reads_panel=place.constant > 0)
+                    continue
+                for test in ("==", "!="):
+                    first = const(self.builder.index, 0)
+                    with self.builder.when(self.builder.pure("icmp_signed", test, place.variable, first)):
+                        self.tile(patch, reads_panel=test == "!=")
+
+    def tile(self, patch: Patch, reads_panel: bool = False) -> None:
+        (planes, height, width), abreast = patch.size, self._abreast
+        points = list(itertools.product(range(planes), range(height), range(0, width, abreast)))
+        is_by_row = self.routine.operands[OUT].strides[self.loops.column_axis] == 1
+        order = sorted(range(len(points)), key=lambda i: 0 if is_by_row else points[i][2])
+        outputs: list[list[Point | None]] = [
+            [(plane, row, column) if column < width else None for column in range(first, first + abreast)]
+            for plane, row, first in (points[i] for i in order)
+        ]
+        add, split = "fadd" if is_float(self._sums.element) else "add", self.routine.lanes // abreast
+        sums = [const(self._sums, -0.0)] * -(-len(points) // split)
+        for at in self.loops.depths(patch.at, self.loops.depth_axes[:-1], sums, 1):
+            totals = [const(self._sums, 0)] * len(points)
+            for step, length in self._steps(at, totals):
+                prefetch_step(self.operands, self._weights, step, patch)
+                factor = (
+                    partial(self._from_panel, step) if reads_panel else self._expanded(step, length, width)
+                )
+                self._accumulate(step, points, totals, factor, by_column=not reads_panel)
+            registers = self.unsplit(patch, outputs, [totals[i] for i in order], split)
+            for i, (_, total) in enumerate(registers):
+                sums[i] = self.builder.pure(add, sums[i], self._unshifted(total))
+        for (lanes, _), total in zip(registers, sums, strict=True):
+            self.formulas.store([(lanes, total)])
+
+    def _steps(self, at: Position, carry: list[IR]) -> Iterator[tuple[Position, int]]:
+        """Through one piece: where each starts, and how many stored elements it has."""
+        for stretch in self.loops.stretches(self._depth_axis, self._weights.per_step, carry=carry):
+            yield moved(at, self._depth_axis, stretch.start), stretch.length
+
+    def _expanded(self, at: Position, length: int, width: int) -> Factor:
+        """From the stored weights. Any panel keeps what it gives."""
+
+        @cache
+        def factor(first: int, part: int) -> IR:
+            columns = (min(column, width - 1) for column in range(first, first + self._abreast))
+            whole, share = divmod(part, self._abreast)
+            starts = (self.operands.at_point(at, (0, 0, column)) for column in columns)
+            sources = [self._weights.step(start, length)[whole] for start in starts]
+            if self._abreast > 1:
+                words = [self.vectors.cast(source, I32) for source in sources]
+                sources = self.vectors.deal_all(words, self.routine.lanes // self._abreast)
+            if self._panel is not None:
+                self.builder.write(sources[share], self._in_panel(at, first, part))
+            return sources[share]
+
+        return factor
+
+    def _from_panel(self, at: Position, column: int, part: int) -> IR:
+        kind = self._sums if part == self._parts else self._products
+        return self.builder.read(self._in_panel(at, column, part), kind, pinned=True)
+
+    def _accumulate(
+        self, at: Position, points: list[Point], totals: list[IR], factor: Factor, by_column: bool
+    ) -> None:
+        """`by_column` keeps fewer vectors waiting in registers, when one load of weights gives several."""
+        weights, lanes = self._weights, self.routine.lanes
+        words = vector(self._products.element, lanes // self._abreast)
+        products = [const(self._products, 0)] * len(totals) if weights.scales_sums else totals
+        turns = itertools.product(range(self._parts), range(len(points)))
+        for part, i in sorted(turns, key=lambda turn: (0 if by_column else turn[0], points[turn[1]][2])):
+            plane, row, column = points[i]
+            start = part * weights.per_vector // self._abreast
+            address = self.operands.address(X, self.operands.at_point(at, (plane, row, 0)), start)
+            x = self.builder.read(address, words, pinned=True)
+            x = self.vectors.shuffle(x, [lane % words.count for lane in range(lanes)])
+            products[i] = self.multiply_add(products[i], x, factor(column, part))
+            if weights.scales_sums and part == self._parts - 1:
+                totals[i] = self.add_scaled(totals[i], products[i], factor(column, self._parts))
+
+    def _unshifted(self, total: IR) -> IR:
+        if self._storage.format != "int4" or self.routine.multiply is Multiply.FLOAT:
+            return total
+        return unshifted_sum(self.builder, total)
+
+    def _in_panel(self, at: Position, column: int, part: int) -> IR:
+        step, pitch = at[-1].over(self.builder, self._weights.per_step), self.routine.tile.size[2]
+        pitch, column = pitch // self._abreast, column // self._abreast
+        start = self._panel
+        if step.variable is not None:
+            start = self.builder.advance_by(start, self._products, step.variable, pitch * self._per_column)
+        return self.builder.advance(
+            start, self._products, (step.constant * pitch + column) * self._per_column + part
+        )

@@ -1,0 +1,84 @@
+"""Chooses the dense layers that read their weights as the file stores them, and expand them in registers.
+
+Packed copies are quicker while they fit in cache. Past that, a layer of few rows is bound by the bytes that
+it reads, and a copy doubles a model's memory, or for 4-bit codes multiplies it by nine. The choice orders a
+float sum, so it is made before fusion and batching, and only integer sums may heed the size of a batch.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TypeGuard
+
+from circlet.pal.compiler.cpu.block_products import BlockDot
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.options import Options
+from circlet.pal.ir.coding import LEAST_CODED_ELEMENTS, CodedBuffer, coding_of
+from circlet.pal.ir.program import Compute, Dot, Program, Step, all_steps
+from circlet.pal.ir.views import merge_axes
+from circlet.pal.ir.weights import is_by_column
+
+_FEW_ROWS = 4
+# The weights of a program, past which a layer keeps its own in place.
+_MOST_EXPANDED = 2**23
+"""For codes and few rows. Once expanded, so many fill the last cache."""
+_MOST_PACKED = 2**26
+"""For most others: memory comes to matter more than the little that packing gains."""
+_MOST_PACKED_FLOATS = 2**27
+"""For float32 and many rows, where it gains a fifth."""
+
+_LEAST_DEPTH = 128
+"""A vector's lanes run along the depth, and must be added up at the end."""
+_MOST_INTEGER_DEPTH = 2**16
+"""So many products of bytes fit 32 bits."""
+_BLOCKS = [32 << doublings for doublings in range(6)]
+"""No lane straddles two blocks of these sizes."""
+_INTEGER_FORMATS = ("int4", "uint4", "int8")
+_FLOAT_FORMATS = (*_INTEGER_FORMATS, "uint8", "float16", "float32")
+
+
+class InPlaceDot(Dot):
+    """Its weights are all of one constant, a column after another, and will not be packed."""
+
+
+def keep_weights_in_place(program: Program, options: Options) -> Program:
+    if isinstance(options.target, Microcontroller):
+        return program
+    dots = [step for step in all_steps(program.steps) if _can_stay(step, options)]
+    count = sum({dot.weights.buffer: dot.weights.size for dot in dots}.values())
+    if count <= _MOST_EXPANDED:  # before asking after rows, which would guard an open shape
+        return program
+    chosen = {dot for dot in dots if count > _most_weights(dot, options.samples)}
+
+    def mark(step: Compute) -> list[Step]:
+        if isinstance(step, Dot) and step in chosen:
+            return [InPlaceDot(step.origin, step.out, step.value, step.x, step.weights)]
+        return [step]
+
+    return program.transformed(mark)
+
+
+def _most_weights(dot: Dot, samples: int) -> int:
+    is_exact = dot.weights.dtype.kind != "f"
+    if dot.rows * (samples if is_exact else 1) <= _FEW_ROWS or isinstance(dot, BlockDot):
+        return _MOST_EXPANDED if isinstance(dot.weights.buffer, CodedBuffer) else _MOST_PACKED
+    return _MOST_PACKED_FLOATS if coding_of(dot.weights).format == "float32" else _MOST_PACKED
+
+
+def _can_stay(step: Step, options: Options) -> TypeGuard[Dot]:
+    if not isinstance(step, Dot) or isinstance(step, options.opaque) or step.batch_rank:
+        return False
+    weights, depth = step.weights, math.prod(step.depth)
+    if not weights.is_constant or weights.size < LEAST_CODED_ELEMENTS or depth < _LEAST_DEPTH:
+        return False
+    if step.x.dtype.kind != "f" and (step.x.dtype.itemsize > 1 or depth > _MOST_INTEGER_DEPTH):
+        return False
+    coding = coding_of(weights)
+    return (
+        is_by_column(weights)
+        and merge_axes(step.depth, [step.x.strides[step.out.rank - 1 :]]) == [(depth, (1,))]
+        and coding.format in (_FLOAT_FORMATS if weights.dtype.kind == "f" else _INTEGER_FORMATS)
+        and (coding.format != "float16" or options.target.converts_float16)
+        and depth % coding.unit == 0
+        and (coding.block in (0, depth) or (coding.block in _BLOCKS and depth % coding.block == 0))
+    )

@@ -1,0 +1,271 @@
+"""How a routine's output is cut into tiles and registers. Nothing here changes a result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from circlet.pal.compiler.cpu.costs import routine_cycles
+from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
+from circlet.pal.compiler.target import BUSY_ACCUMULATORS, Target
+from circlet.pal.ir.coding import NIBBLE_RANGES
+from circlet.pal.ir.operations import Op
+
+_FIRST_LEVEL_CACHE = 32 * 1024
+_SECOND_LEVEL_CACHE = 512 * 1024
+_USUAL_EXTENT = 64
+"""Stands in for one that is an argument."""
+_DIVISIBLE_EXTENT = 96
+"""The same, where it should favour no tile size by its remainder."""
+
+# A dot's tile. Costs are in issue slots, for one step of depth.
+_LONG_CYCLES = 45_000
+"""Only a layer this long repays compiling the largest tiles, and edges, which are further copies."""
+_MOST_ROWS, _MOST_SHORT_ROWS = 14, 12
+"""Each row keeps an address, and general registers run out."""
+_SHORT_ACCUMULATORS = 16
+"""About what a short layer's tile holds: twice `BUSY_ACCUMULATORS`."""
+_LOAD_COST = 0.25
+"""Loads have their own ports, so they only compete for the front end."""
+_LOOP_COST = 1
+_PLANE_COST = 0.05
+"""Breaks ties toward rows, which are nearer each other in memory."""
+_EDGE_COST, _SHORT_EDGE_COST = 0.01, 0.08
+"""The share of a layer's time that a further kind of edge must save."""
+_PREFETCHED_ROWS = range(16, 400)
+"""Fewer rows leave no time to hide the next panel's misses in, and more hardly notice them."""
+
+_STREAM_BYTES = 2048
+"""Of weights in place. A tile of one row that spans fewer spends its time finishing sums."""
+_MOST_ABREAST_VECTORS = 4
+"""Shuffling columns abreast takes registers of its own."""
+
+# A depthwise tile.
+_SHARING_PLANES, _SEPARATE_PLANES = 5, 2
+"""Planes one image row apart share the inputs of their common taps, so more of them pay."""
+_WINDOW_PLANES = 3
+"""The same in floats, where accumulators take half of the registers and shared inputs the rest."""
+
+# A reduction along its depth.
+_SHORT_VECTORS, _MANY_OUTPUTS = 6, 256
+"""Longer sums hardly notice their ends, and fewer would not repay compiling a tile of several."""
+
+# A map's or a reduction's tile, by the instructions of its formulas.
+_TINY_FORMULA, _SMALL_TERMS, _MEDIUM_FORMULA = 8, 20, 30
+"""Below these, a tile has four vectors, `BUSY_ACCUMULATORS`, or two. Longer ones keep the core busy alone."""
+_SHUFFLED_STRIDES = (-1, 0, 1, 2, 3, 4)
+"""Columns this far apart are loaded whole and shuffled. Any others make the map a transpose."""
+
+
+def choose_tile(routine: Routine, target: Target) -> Tile:
+    if routine.method is Method.REDUCE and _is_large_float_depthwise(routine):
+        return _window_tile(routine, target)
+    tilers = {
+        Method.DOT: _dot_tile,
+        Method.STORED_DOT: _stored_dot_tile,
+        Method.DEPTHWISE: _depthwise_tile,
+        Method.REDUCE_ALONG: _along_tile,
+        Method.TRANSFORM: _transform_tile,
+    }
+    return tilers.get(routine.method, _map_tile)(routine, target)
+
+
+def _tiled_extents(routine: Routine) -> Sequence[Number]:
+    return routine.extents[routine.kept - TILED_AXES : routine.kept]
+
+
+def _bytes(routine: Routine, operand: int) -> int:
+    """Roughly the memory that an operand spans."""
+    spans = zip(routine.extents, routine.operands[operand].strides, strict=True)
+    return (
+        max((n or _USUAL_EXTENT) * (1 if s is None else abs(s)) for n, s in spans)
+        * np.dtype(routine.operands[operand].dtype).itemsize
+    )
+
+
+def _stretch(extent: Number, most: int) -> int:
+    """A tile's length along an axis. One that divides the extent needs no second copy of the code."""
+    if extent is None:
+        return most
+    dividing = max(size for size in range(1, most + 1) if extent % size == 0)
+    if 2 * dividing > min(most, extent):
+        return dividing
+    return min(range(most // 2 + 1, most + 1), key=lambda size: (extent % size, -size))
+
+
+def _dot_tile(routine: Routine, target: Target) -> Tile:
+    last = routine.kept - 1
+    vectors = routine.panel * routine.split_k // target.lanes
+    # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
+    room = (target.registers - vectors - 2) // (vectors * routine.chains)
+    is_long = routine_cycles(routine, [extent or _USUAL_EXTENT for extent in routine.extents]) > _LONG_CYCLES
+    most = max(
+        min(room, _MOST_ROWS if is_long else min(_SHORT_ACCUMULATORS // vectors + 2, _MOST_SHORT_ROWS)), 1
+    )
+    edge_charge = _EDGE_COST if is_long else _SHORT_EDGE_COST
+    weights = routine.operands[WEIGHTS].strides
+    planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
+
+    def cost(size: tuple[int, int]) -> float:
+        """Cycles for each step of depth, over all tiles, with a charge for each kind of edge."""
+        total = 0.0
+        for height, tall in _pieces(planes, size[0]):
+            for width, wide in _pieces(rows, size[1]):
+                count = height * width
+                products, loads = count * vectors, count + vectors
+                busiest = max(products, loads, BUSY_ACCUMULATORS)
+                total += tall * wide * (busiest + _LOAD_COST * loads + _LOOP_COST + _PLANE_COST * height)
+                total += edge_charge * (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) * vectors
+        return total
+
+    sizes = [
+        (p, r)
+        for r in range(1, min(most, rows or most) + 1)
+        for p in range(1, min(most // r, planes or 1) + 1)
+    ]
+    # A panel of weights stays in the nearest cache while the rows stream past, unless all of them fit.
+    streams_rows = (
+        _bytes(routine, WEIGHTS) <= _FIRST_LEVEL_CACHE // 2
+        and _bytes(routine, OUT) > _SECOND_LEVEL_CACHE // 4
+    )
+    batch_level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
+    level = (
+        last
+        if streams_rows or _bytes(routine, X) > max(_SECOND_LEVEL_CACHE, _bytes(routine, WEIGHTS))
+        else batch_level
+    )
+    prefetches = (
+        routine.is_packed
+        and level == 0
+        and (panels := (routine.extents[last] or 0) / routine.panel) > 1
+        and _bytes(routine, WEIGHTS) / panels <= _SECOND_LEVEL_CACHE // 8  # or the next evicts this one
+        and _bytes(routine, WEIGHTS) > _FIRST_LEVEL_CACHE
+        and (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) in _PREFETCHED_ROWS
+    )
+    return Tile((*min(sizes, key=cost), routine.panel), (1, target.lanes), level, prefetches=prefetches)
+
+
+def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
+    storage, rows = routine.storage, _tiled_extents(routine)[1]
+    assert storage is not None
+    if rows == 1:
+        # One stream is the quickest to read, but turning codes to floats takes several to hide.
+        columns = target.registers // 4
+        if routine.multiply is not Multiply.FLOAT or not storage.block:
+            depth = math.prod(extent or 1 for extent in routine.extents[routine.kept :])
+            column_bytes = depth * np.dtype(routine.operands[WEIGHTS].dtype).itemsize
+            columns = min(-(-_STREAM_BYTES // column_bytes), columns)
+        return Tile((1, 1, columns), (1, target.lanes))
+    height = _stretch(rows, target.registers // 8)
+    # Each column takes a register for each row and one for its weights; 4-bit codes take two, and a table.
+    for_weights = 1 if storage.format not in NIBBLE_RANGES else 2 if storage.has_panel else 3
+    vectors = (target.registers - 2) // (height + for_weights)
+    if storage.abreast > 1:
+        vectors = min(vectors, _MOST_ABREAST_VECTORS)
+    return Tile((1, height, vectors * storage.abreast), (1, target.lanes))
+
+
+def _pieces(extent: Number, size: int) -> list[tuple[int, int]]:
+    """The lengths of the tiles along an axis, and how many there are of each."""
+    whole, rest = divmod(extent or _DIVISIBLE_EXTENT, size)
+    return [(length, count) for length, count in ((size, whole), (rest, 1)) if length and count]
+
+
+def _register(rows: Number, columns: Number, lanes: int) -> tuple[int, int]:
+    """Rows narrower than half a vector share one."""
+    if columns is None or 2 * columns > lanes:
+        return 1, lanes
+    return min(1 << (lanes // columns).bit_length() - 1, rows or lanes), columns
+
+
+def _depthwise_tile(routine: Routine, target: Target) -> Tile:
+    lanes = target.vector_bytes // np.dtype(routine.operands[X].dtype).itemsize
+    planes, rows, columns = _tiled_extents(routine)
+    height, width = _register(rows, columns, lanes)
+    strides = routine.operands[X].strides
+    is_sharing = strides[routine.kept - TILED_AXES] in strides[routine.kept :]
+    most, group = _SHARING_PLANES if is_sharing else _SEPARATE_PLANES, lanes // target.lanes
+    if (routine.extents[-1] or 0) > group:  # the planes' sums are then all live, in half of the registers
+        most = min(most, target.registers // 2 // group)
+    planes = _stretch(planes, most)
+    # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.
+    level = 0 if _bytes(routine, X) <= _SECOND_LEVEL_CACHE // 2 else routine.kept - 2
+    edge_rows, _ = _register(rows, (columns or 0) % width or None, lanes)
+    return Tile((planes, height, width), (height, width), level, edge_rows)
+
+
+def _is_large_float_depthwise(routine: Routine) -> bool:
+    """Whether it weights whole vectors of channels, in windows whose rows outgrow the nearest cache."""
+    last = routine.kept - 1
+    rows, columns, window_rows = (extent or 0 for extent in routine.extents[last - 1 : last + 2])
+    has_weights = any(
+        o.strides[last - 2 : last + 1] == (0, 0, 1) and any(o.strides[last + 1 :]) for o in routine.operands
+    )
+    is_large = 4 * window_rows * (rows + window_rows) * columns > _FIRST_LEVEL_CACHE
+    return (
+        bool(routine.multiply)
+        and has_weights
+        and is_large
+        and columns % routine.lanes == 0
+        and columns > routine.lanes
+    )
+
+
+def _window_tile(routine: Routine, target: Target) -> Tile:
+    """Channels go outermost, so that a vector's weights and the rows under its windows stay near."""
+    planes, rows, _ = _tiled_extents(routine)
+    planes = _stretch(planes, _WINDOW_PLANES)
+    rows = _stretch(rows, min(target.registers // 2 // planes, BUSY_ACCUMULATORS))
+    return Tile((planes, rows, routine.lanes), (1, routine.lanes), 0)
+
+
+def _transform_tile(routine: Routine, target: Target) -> Tile:
+    side = len(routine.stages[-1])
+    return Tile((side, side, routine.lanes), (1, routine.lanes), routine.kept - TILED_AXES)
+
+
+def _along_tile(routine: Routine, target: Target) -> Tile:
+    """Short sums spend their time combining lanes, which several outputs do more cheaply together."""
+    last, extents = routine.kept - 1, [extent or 0 for extent in routine.extents]
+    is_short = 0 < math.prod(extents[last + 1 :]) <= _SHORT_VECTORS * routine.lanes
+    is_many = math.prod(extents[: last + 1]) >= _MANY_OUTPUTS and len(routine.inner) < _SMALL_TERMS
+    columns = (
+        _stretch(extents[last], min(routine.lanes, target.registers // 2)) if is_short and is_many else 1
+    )
+    return Tile((1, 1, columns), column_level=last)
+
+
+def _map_tile(routine: Routine, target: Target) -> Tile:
+    last, lanes = routine.kept - 1, routine.lanes
+    _, rows, columns = _tiled_extents(routine)
+    size = len(routine.value) + len(routine.inner)
+    count = (
+        4
+        if any(each.op is Op.SATURATE for each in routine.value) or size < _TINY_FORMULA
+        else 2
+        if size < _MEDIUM_FORMULA
+        else 1
+    )
+    if routine.method is Method.REDUCE:
+        count = BUSY_ACCUMULATORS if size < _SMALL_TERMS else count
+    (height, width), widest = _register(rows, columns, lanes), count
+    if any(
+        each.op is Op.LOAD and each.args and routine.operands[each.detail].strides[last]
+        for each in routine.value
+    ):
+        height, width = 1, lanes  # one offset for each row makes a plain load
+    elif height == 1 and any(
+        o.strides[last] not in _SHUFFLED_STRIDES and o.strides[last - 1] == 1 for o in routine.operands
+    ):
+        height = min(1 << (lanes.bit_length() - 1) // 2, rows or lanes)  # a transpose goes in squares
+        width = lanes // (1 << (height - 1).bit_length())
+        if _bytes(routine, OUT) > 4 * _FIRST_LEVEL_CACHE and count > 1:
+            count, widest = 16, 4  # use all of each cache line before it is evicted
+    across = -(-columns // width) if columns else count
+    if routine.method is Method.REDUCE and (rows or 4) >= 4 * height:
+        across = min(across, 2)  # neighbouring rows of a window share their loads
+    across = min(across, widest)
+    down = _stretch(rows and -(-rows // height), count // across) if across < count else 1
+    return Tile((1, down * height, across * width), (height, width), last)

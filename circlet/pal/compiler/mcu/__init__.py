@@ -1,0 +1,1 @@
+"""The pipeline for microcontrollers, and the passes, tiles and targets that only it uses."""

@@ -1,0 +1,75 @@
+"""On a microcontroller, cuts up large dots of one row, which are all weights and little else.
+
+Columns that would leave a panel part empty get a narrower one, which saves flash. Sums too long for
+`Multiply.SUMMED_COLUMNS` go in pieces that are not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from circlet.pal.compiler.lowering.weight_packing import chained
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
+from circlet.pal.formula import Value, rewrite
+from circlet.pal.ir import intervals
+from circlet.pal.ir.operations import Op
+from circlet.pal.ir.program import Compute, Dot, Program, Step
+from circlet.pal.ir.rewriting import reloaded
+
+_LEAST_SAVED_BYTES = 512
+_MOST_PIECES = 64
+
+
+def split_dense_layers(program: Program, options: Options) -> Program:
+    target = options.target
+    if not isinstance(target, Microcontroller):
+        return program
+
+    def split(step: Compute) -> list[Step]:
+        if (
+            not isinstance(step, Dot)
+            or step.rows > 1
+            or step.weights.rank != 2
+            or not step.weights.is_constant
+        ):
+            return [step]
+        parts = _by_columns(step, target.widest_panel)
+        if (
+            Multiply.SUMMED_COLUMNS in target.recodings()
+            and step.x.dtype.itemsize == step.weights.dtype.itemsize == 1
+        ):
+            return [piece for part in parts for piece in _by_depth(part)]
+        return [*parts]
+
+    return program.transformed(split)
+
+
+def _by_columns(dot: Dot, panel: int) -> list[Dot]:
+    depth, columns = dot.weights.shape
+    whole = columns - columns % panel
+    if not whole or (-columns % panel) // 2 * 2 * depth * dot.weights.dtype.itemsize < _LEAST_SAVED_BYTES:
+        return [dot]
+
+    def part(start: int, count: int) -> Dot:
+        def cut(node: Value) -> Value:
+            return reloaded(node, node.detail.broadcast(dot.out.shape).slice(-1, start, count))
+
+        out, weights = (view.slice(-1, start, count) for view in (dot.out, dot.weights))
+        return replace(dot, out=out, weights=weights, value=rewrite(dot.value, cut, Op.LOAD))
+
+    return [part(0, whole), part(whole, columns - whole)]
+
+
+def _by_depth(dot: Dot) -> list[Dot]:
+    depth, reach = dot.weights.shape[0], intervals.magnitude(intervals.of_view(dot.x))
+    magnitudes = np.abs(dot.weights.array.astype(np.int16))
+    for count in range(1, _MOST_PIECES + 1):
+        size = 4 * -(-depth // (4 * count))
+        sums = np.add.reduceat(magnitudes, np.arange(0, depth, size), dtype=np.int64)
+        if reach * int(sums.max()) < SUMMED_REACH:
+            return chained(dot, 0, size) if count > 1 else [dot]
+    return [dot]

@@ -1,0 +1,173 @@
+"""Arm's Cortex-M cores: Thumb-1, the DSP extension and Helium."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from circlet.pal.compiler.llvm.builder import I32, IR, Builder, const, suffix, vector
+from circlet.pal.compiler.llvm.vectors import Vectors
+from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller, Totals, lane_type
+from circlet.pal.compiler.routine import Multiply
+
+
+@dataclass(frozen=True)
+class Thumb2(Microcontroller):
+    """Fourteen registers. Addresses are left r6 and r7, from which loads have short encodings."""
+
+    sum_registers: tuple[str, ...] = ("r4", "r5", "r8", "r9", "r10", "r11", "r12", "lr")
+
+
+@dataclass(frozen=True)
+class Thumb1(Microcontroller):
+    """Eight registers, no 64-bit product, and only unsigned bytes load in one instruction."""
+
+    reads_unaligned: bool = False
+    pipelines_loads: bool = False
+    dot_tile: tuple[int, int] = (1, 4)
+    sum_registers: tuple[str, ...] = ("r2", "r3", "r4", "r5")
+    most_steps: int = 2  # a load reaches only 32 bytes
+    widest_panel: int = 4
+    window_tile: int = 2
+
+    has_rescale: ClassVar[bool] = True
+
+    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
+        is_bytes = stored.itemsize == 1 and multiply is Multiply.QUAD
+        return np.dtype(np.uint8) if is_bytes else super().input_type(stored, multiply)
+
+    def recodings(self) -> tuple[Multiply, ...]:
+        return (Multiply.UNSIGNED,)
+
+    def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
+        """Long multiplication, in halves of 16 bits."""
+
+        def do(operation: str, a: IR, b: IR | int) -> IR:
+            return vectors.builder.pure(operation, a, const(a.type, b) if isinstance(b, int) else b)
+
+        x_high, x_low = do("ashr", x, 16), do("and_", x, 0xFFFF)
+        high, low = do("lshr", mantissa, 16), do("and_", mantissa, 0xFFFF)
+        first = do("add", do("mul", x_low, high), do("lshr", do("mul", x_low, low), 16))
+        second = do("mul", x_high, low)
+        carry = do("lshr", do("add", do("add", first, do("and_", second, 0xFFFF)), 2**14), 15)
+        product = do("add", do("shl", do("add", do("mul", x_high, high), do("ashr", second, 16)), 1), carry)
+        half = do("lshr", do("shl", const(x.type, 1), count), 1)
+        sign = do("ashr", product, 31)
+        if ties_up:  # whatever is negative will be clamped to 0 anyway
+            return do("lshr", do("add", do("and_", product, do("xor", sign, -1)), half), count)
+        size = do("lshr", do("add", do("sub", do("xor", product, sign), sign), half), count)
+        return do("sub", do("xor", size, sign), sign)
+
+
+@dataclass(frozen=True)
+class Dsp(Thumb2):
+    """SMLAD multiplies two pairs of int16, and SXTB16 widens every other byte of a word.
+
+    A tile's eight sums, two addresses and four factors fill the registers. So the even and the odd
+    depths of a step each load the inputs for themselves.
+    """
+
+    has_fma: bool = True
+
+    widens_inputs: ClassVar[bool] = True
+    product_bytes: ClassVar[float] = 3.7
+
+    def recodings(self) -> tuple[Multiply, ...]:
+        return (Multiply.SUMMED_COLUMNS, Multiply.TWO_COLUMNS)
+
+    def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
+        is_wide, is_unsigned = step.input_type.itemsize == 2, step.input_type.kind == "u"
+        is_summed = step.multiply is Multiply.SUMMED_COLUMNS
+        if step.multiply is Multiply.PAIR and not is_wide:
+            return super().dot_step(builder, step, totals)
+
+        def word(start: IR, position: int, alignment: int, register: int) -> IR:
+            address = builder.advance(start, I32, position)
+            return self.as_factor(builder, builder.fetch(address, I32, alignment), register)
+
+        def widened(pair: IR, first: int, register: int, is_unsigned: bool = False) -> IR:
+            """Bytes `first` and `first + 2` as two int16. The rotation is part of the instruction."""
+            if first:
+                pair = builder.intrinsic("llvm.fshr.i32", I32, pair, pair, const(I32, 8))
+            name = "llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16"
+            return self.as_factor(builder, builder.intrinsic(name, I32, pair), register)
+
+        def add_products(column: int, inputs: list[IR], weights: IR) -> None:
+            for row, x in enumerate(inputs):
+                total = builder.intrinsic("llvm.arm.smlad", I32, x, weights, totals[row][column])
+                self.set_sum(builder, totals, row, column, total)
+
+        columns, per_word, is_one_row = len(totals[0]), step.multiply.group // 2, len(totals) == 1
+        # Loads that follow each other take one cycle each, but only two words of weights have room.
+        together = 1 if step.multiply is Multiply.TWO_COLUMNS else 2
+        words: list[IR] = []
+        for half in range(-(-step.depths // 2) if is_wide else min(step.depths, 2)):
+            if is_wide or not half or not is_one_row:
+                words = [word(row, half * is_wide, 1, i + is_one_row) for i, row in enumerate(step.rows)]
+            for first in range(0, columns, per_word * together):
+                starts = range(first, min(first + per_word * together, columns), per_word)
+                loaded = [word(step.weights, column + half, 4, 2 + i) for i, column in enumerate(starts)]
+                if not first:
+                    inputs = [x if is_wide else widened(x, half, i, is_unsigned) for i, x in enumerate(words)]
+                for register, (column, weights) in enumerate(zip(starts, loaded, strict=True), 2):
+                    if step.multiply is not Multiply.PAIR:
+                        if column + 1 < columns:
+                            add_products(column + 1, inputs, weights if is_summed else widened(weights, 1, 3))
+                        weights = widened(weights, 0, register)
+                    add_products(column, inputs, weights)
+        return None
+
+    def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
+        if multiply is not Multiply.SUMMED_COLUMNS:
+            return sums
+        for odd in range(1, len(sums), 2):
+            scaled = builder.pure("sub", sums[odd], sums[odd - 1])
+            sums[odd] = builder.pure("ashr", scaled, const(I32, 8), flags=["exact"])
+        return sums
+
+
+@dataclass(frozen=True)
+class Helium(Microcontroller):
+    """VMLADAVA adds a whole vector's products to one of the eight even registers."""
+
+    vector_bytes: int = 16
+    has_fma: bool = True
+    pipelines_loads: bool = False
+    window_tile: int = 3
+
+    has_rescale: ClassVar[bool] = True
+    product_bytes: ClassVar[float] = 0.5
+
+    def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
+        vectors, group = Vectors(builder), step.multiply.group
+        weight_type = np.dtype(f"i{4 // group}")
+        common = np.promote_types(step.input_type, weight_type)
+        lanes = self.vector_bytes // common.itemsize
+
+        def factor(start: IR, dtype: np.dtype[Any], position: int) -> IR:
+            address = builder.advance(start, lane_type(dtype), position)
+            loaded = builder.fetch(address, vector(lane_type(dtype), lanes), dtype.itemsize)
+            return vectors.resize(loaded, lane_type(common), dtype.kind == "i")
+
+        plain = [const(I32, 0)] * 3  # signed, adding, and with no lanes exchanged
+        for depth in range(0, step.depths, lanes):
+            inputs = [factor(row, step.input_type, depth) for row in step.rows]
+            name = f"llvm.arm.mve.vmldava.{suffix(inputs[0].type)}"
+            for column in range(len(totals[0])):
+                weights = factor(step.weights, weight_type, column * group * self.lanes + depth)
+                for sums, x in zip(totals, inputs, strict=True):
+                    sums[column] = builder.intrinsic(name, I32, *plain, sums[column], x, weights)
+
+    def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
+        builder, lanes = vectors.builder, x.type.count
+        x, mantissa, count = (vectors.extend(each, self.lanes) for each in (x, mantissa, count))
+        product = builder.intrinsic("llvm.arm.mve.vqrdmulh.v4i32", x.type, x, mantissa)
+        right = builder.pure("sub", const(x.type, 0), count)
+        if not ties_up:  # one less where the product is negative and there is a shift
+            below = builder.pure("ashr", builder.pure("and_", product, right), const(x.type, 31))
+            product = builder.pure("add", product, below)
+        rounding = [const(I32, flag) for flag in (0, 1, 0)]  # not saturating, rounding, signed
+        shifted = builder.intrinsic("llvm.arm.mve.vshl.vector.v4i32.v4i32", x.type, product, right, *rounding)
+        return vectors.shuffle(shifted, range(lanes))

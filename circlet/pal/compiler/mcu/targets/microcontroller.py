@@ -1,0 +1,106 @@
+"""Cores that sum in their general registers. The methods here need nothing but a 32-bit multiply."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from circlet.pal.compiler.llvm.builder import I32, IR, SCALARS, Builder, Type
+from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.target import Target
+
+Totals: TypeAlias = list[list[IR]]
+"""A tile's 32-bit sums, by row and then by column."""
+
+
+class DotStep(NamedTuple):
+    """The factors for a few successive depths of one tile."""
+
+    multiply: Multiply
+    rows: Sequence[IR]
+    """The address of each row's inputs."""
+    input_type: np.dtype[Any]
+    weights: IR
+    """The address of the first column's weights, which the other columns' follow."""
+    depths: int
+    """How many of the step's depths count. The others have weights of zero."""
+
+
+@dataclass(frozen=True)
+class Microcontroller(Target):
+    """It favours memory: activations keep their type, and layers run a band of rows at a time."""
+
+    vector_bytes: int = 4
+    registers: int = 32
+    has_fma: bool = False
+    quad_input: str | None = "int8"
+    pointer_bits: int = 32
+    reads_unaligned: bool = True
+    pipelines_loads: bool = True
+    """A load takes half the time if it follows another."""
+    dot_tile: tuple[int, int] = (2, 4)
+    """The rows and columns of sums that leave just enough registers for factors and addresses."""
+    widest_panel: int = 8
+    """The columns instead, where there is one row."""
+    sum_registers: tuple[str, ...] = ()
+    """If a tile fills the registers, LLVM spills unless it is told where each sum goes. Factors then take
+    those from r0 up, and what is left is for the two addresses."""
+    most_steps: int = 8
+    """Of a dot, in one turn of its loop."""
+    window_tile: int = 5
+    """The neighbouring windows that are summed together. Each takes a sum and an input."""
+
+    largest_epilogue: ClassVar[int] = 24
+    has_float64: ClassVar[bool] = False
+    has_packs: ClassVar[bool] = False
+    has_high_product: ClassVar[bool] = True
+    widens_inputs: ClassVar[bool] = False
+    """A dot is quicker on int16 than on bytes."""
+    product_bytes: ClassVar[float] = 7
+    """Of code, for each multiply-add of a dot."""
+
+    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
+        """What a dot wants its activations in."""
+        return stored if stored.itemsize == 1 else np.dtype(np.int16)
+
+    def recodings(self) -> tuple[Multiply, ...]:
+        """The forms of int8 weights that it prefers to `Multiply.QUAD`, the best first."""
+        return ()
+
+    def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
+        """Add the step's products to `totals`."""
+        group = step.multiply.group
+        weight_type = np.dtype("uint8" if step.multiply is Multiply.UNSIGNED else f"i{4 // group}")
+
+        def element(start: IR, dtype: np.dtype[Any], position: int, register: int) -> IR:
+            scalar = lane_type(dtype)
+            loaded = builder.fetch(builder.advance(start, scalar, position), scalar, dtype.itemsize)
+            widened = builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
+            return self.as_factor(builder, widened, register)
+
+        for depth in range(step.depths):
+            inputs = [element(row, step.input_type, depth, i) for i, row in enumerate(step.rows)]
+            for column in range(len(totals[0])):
+                weight = element(step.weights, weight_type, column * group + depth, len(inputs))
+                for row, x in enumerate(inputs):
+                    total = builder.pure("add", builder.pure("mul", weight, x), totals[row][column])
+                    self.set_sum(builder, totals, row, column, total)
+
+    def as_factor(self, builder: Builder, value: IR, number: int) -> IR:
+        return builder.pin(value, f"r{number}") if self.sum_registers else value
+
+    def set_sum(self, builder: Builder, totals: Totals, row: int, column: int, value: IR) -> None:
+        if self.sum_registers:
+            value = builder.pin(value, self.sum_registers[row * len(totals[0]) + column])
+        totals[row][column] = value
+
+    def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
+        """Each column's accumulator, from what `dot_step` has left in one row of its totals."""
+        return sums
+
+
+def lane_type(dtype: np.dtype[Any]) -> Type:
+    return SCALARS[f"i{8 * dtype.itemsize}"]

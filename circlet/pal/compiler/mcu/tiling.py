@@ -1,0 +1,168 @@
+"""Specializes and tiles an image for a microcontroller. Nothing here changes an integer result.
+
+Flash is slow, and comes through a small cache, so a tile's code should fit in that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from circlet.errors import Origin
+from circlet.pal.compiler.image import Call, Command, CountedLoop, Image
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile
+from circlet.pal.ir.operations import Op
+
+_CACHE_BYTES = 1024
+_LOOP_BYTES = 70
+"""For the loops around a tile, and for starting its sums."""
+_INSTRUCTION_BYTES = 4
+_LEAST_UNROLL = 2
+"""Of a dot's steps. With fewer, counting them costs more than missing the cache once for each tile."""
+_HEAVY_DOTS = 16
+"""Only so many, those with the most work, get the quickest code. The others get the shortest."""
+_MAP_OPERATIONS, _REDUCE_OPERATIONS = 40, 160
+"""About what one turn of the innermost loop does."""
+_FLOAT_ROWS = 4
+_TALL_ROWS = 32
+"""With so many, a dot takes one panel of columns through all of its rows before the next."""
+
+
+class _Step(NamedTuple):
+    """What all the bands of one step have in common."""
+
+    origin: Origin
+    routine: Routine
+    numbers: tuple[Number, ...]
+
+
+def specialize_for_microcontroller(image: Image, target: Microcontroller) -> Image:
+    """Compile in every number, but for the height of a step's bands of rows where that varies."""
+    image = _with_single_rows_as_bands(image)
+    bands: dict[_Step, list[tuple[int, ...]]] = defaultdict(list)
+    for call in image.calls:
+        bands[_step_of(call)].append(call.numbers)
+
+    work: Counter[_Step] = Counter()
+    for call, turns in _dots(image.commands):
+        work[_step_of(call)] += turns * math.prod(call.extents)
+    light = {step for step, _ in work.most_common()[_HEAVY_DOTS:]}
+
+    def specialized(call: Call) -> Call:
+        routine, alike = call.routine, bands[_step_of(call)]
+        if routine.method is Method.REDUCE_ALONG and routine.lanes == 1:
+            routine = routine._replace(method=Method.REDUCE, chains=1)
+        tile = _tile(routine, max(alike), target)
+        if _step_of(call) in light:
+            tile = _shortened(tile, max(alike)[routine.kept - TILED_AXES : routine.kept])
+        fixed = [each[0] if len(set(each)) == 1 else None for each in zip(*alike, strict=True)]
+        return call._replace(routine=routine.with_numbers(fixed)._replace(tile=tile))
+
+    return image.with_calls(specialized)
+
+
+def _dots(commands: Sequence[Command], turns: int = 1) -> Iterator[tuple[Call, int]]:
+    """Those that are known to run, and how often."""
+    for command in commands:
+        if isinstance(command, CountedLoop):
+            yield from _dots(command.body, turns * command.turns)
+        elif isinstance(command, Call) and command.routine.method is Method.DOT:
+            yield command, turns
+
+
+def _with_single_rows_as_bands(image: Image) -> Image:
+    """A band of one row has lost that axis. With it back, it shares the code of its step's other bands."""
+    bands = {_as_one_row(call): call for call in image.calls if _height_axis(call) < call.routine.kept - 1}
+
+    def restored(call: Call) -> Call:
+        band = bands.get((call.origin, call.routine.with_numbers(call.numbers)))
+        if band is None:
+            return call
+        axis = _height_axis(band)
+        return call._replace(
+            routine=band.routine, numbers=(*band.numbers[:axis], 1, *band.numbers[axis + 1 :])
+        )
+
+    return image.with_calls(restored)
+
+
+def _as_one_row(call: Call) -> Hashable:
+    """With an extent of 1 and strides of 0 for its height."""
+    axis, rank = _height_axis(call), len(call.extents)
+    numbers = [int(i == axis) if i % rank == axis else n for i, n in enumerate(call.numbers)]
+    return call.origin, call.routine.with_numbers(numbers)
+
+
+def _height_axis(call: Call) -> int:
+    """The first along which the output moves. Those before it only make up the number."""
+    return next((axis for axis, stride in enumerate(call.routine.operands[OUT].strides) if stride != 0), 0)
+
+
+def _step_of(call: Call) -> _Step:
+    axis = _height_axis(call)
+    return _Step(call.origin, call.routine, (*call.numbers[:axis], None, *call.numbers[axis + 1 :]))
+
+
+def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> Tile:
+    last, lanes = routine.kept - 1, routine.lanes
+    planes, rows, columns = extents[routine.kept - TILED_AXES : routine.kept]
+    if routine.method is Method.DOT:
+        return _dot_tile(routine, target, planes, rows)
+    if routine.method is Method.REDUCE_ALONG:
+        return Tile(column_level=last)
+    if routine.method is Method.MAP:
+        count = 1 << max(_MAP_OPERATIONS // (len(routine.value) + 1), 1).bit_length() - 1
+        return Tile((1, 1, min(count, 8) * lanes), (1, lanes), last)
+    is_wide = routine.inner[-1].type in ("i64", "f64")
+    height = _most_even(rows, max(target.window_tile >> is_wide, 1))
+    if _epilogue_bytes(routine, height, 1) > _CACHE_BYTES // 2:
+        height = 1
+    # Columns go outermost, so that a channel's weights and multiplier are fetched once.
+    unroll = max(_REDUCE_OPERATIONS // (height * (len(routine.inner) - 1)), 1)
+    return Tile((1, height, min(lanes, columns)), (1, lanes), 0, unroll=unroll)
+
+
+def _shortened(tile: Tile, extents: Sequence[int]) -> Tile:
+    """With little unrolling, and with one row if more would leave an edge, which is a copy of the code."""
+    (planes, rows, columns), unroll = tile.size, min(tile.unroll, _LEAST_UNROLL)
+    has_edge = extents[0] % planes or extents[1] % rows
+    return tile._replace(size=(1, 1, columns) if has_edge else tile.size, unroll=unroll)
+
+
+def _most_even(extent: int, most: int) -> int:
+    """The tile height that leaves the least to an edge, which shares little."""
+    most = min(most, extent)
+    return min(range(most, most // 2, -1), key=lambda size: -(-extent // size) + (extent % size > 0) / 2)
+
+
+def _epilogue_bytes(routine: Routine, rows: int, vectors: int) -> int:
+    """Of a tile. Its rows share what they load, and each operand has a pointer to move."""
+    operations = sum(bool(each.args) for each in routine.value)
+    loads = sum(each.op is Op.LOAD for each in routine.value)
+    return _INSTRUCTION_BYTES * (vectors * (rows * operations + loads) + 3 * len(routine.operands))
+
+
+def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int) -> Tile:
+    assert routine.multiply is not None
+    last, weights = routine.kept - 1, routine.operands[WEIGHTS].strides
+    level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
+    planes, rows = (1 if axis < level else n for axis, n in ((last - 2, planes), (last - 1, rows)))
+    if routine.multiply is Multiply.FLOAT:
+        height = _most_even(rows, _FLOAT_ROWS if target.has_fma else 1)
+        unroll = max(_REDUCE_OPERATIONS // (2 * height * routine.panel), 1)
+        return Tile((1, height, routine.panel), (1, routine.lanes), level, unroll=unroll)
+    most = target.dot_tile[0] if routine.panel <= target.dot_tile[1] else 1
+    is_by_planes = planes % most / planes < rows % most / rows
+    size = (most, 1) if is_by_planes else (1, min(most, rows))
+    outputs = math.prod(size) * routine.panel
+    room = (
+        _CACHE_BYTES - _LOOP_BYTES - _epilogue_bytes(routine, math.prod(size), routine.panel // routine.lanes)
+    )
+    step_bytes = outputs * routine.multiply.group * routine.split_k * target.product_bytes
+    unroll = min(max(int(room / step_bytes), _LEAST_UNROLL), target.most_steps)
+    # With a panel outermost its multipliers are fetched once, but its edges push its code out of the cache.
+    is_tall = planes * rows >= _TALL_ROWS
+    return Tile((*size, routine.panel), (1, routine.lanes), level if is_tall else last, unroll=unroll)
