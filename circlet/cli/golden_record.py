@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="store every node's outputs, so a failure names the first that differs",
     )
+    parser.add_argument(
+        "--allow-constant", action="store_true", help="record even if different inputs all give one output"
+    )
     options.add_calls(parser)
     options.add_inputs(parser)
     options.add_runtime(parser)
@@ -34,6 +37,7 @@ def execute(args: argparse.Namespace) -> int:
 
     interpreter = options.interpreter_from(args)
     samples = options.samples_from(args, entry_point(interpreter, args.signature))
+    notes: list[str] = []
     with progress("recording", samples.expected) as advance:
         header = record_golden(
             interpreter,
@@ -42,13 +46,16 @@ def execute(args: argparse.Namespace) -> int:
             sequence=args.sequence,
             layers=args.layers,
             signature=args.signature,
+            allow_constant=args.allow_constant,
             replace=args.force,
             protect=[args.model],
             progress=advance,
+            notify=notes.append,
         )
-    print_notes(samples.notes())
+    notes = [*samples.notes(), *notes]
+    print_notes(notes)
     if args.json:
-        print_json({"file": args.output, "samples": header.samples, **vars(header), "notes": samples.notes()})
+        print_json({"file": args.output, "samples": header.samples, **vars(header), "notes": notes})
     else:
         layers = f" and {len(header.layers):,} layers" if args.layers else ""
         kind = "a sequence of " if args.sequence else ""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SHORT_FLAG, OWN_FLAG = "--update-goldens", "--circlet-update-goldens"
 USES = pytest.StashKey[list[dict[str, str]]]()
-"""The goldens that a test has used: each one's "path", and any "update" to tell of."""
+"""The goldens that a test has used: each one's "path", and any "update" and "notes" to show, as lines."""
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:

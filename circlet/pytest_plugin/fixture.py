@@ -18,7 +18,7 @@ from circlet.pytest_plugin import OWN_FLAG, SHORT_FLAG, USES
 from circlet.workbench.golden import Report, Tolerance, check_golden, record_golden
 from circlet.workbench.golden.staleness import outdated
 from circlet.workbench.inputs import ReadOptions, Samples, random_samples, read_samples
-from circlet.workbench.running import entry_point
+from circlet.workbench.running import entry_point, state_notes
 
 _LONGEST_NAME = 120
 
@@ -39,6 +39,7 @@ class GoldenFixture:
         sequence: bool = False,
         layers: bool = False,
         signature: str | None = None,
+        allow_constant: bool = False,
         steps: int = 0,
         atol: float | None = None,
         rtol: float | None = None,
@@ -51,7 +52,7 @@ class GoldenFixture:
             model: an Interpreter, or what makes one.
             inputs: arrays, files or folders as `read_samples` takes them, or one `Samples`.
             random, seed: use that many random samples instead.
-            sequence, layers, signature: as in `record_golden`.
+            sequence, layers, signature, allow_constant: as in `record_golden`.
             steps, atol, rtol: as in `Tolerance`.
             path: another place for the golden, relative to the test's folder.
             reading: the fields of `ReadOptions`, such as `pixel_range=(0, 1)`.
@@ -73,21 +74,24 @@ class GoldenFixture:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 protect = [model] if isinstance(model, str | Path) else []
                 settings: dict[str, Any] = {"sequence": sequence, "layers": layers, "signature": signature}
-                record_golden(interpreter, samples, file, replace=True, protect=protect, **settings)
-                use["update"] = "\n  ".join([*update, *map(_in_keywords, samples.notes())])
+                settings |= {"allow_constant": allow_constant, "replace": True, "protect": protect}
+                record_golden(interpreter, samples, file, **settings)
+                use["update"] = "\n".join(update)
                 report = check_golden(interpreter, file, tolerance)
         except InputError as error:
             error.args = (_in_keywords(str(error)),)
             raise
         if report is None:
             pytest.fail(f"golden {file} {fault}; to record it, run pytest {SHORT_FLAG}")
+        notes = [*samples.notes(), *state_notes(runner, samples, sequence), *report.notes]
+        use["notes"] = "\n".join(map(_in_keywords, notes))
         if not report:
-            pytest.fail(f"golden {file}\n{report}\nIf that is intended, run pytest {SHORT_FLAG}")
+            pytest.fail(
+                f"golden {file}\n{_in_keywords(str(report))}\nIf that is intended, run pytest {SHORT_FLAG}"
+            )
         if report.model_changed:
             message = f"the model has changed since {file} was recorded; it still passes"
             self._request.node.warn(UserWarning(message))
-        for note in report.notes:
-            self._request.node.warn(UserWarning(note))
         return report
 
     def _next_name(self) -> Path:
@@ -137,9 +141,11 @@ def _movement(interpreter: Interpreter, file: Path, fault: str | None) -> list[s
 
 
 def _in_keywords(message: str) -> str:
-    """Readers advise flags, such as --pixel-range, which the fixture takes as pixel_range=."""
-    for field in dataclasses.fields(ReadOptions):
-        keyword = f"{field.name}={'True' if field.default is False else '...'}"
-        message = re.sub(rf"--{field.name.replace('_', '-')}(?![\w-])", keyword, message)
+    """Messages advise flags, such as --pixel-range, which the fixture takes as pixel_range=."""
+    values = {
+        field.name: "True" if field.default is False else "..." for field in dataclasses.fields(ReadOptions)
+    }
+    for name, value in (values | dict.fromkeys(("sequence", "layers", "allow_constant"), "True")).items():
+        message = re.sub(rf"--{name.replace('_', '-')}(?![\w-])", f"{name}={value}", message)
     # Where the advice has a value, it takes the place of the dots.
     return re.sub(r"=\.\.\. (-?[0-9.]*[0-9]) (-?[0-9.]*[0-9])", r"=(\1, \2)", message)

@@ -1,8 +1,9 @@
-"""What a run has to say about goldens: those that it rewrote, and those that no test uses."""
+"""What a run has to say about goldens: those that it rewrote, their notes, and those that no test uses."""
 
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,7 +25,14 @@ def summary_lines(
         start = config.invocation_params.dir
         return printable(str(Path(path).relative_to(start) if Path(path).is_relative_to(start) else path))
 
-    lines = sorted(f"{shown(use['path'])}: {use['update']}" for use in uses if "update" in use)
+    lines, noted = [], defaultdict(list)
+    for use in sorted(uses, key=lambda use: use["path"]):
+        if "update" in use:
+            lines.append(f"{shown(use['path'])}: " + use["update"].replace("\n", "\n  "))
+        for note in use.get("notes", "").splitlines():
+            noted[note].append(shown(use["path"]))
+    for note, (first, *others) in noted.items():
+        lines.append(f"note: {first}{f' and {len(others)} more' * bool(others)}: {printable(note)}")
     if _is_full_run(config):
         used = {use["path"] for use in uses}
         lines += [

@@ -5,7 +5,7 @@ import pytest
 from circlet import InputError, Interpreter
 from circlet.workbench.golden import record_golden
 from circlet.workbench.inputs import ReadOptions, read_samples
-from tests.support.commands import MODELS, affine, identity
+from tests.support.commands import MODELS, accumulator, affine, identity
 
 SUITE = """
 import circlet
@@ -55,3 +55,15 @@ def test_it_takes_reading_options_and_advises_them_by_their_names(golden, tmp_pa
 def test_an_argument_without_effect_is_refused(golden, settings):
     with pytest.raises(TypeError, match=list(settings)[-1]):
         golden(Interpreter(affine(), "reference"), **settings)
+
+
+def test_it_shows_the_commands_notes_and_refusal_in_its_own_keywords(tmp_path, run_pytest):
+    (tmp_path / "model.tflite").write_bytes(accumulator())
+    suite = "def test_it(golden): golden('model.tflite', random=3{})"
+    (tmp_path / "test_mine.py").write_text(suite.format(""))
+    assert "sequence=True, or pass allow_constant=True" in run_pytest("--update-goldens")
+    (tmp_path / "test_mine.py").write_text(suite.format(", allow_constant=True"))
+    for flags in (["--update-goldens"], ["-Werror"]):
+        shown = run_pytest(*flags)
+        assert "reset for each sample; sequence=True carries it on" in shown
+        assert ("same for every input" in shown, "1 passed" in shown) == (True, True)

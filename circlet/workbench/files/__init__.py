@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all, and never in the place of an input."""
+"""Output files that appear whole or not at all, and never in the place of an input or a golden."""
 
 from __future__ import annotations
 
@@ -14,14 +14,18 @@ from circlet.errors import InputError, quoted
 
 Path: TypeAlias = str | os.PathLike[str]
 
+GOLDEN_FORMAT = "circlet-golden"
+"""How a golden file names its format."""
+
 _ENDINGS = [ending for ending in signal.Signals if ending.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
-def atomic_output(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+def atomic_output(path: Path, protect: Iterable[Path] = (), *, is_golden: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block succeeds.
 
     `protect` names what is being read: files, or folders such as an nnpackage. None is ever replaced.
+    Nor is a golden, unless the new file `is_golden` too.
     """
     name, target = quoted(os.fspath(path)), os.path.realpath(path)
     existing = os.stat(target) if os.path.exists(target) else None
@@ -30,6 +34,8 @@ def atomic_output(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO
             raise InputError(f"cannot write {name}: it is a folder or a device, not a file")
         if any(_covers(source, target, existing) for source in protect):
             raise InputError(f"{name} is also being read; write to another file")
+        if not is_golden and _holds_golden(target):
+            raise InputError(f"{name} is a golden, which only `circlet golden record --force` replaces")
     draft = os.path.join(os.path.dirname(target), f".circlet-{os.urandom(6).hex()}.part")
     with _removed_at_end(draft):
         with _created(draft, name) as file:
@@ -91,6 +97,16 @@ def _created(path: str, name: str) -> BinaryIO:
         return open(path, "x+b")
     except OSError as error:
         raise InputError(f"cannot write {name}: {error.strerror}") from None
+
+
+def _holds_golden(path: str) -> bool:
+    """Of any version, and even if its arrays are damaged."""
+    from circlet.workbench.files.npy import open_npz
+
+    with suppress(InputError, OSError), open_npz(path) as archive:
+        meta = archive.open("meta")
+        return meta.dtype.kind == "S" and GOLDEN_FORMAT.encode() in meta.read(1).tobytes()
+    return False
 
 
 def _covers(source: Path, target: str, target_status: os.stat_result) -> bool:

@@ -22,6 +22,7 @@ from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, op
 from circlet.workbench.golden.layers import NodeOutput, stored_layers
 from circlet.workbench.golden.report import Divergence, Mismatch, Report
 from circlet.workbench.golden.tolerance import Tolerance, distance
+from circlet.workbench.golden.variety import Variety
 from circlet.workbench.inputs import Batch
 from circlet.workbench.running import entry_point, run_paired
 
@@ -108,7 +109,7 @@ class _Check:
     def __init__(self, runner: Runner, golden: Golden, tolerance: Tolerance, report: Report) -> None:
         self.runner, self.golden, self.tolerance, self.report = runner, golden, tolerance, report
         self.header = golden.header
-        self.code_sources = code_sources(runner)
+        self.code_sources, self.variety = code_sources(runner), Variety(runner, tolerance)
 
     def run(self, progress: Callable[[int], None]) -> None:
         header, report, runner = self.header, self.report, self.runner
@@ -125,6 +126,7 @@ class _Check:
         report.notes += [
             f"output {quoted(o.name)} is NaN throughout the golden" for o in outputs if o.is_all_nan
         ]
+        report.notes += self.variety.notes() if report.passed else []
         if report.mismatches and (shared := self._shared_layers()):
             report.shared_layers, report.divergence = len(shared), self._divergence(shared)
         has_codes = any(output.codes for output in outputs)
@@ -176,6 +178,8 @@ class _Check:
             for stored in self.golden.batches(("input", kind), runner):
                 if not self._accepts(stored.arrays[:split]):
                     return
+                if kind == "output":
+                    self.variety.add(stored.arrays[:split], stored.arrays[split:])
                 yield stored._replace(arrays=stored.arrays[:split])
 
         for given, actual in run_paired(

@@ -11,6 +11,7 @@ import hashlib
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,21 +24,22 @@ from circlet.interpreter.runner import Runner
 from circlet.kernels.api.profile import Numerics
 from circlet.limits import Limits
 from circlet.schema.model import Model, Tensor
-from circlet.workbench.files import Path, blamed
+from circlet.workbench.files import GOLDEN_FORMAT, Path, blamed
 from circlet.workbench.files.npy import NpzReader, NpzWriter, open_npz
 from circlet.workbench.inputs import Batch
 from circlet.workbench.inputs.blocks import require_numbers
 from circlet.workbench.inputs.samples import batch_size
 
-FORMAT, VERSION = "circlet-golden", 1
+VERSION = 1
 
+_ARRAY_KEY = re.compile(r"\d+/(input|output|layer)_\d+")
 _META_BYTES = 2**28
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class StoredTensor:
-    """A stored tensor."""
+    """What a golden says of one input, output or layer."""
 
     name: str
     type: str
@@ -97,7 +99,7 @@ def model_hash(model: Model) -> str:
 
 
 def write_header(archive: NpzWriter, header: Header) -> None:
-    document = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(header)}
+    document = {"format": GOLDEN_FORMAT, "version": VERSION, **dataclasses.asdict(header)}
     archive.write("meta", np.array(json.dumps(document).encode()))
 
 
@@ -122,7 +124,16 @@ class Golden:
 
     def __init__(self, archive: NpzReader) -> None:
         self._archive = archive
-        self.header = _parse_header(archive)
+        self.header = header = _parse_header(archive)
+        # A check must cover every stored sample, so the description must account for each array.
+        described = 0
+        for group in range(len(header.groups)):
+            for key in header.keys(group, *header.entries):
+                if key not in archive.members:
+                    raise InputError(f"it has no array {quoted(key)}")
+                described += 1
+        if extra := sum(map(bool, map(_ARRAY_KEY.fullmatch, archive.members))) - described:
+            raise InputError(f"it holds {extra} array(s) of samples that its description leaves out")
 
     def batches(self, kinds: Sequence[str], runner: Runner | None = None) -> Iterator[Batch]:
         """The arrays of these kinds side by side, in batches that suit the runner, or one at a time."""
@@ -154,7 +165,7 @@ def _parse_header(archive: NpzReader) -> Header:
             document = json.loads(meta.read(1)[0])
         except (ValueError, RecursionError):
             raise InputError("its description is not valid JSON") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if not isinstance(document, dict) or document.get("format") != GOLDEN_FORMAT:
         raise InputError("it is not a golden file; `circlet golden record` makes one")
     if (version := _field(document, "version", int)) != VERSION:
         raise InputError(
@@ -176,6 +187,8 @@ def _parse_header(archive: NpzReader) -> Header:
     )
     if header.numerics not in get_args(Numerics) or min(header.groups, default=0) < 1:
         raise InputError("its description has unknown numerics or no samples")
+    if not set(header.restarts) <= set(range(len(header.groups))):
+        raise InputError("its description restarts a group that it does not have")
     return header
 
 

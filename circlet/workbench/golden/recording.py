@@ -12,6 +12,8 @@ from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.files.npy import create_npz
 from circlet.workbench.golden.format import Header, StoredTensor, model_hash, write_header
 from circlet.workbench.golden.layers import stored_layers
+from circlet.workbench.golden.tolerance import Tolerance
+from circlet.workbench.golden.variety import Variety
 from circlet.workbench.inputs import Samples
 from circlet.workbench.running import entry_point, run_paired
 
@@ -24,9 +26,11 @@ def record_golden(
     sequence: bool = False,
     layers: bool = False,
     signature: str | None = None,
+    allow_constant: bool = False,
     replace: bool = False,
     protect: Iterable[Path] = (),
     progress: Callable[[int], None] = lambda samples: None,
+    notify: Callable[[str], None] = lambda note: None,
 ) -> Header:
     """Run `samples`, and store them with their outputs.
 
@@ -34,15 +38,20 @@ def record_golden(
         samples: from `read_samples` or `random_samples`, for the interpreter or for its `signature`.
         sequence: carry state from each sample to the next. Either way the first starts from fresh state.
         layers: also store every node's outputs, so that a failed check can name the first node that differs.
+        allow_constant: record even if different inputs all give one output.
         replace: allow `path` to exist.
         protect: files that must never be replaced, besides those of the samples.
         progress: called with each number of samples done.
+        notify: called with a note on each output that never varies.
     """
     if os.path.lexists(path) and not replace:
         raise InputError(
             f"{quoted(os.fspath(path))} exists; to replace it, pass --force (replace=True in Python)"
         )
     runner = entry_point(interpreter, signature)
+    if not runner.outputs:
+        raise InputError("the model has no outputs, so a golden would pin nothing")
+    sequence, variety = sequence or samples.is_sequence, Variety(runner, Tolerance())
     traced = stored_layers(runner) if layers else []
     header = Header(
         model_hash(interpreter.model),
@@ -63,7 +72,10 @@ def record_golden(
     groups: list[int] = []
     restarts: list[int] = []
     shapes = None
-    with atomic_output(path, [*samples.paths, *protect]) as file, create_npz(file) as archive:
+    with (
+        atomic_output(path, [*samples.paths, *protect], is_golden=True) as file,
+        create_npz(file) as archive,
+    ):
         for inputs, results in run_paired(runner, samples.batches(), sequence):
             stacks = (*inputs.arrays, *results.arrays)
             if sequence and inputs.restarts:
@@ -77,9 +89,23 @@ def record_golden(
             ):
                 archive.append(key, stack)
             groups[-1] += inputs.size
+            variety.add(inputs.arrays, results.arrays)
             progress(inputs.size)
         if not groups:
             raise InputError("a golden needs at least one sample")
+        if variety.is_constant and not allow_constant:
+            raise _constant_error(sum(groups), bool(runner.runtime.context.state) and not sequence)
         header = dataclasses.replace(header, groups=tuple(groups), restarts=tuple(restarts))
         write_header(archive, header)
+    for note in variety.notes():
+        notify(note)
     return header
+
+
+def _constant_error(samples: int, resets_state: bool) -> InputError:
+    return InputError(
+        f"all {samples:,} samples give the same output, so a wrong model could pass this golden; "
+        "record real inputs that the model responds to, "
+        + "carry its state on with --sequence, " * resets_state
+        + "or pass --allow-constant"
+    )

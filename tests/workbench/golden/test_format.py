@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from circlet import CircletError, InputError, Interpreter
-from circlet.workbench.golden import check_golden, read_header
-from tests.support.commands import affine
+from circlet.workbench.golden import check_golden, read_header, record_golden
+from circlet.workbench.inputs import random_samples
+from tests.support.commands import MODELS, affine, nonzero
 from tests.support.comparisons import (
     ROWS,
     check,
@@ -49,6 +50,7 @@ def test_a_stored_version_1_file_still_works():
         ({"groups": [3]}, "stack of 3"),
         ({"groups": [2, 1]}, "no array '1/input_0'"),
         ({"outputs": [{"name": 1}]}, "no valid 'name'"),
+        ({"restarts": [1]}, "restarts a group"),
         ({"numerics": []}, "unknown numerics"),
     ],
 )
@@ -67,3 +69,25 @@ def test_a_damaged_golden_is_refused_or_still_right(path):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ rng.integers(1, 256)]) + whole[place + 1 :])
         with suppress(CircletError):
             assert check_golden(interpreter, path)
+
+
+def test_samples_that_the_description_leaves_out_are_refused(path):
+    record(nonzero(), path, [[1, 0, 0], [3, 4, 0]])
+    edit(path, "meta", lambda meta: np.array(json.dumps(json.loads(meta.item()) | {"groups": [1]}).encode()))
+    with pytest.raises(InputError, match=r"2 array\(s\) of samples that its description leaves out"):
+        check(nonzero(), path)
+
+
+@pytest.mark.parametrize("name", ["digits_int8", "digits_float32", "add_int8"])
+def test_no_changed_output_passes(path, name):
+    interpreter, rng = Interpreter(MODELS / f"{name}.circle"), np.random.default_rng(0)
+
+    def corrupt(stored):
+        at = rng.integers(stored.size)
+        stored.flat[at] = stored.flat[at] * 1.01 + 1e-30 if stored.dtype.kind == "f" else stored.flat[at] ^ 1
+        return stored
+
+    for change in [corrupt] * 10 + [lambda stored: np.roll(stored, 1, axis=0)]:
+        record_golden(interpreter, random_samples(interpreter, 20), path, replace=True)
+        edit(path, "0/output_0", change)
+        assert not check_golden(interpreter, path)
