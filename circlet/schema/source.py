@@ -1,13 +1,19 @@
 """Finds a model's bytes, and says what they are if they are not a model."""
 
+from __future__ import annotations
+
 import os
 import re
 import stat
+from typing import TYPE_CHECKING
 
 from circlet.errors import InputError, ModelError, printable, quoted
 from circlet.limits import Limits
 from circlet.schema.enums import IDENTIFIERS
 from circlet.schema.model import Format
+
+if TYPE_CHECKING:
+    from circlet.schema.c_arrays import CArray
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -31,23 +37,35 @@ _ONNX_SECOND_FIELDS = (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x32", b"\x3a", b"\
 
 
 def read_source(source: Source, limits: Limits = Limits()) -> bytes:  # noqa: B008 - immutable
-    """The bytes of a model, given as they are, in a C array, or in an nnpackage folder or archive."""
-    if isinstance(source, str | os.PathLike):
-        path = os.fspath(source)
-        data = _read_file(_model_in_folder(path) if os.path.isdir(path) else path)
-    elif isinstance(source, bytes | bytearray | memoryview):
-        # A copy of mutable memory, so that nothing can change a model once it has been checked.
-        data = source if type(source) is bytes else memoryview(source).tobytes()
-    else:
-        raise InputError(f"a model is a path or a file's bytes, not {type(source).__name__}")
-    if data[4:8] in IDENTIFIERS.values():
+    """The bytes of a model, given as they are, in a C array, or in an nnpackage folder or archive.
+
+    The path "FILE:NAME" picks one of several arrays in C source.
+    """
+    data, name = _contents(source)
+    if name is None and data[4:8] in IDENTIFIERS.values():
         return data
     # MediaPipe puts two bytes in front, to align the models in a bundle.
-    if _ZIP in (data[:4], data[2:6]):
+    if name is None and _ZIP in (data[:4], data[2:6]):
         from circlet.schema.packages import model_in_archive
 
         return model_in_archive(data, limits)
-    return _model_in_c_source(data) or data
+    found = _model_in_c_source(data, name)
+    return found[1] if found else data
+
+
+def model_array(source: Source) -> CArray | None:
+    """The C array that `read_source` takes the model from. None if the model is in another form."""
+    found = _model_in_c_source(*_contents(source))
+    return found[0] if found else None
+
+
+def split_key(text: str) -> tuple[str, str | None]:
+    """The two parts of "FILE:KEY". Either may hold ":" too, so the file that exists decides."""
+    if not os.path.exists(text):
+        for colon in re.finditer(":", text):
+            if os.path.isfile(text[: colon.start()]):
+                return text[: colon.start()], text[colon.end() :]
+    return text, None
 
 
 def identify(data: bytes) -> Format:
@@ -58,40 +76,67 @@ def identify(data: bytes) -> Format:
     raise ModelError(f"not a circle or tflite model: the file is {_describe(data)}")
 
 
-def _model_in_c_source(data: bytes) -> bytes | None:
+def _contents(source: Source) -> tuple[bytes, str | None]:
+    """The file's bytes, and the name of the array that was picked from it."""
+    if isinstance(source, str | os.PathLike):
+        path, name = split_key(os.fspath(source))
+        return _read_file(_model_in_folder(path) if os.path.isdir(path) else path), name
+    if isinstance(source, bytes | bytearray | memoryview):
+        # A copy of mutable memory, so that nothing can change a model once it has been checked.
+        return source if type(source) is bytes else memoryview(source).tobytes(), None
+    raise InputError(f"a model is a path or a file's bytes, not {type(source).__name__}")
+
+
+def _model_in_c_source(data: bytes, name: str | None) -> tuple[CArray, bytes] | None:
     """None if `data` is no C source."""
     from circlet.schema.c_arrays import find_arrays
 
     text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", errors="replace")
     if "\0" in text or text.lstrip().startswith("<"):
+        if name is not None:
+            raise ModelError(f"the file is no C source, so it has no array {quoted(name)} to pick")
         return None
+    arrays = list(find_arrays(text))
+    if name is not None and name not in (names := [array.name for array in arrays]):
+        held = ", ".join(map(quoted, names[:8])) or "none"
+        raise ModelError(f"the C source has no array {quoted(name)}; it defines {held}")
     models, others = [], []
-    for array in find_arrays(text):
-        try:
-            values = array.values()
-        except InputError as error:
-            others.append((len(array.initializer), array.name, str(error)))
-            continue
-        is_bytes = values.dtype.kind == "i" and -128 <= values.min(initial=0) <= values.max(initial=0) < 256
-        if is_bytes and values[4:8].astype("B").tobytes() in IDENTIFIERS.values():
-            models.append((array.name, values.astype("B").tobytes()))
-        else:
-            others.append(
-                (len(array.initializer), array.name, f"the C array {quoted(array.name)} {_NO_MODEL}")
-            )
+    for array in arrays:
+        if name in (None, array.name):
+            try:
+                models.append((array, _model_bytes(array)))
+            except InputError as error:
+                others.append((len(array.initializer), array.name, str(error)))
     if len(models) > 1:
-        names = ", ".join(quoted(name) for name, _ in models[:8])
-        raise ModelError(f"the C source holds {len(models)} models ({names}); give a file with one of them")
+        names = [array.name for array, _ in models]
+        remedy = (
+            f"pick one as FILE:{printable(names[0])}"
+            if len(set(names)) == len(names)
+            else "only `#if 0` and `#if 1` are followed, so keep one definition of each name"
+        )
+        raise ModelError(
+            f"the C source holds {len(names)} models ({', '.join(map(quoted, names[:8]))}); {remedy}"
+        )
     if models:
-        return models[0][1]
-    _, name, reason = max(others, default=(0, "", ""))  # the largest was meant to be the model
-    if name:
+        return models[0]
+    _, largest, reason = max(others, default=(0, "", ""))  # the largest was meant to be the model
+    if largest:
         raise ModelError(f"not a circle or tflite model: {reason}")
     if re.search(r"\bextern\b[^;\n]{0,200}\[", text):
         raise ModelError(
             "this C header only declares its arrays; give the source file that defines the model"
         )
     return None
+
+
+def _model_bytes(array: CArray) -> bytes:
+    values = array.values()
+    if not values.any():
+        raise InputError(f"{array.label} is empty; the model's bytes have yet to be pasted into it")
+    is_bytes = values.dtype.kind == "i" and -128 <= values.min() <= values.max() < 256
+    if not is_bytes or values[4:8].astype("B").tobytes() not in IDENTIFIERS.values():
+        raise InputError(f"{array.label} {_NO_MODEL}")
+    return values.astype("B").tobytes()
 
 
 def _describe(data: bytes) -> str:

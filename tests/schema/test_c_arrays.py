@@ -19,6 +19,11 @@ from circlet.schema.c_arrays import find_arrays
         ("0x01, 0x02,\n0x03\n", {"": [1, 2, 3]}),
         ("{-1, 2};\n", {"": [-1, 2]}),
         ("extern const int a[];", {}),
+        ("#if 0\nint a[] = {1};\n#else\nint a[] = {2};\n#endif\nint b[] = {3};", {"a": [2], "b": [3]}),
+        ("#if 1 // new\r\nint a[] = {1};\r\n#elif X\r\nint b[] = {2};\r\n#endif", {"a": [1]}),
+        ("# if (0)\n#ifdef X\n#else\nint a[] = {1};\n#endif\nint b[] = {2};\n#endif", {}),
+        ("#ifndef H\nint a[] = {1,\n#if 0\n2,\n#elif 1\n3,\n#else\n4\n#endif\n};\n#endif", {"a": [1, 3]}),
+        ("#if 0 || X\nint a[] = {1};\n#else\nint b[] = {2};\n#endif", {"a": [1], "b": [2]}),
     ],
 )
 def test_initializers_are_read(source, expected):
@@ -28,6 +33,24 @@ def test_initializers_are_read(source, expected):
 def test_an_array_keeps_its_declared_type():
     (array,) = find_arrays("#pragma once\nstatic const\nint8_t x[] = {0xff};")
     assert (array.declaration, array.values().dtype.kind) == ("static const int8_t", "i")
+
+
+@pytest.mark.parametrize(
+    ("source", "alignment"),
+    [
+        ("const char m[] = {1};", 1),
+        ('/* aligned */ char aligned_m[ALIGNED_SIZE] __attribute__((section(".aligned"))) = {1};', 1),
+        ("alignas(16) char other[4];\nconst char m[] PROGMEM = {1};", 1),
+        ("alignas(16) const char m[] = {1};", 16),
+        ("const char m[] __attribute__((__aligned__(8), used)) = {1};", 8),
+        ("__ALIGNED(4) char m[] = {1};", 4),
+        ("#pragma data_alignment=16\nchar m[] = {1};", 16),
+        ("const char m[] DATA_ALIGN_ATTRIBUTE = {1};", None),
+        ("#define IN_FLASH __attribute__((aligned(N)))\nIN_FLASH char m[] = {1};", None),
+    ],
+)
+def test_an_array_keeps_its_declared_alignment(source, alignment):
+    assert next(find_arrays(source)).alignment == alignment
 
 
 @pytest.mark.parametrize(

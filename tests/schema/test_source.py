@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from circlet import InputError, LimitError, Limits, ModelError, load
+from circlet.schema.source import model_array
 from tests.schema.samples import add_model
 from tests.support.commands import call
 
@@ -35,11 +36,25 @@ def zipped(files):
         f'const char *labels[] = {{"a", "b"}};\nfloat mean[] = {{0.5}};\nALIGN(16) char m[9] = {{{SIGNED}}};',
         f'alignas(8) const char model[] __attribute__((section(".rodata"))) = "{ESCAPED}";',
         HEX,
+        f"#if 0\nchar m[] = {{{HEX}, 0}};\n#endif\nchar m[] = {{{HEX}}};",
     ],
-    ids=["xxd", "arduino", "among others", "string", "bare"],
+    ids=["xxd", "arduino", "among others", "string", "bare", "#if 0"],
 )
 def test_a_model_loads_from_a_c_array(source, encoding):
     assert load(source.replace("\n", "\r\n").encode(encoding)).source == MODEL
+
+
+def test_a_name_picks_one_of_several_models(tmp_path):
+    path = tmp_path / "model.cpp"
+    path.write_text(f"char encoder[] = {{{HEX}, 0}};\nalignas(8) char decoder[] = {{{HEX}}};")
+    assert load(f"{path}:decoder").source == MODEL
+    assert load(f"{path}:encoder").source == MODEL + b"\0"
+    assert (model_array(f"{path}:decoder").alignment, model_array(MODEL)) == (8, None)
+    with pytest.raises(ModelError, match="no array 'other'; it defines 'encoder', 'decoder'"):
+        load(f"{path}:other")
+    path.write_bytes(MODEL)
+    with pytest.raises(ModelError, match="no C source"):
+        load(f"{path}:decoder")
 
 
 @pytest.mark.parametrize("folder", ["", "package/"])
@@ -55,7 +70,15 @@ def test_a_model_loads_from_a_zipped_nnpackage(folder, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (f"char a[] = {{{HEX}}}; char b[] = {{{HEX}}};".encode(), r"2 models \('a', 'b'\)"),
+        (
+            f"char a[] = {{{HEX}}}; char b[] = {{{HEX}}};".encode(),
+            r"2 models \('a', 'b'\); pick one as FILE:a",
+        ),
+        (
+            f"#if X\nchar a[] = {{{HEX}}};\n#else\nchar a[] = {{{HEX}}};\n#endif".encode(),
+            "keep one definition",
+        ),
+        (b"const unsigned char a[] = { /* paste it here */ };", "'a' is empty"),
         (f"char a[] = {{{HEX[:200]}".encode(), "'a' is cut off"),
         (f"char a[] = {{{HEX}, 256}};".encode(), "'a' holds something else"),
         (b"extern const unsigned char g_model[];", "only declares"),

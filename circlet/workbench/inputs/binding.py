@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
+from circlet.schema.source import split_key as split_key
 from circlet.workbench.files import Path
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
@@ -80,15 +81,6 @@ def _split_name(source: Path | ArrayLike) -> tuple[str | None, Path | ArrayLike]
         splits = [(source[: sign.start()], source[sign.end() :]) for sign in re.finditer("=", source)]
         return next((split for split in splits if os.path.exists(split_key(split[1])[0])), splits[0])
     return None, source
-
-
-def split_key(text: str) -> tuple[str, str | None]:
-    """FILE:KEY, where either may hold ":" too."""
-    if not os.path.exists(text):
-        for colon in re.finditer(":", text):
-            if os.path.isfile(text[: colon.start()]):
-                return text[: colon.start()], text[colon.end() :]
-    return text, None
 
 
 def _expand(source: Path | ArrayLike, flags: Flags, notes: list[str]) -> Binding:

@@ -55,6 +55,8 @@ def _values(array: CArray) -> Array:
             cells = array.initializer[start : brace.end()].split(",")
             rows.append(sum(1 for cell in cells if cell.strip("{} \t\n")))
     values = array.values()
+    if not values.size:
+        raise InputError(f"{array.label} is empty")
     if rows and (len(set(rows)) > 1 or sum(rows) != values.size):
         raise InputError("its rows are not all of one length")
     return values.reshape(len(rows), rows[0]) if rows else values

@@ -45,6 +45,7 @@ def test_rows_are_samples_and_names_pick_arrays():
         ("int8_t x[] = {1, 2, 300};", "declared as int8"),
         ("float x[] = {1, 2, N};", "'N'"),
         ("float x[] = {1, 2, 3", "cut off"),
+        ("float x[] = {};", "'x' is empty"),
         ("extern const float x[];", "no C array"),
     ],
 )
