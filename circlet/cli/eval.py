@@ -30,10 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     add = parser.add_argument
     add("--truth", metavar="SOURCE", help="a column or key of the data, a file of classes, or FILE:KEY")
+    add("--match", metavar="COLUMN", help="the column of the truth that names the files, or 'order'")
+    add("--partial", action="store_true", help="accept rows without a file, and files of no known format")
+    add("--truth-as", choices=("labels", "indices"), help="what the truth's numbers are, if that is in doubt")
     add("--against", metavar="OTHER", help="list the predictions that differ in another model")
     add("--min-accuracy", type=_fraction, metavar="SHARE", help="exit with 1 below this, such as 0.9")
     add("--top", type=options.whole_number(1), metavar="K", help="the k of top-k accuracy (default: 5)")
     add("--threshold", type=options.finite_number, metavar="T", help="for a single score (default: 0.5)")
+    add("--average", type=options.whole_number(1), default=1, metavar="N", help="average the last N scores")
     options.add_plot(parser, "the confusion matrix")
     add("--all", action="store_true", help="show every class, mistake and flip")
     options.add_classes(parser)
@@ -58,6 +62,10 @@ def execute(args: argparse.Namespace) -> int:
             options=options.reading_from(args),
             top=args.top,
             threshold=args.threshold,
+            average=args.average,
+            match=args.match,
+            partial=args.partial,
+            truth_as=args.truth_as,
             against=other,
             sequence=args.sequence,
             progress=lambda done, total: bar(total)(done),

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dequantize", action="store_true", help="give real values instead of codes")
     add("--top", type=options.whole_number(1), metavar="K", help="show each sample's K best classes")
     add("--threshold", type=options.finite_number, metavar="T", help="list where a score rises above T")
+    add("--average", type=options.whole_number(1), metavar="N", help="first average the last N scores")
     add("--names", action="store_true", help="put each sample's file name in a CSV or JSON output file")
     options.add_classes(parser)
     options.add_runtime(parser)

@@ -10,6 +10,7 @@ from PIL import Image
 from circlet import Interpreter, ModelBuilder
 from circlet.schema import TensorType
 from tests.support.commands import MODELS, call, identity
+from tests.support.input_files import public
 
 
 @pytest.fixture(autouse=True)
@@ -129,3 +130,22 @@ def test_the_truth_may_be_a_printed_list(capsys, text):
     np.save("x.npy", np.eye(3))
     words = ["m.circle", "x.npy", "--truth", "y.txt", "--labels", "no way,maybe,yes", "--json"]
     assert call(capsys, "eval", *words).json["confusion"] == [[1, 0, 0], [0, 0, 0], [0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("data", "truth", "status"),
+    [
+        ("numbered", "numbered.csv:label", 0),
+        ("named", "metadata.jsonl:label", 0),
+        ("named", "upper_case.csv:label", 2),
+        ("named", "other_extension.csv:label", 2),
+        ("x.npy", "trailing_commas.txt", 0),
+        ("x.npy", "excel_sep.csv:label", 0),
+        ("x.npy", "titled.csv:label", 0),
+    ],
+)
+def test_truth_as_people_save_it(capsys, data, truth, status):
+    folder = public("../failing/truth")
+    result = call(capsys, "eval", INT8, folder / data, "--truth", folder / truth, "--min-accuracy", 1)
+    assert result.status == status
+    assert "in line 2" in result.err if status else "100.00% (30 of 30)" in result.out

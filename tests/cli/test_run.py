@@ -79,3 +79,18 @@ def test_shape_sets_the_open_dimensions_of_random_samples(run):
     found = run(affine(signature=[-1, 3]), "--random", 2, "--shape", "5,3", "--json").json
     assert (found["count"], found["outputs"][0]["shape"]) == (2, [5, 3])
     assert "its own shape" in run(affine(signature=[-1, 3]), "x.npy", "--shape", "5,3").err
+
+
+def test_scores_are_averaged_within_a_file_and_across_batches(run, capsys):
+    scores = np.random.default_rng(0).random((2, 5000), np.float32)
+    for name, series in zip("ab", scores, strict=True):
+        np.save(f"{name}.npy", series)
+    expected = np.concatenate([np.convolve(series, np.ones(5) / 5)[:5000] for series in scores])
+    words = ["a.npy", "b.npy", "--average", 5, "--json"]
+    found = run(identity(shape=(1, 1)), *words, "--top", 1, "--threshold", 0.8).json
+    np.testing.assert_allclose(
+        [sample["top"]["scores"][0] for sample in found["samples"]], expected, rtol=1e-12
+    )
+    assert len(found["detections"]) == (expected > 0.8).sum()
+    np.save("y.npy", expected > 0.5)
+    assert call(capsys, "eval", "model.bin", *words, "--truth", "y.npy").json["accuracy"] == 1

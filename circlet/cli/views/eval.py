@@ -43,6 +43,7 @@ def print_evaluation(found: Evaluation, listed: int | None) -> None:
     if found.threshold is not None:
         (true_negatives, false_positives), (misses, hits) = found.confusion.tolist()
         figures[f"above {found.threshold:g}"] = (
+            f"means {found.labels[1]}: "
             f"{false_positives:,} false positive(s) of {true_negatives + false_positives:,}, "
             f"{misses:,} false negative(s) of {misses + hits:,}"
         )

@@ -15,7 +15,8 @@ from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema.model_metadata import ModelMetadata, read_metadata
 from circlet.workbench.inputs import Batch, Samples
-from circlet.workbench.outputs.classifier import Classifier
+from circlet.workbench.outputs.averaging import MovingAverage
+from circlet.workbench.outputs.classifier import Classifier, Ranking
 from circlet.workbench.outputs.detections import Detector
 from circlet.workbench.outputs.summary import Summary
 from circlet.workbench.outputs.writers import json_records, output_names
@@ -30,8 +31,9 @@ def choose_view(args: argparse.Namespace, runner: Runner, samples: Samples) -> V
     is_series = args.hop and samples.is_stack and args.output is None and args.output_prefix is None
     is_series = is_series and not args.json and sum(np.prod(i.shape) for i in runner.outputs) <= _DEFAULT_TOP
     top = args.top or (_DEFAULT_TOP if (args.labels or is_series) and args.threshold is None else None)
-    if args.scores is not None and top is None and args.threshold is None:
-        raise InputError("--scores would have no effect without --top, --labels or --threshold")
+    for flag in ("scores", "average"):
+        if getattr(args, flag) is not None and top is None and args.threshold is None:
+            raise InputError(f"--{flag} would have no effect without --top, --labels or --threshold")
     return (JsonView if args.json else TextView)(args, runner, samples, top)
 
 
@@ -50,6 +52,9 @@ class View:
             self.classifier = Classifier(runner, args.labels, args.scores)
             if self.threshold is not None:
                 self.detector = Detector(self.classifier, samples, self.threshold)
+        self.average = None if args.average is None else MovingAverage(args.average, samples)
+        if self.average and self.classifier and self.classifier.is_index:
+            raise InputError("--average needs scores, but the model gives a class index")
         self.count = 0
         self.summaries = [Summary() for _ in self.infos]
         self.first: list[tuple[Array, ...]] = []
@@ -57,9 +62,15 @@ class View:
 
     def add(self, own: Batch, wanted: Batch) -> None:
         """Take a batch of outputs in the model's types, and as the user asked for them."""
-        self.print_batch(own, wanted)
-        if self.detector is not None:
-            self.detector.add(own.arrays)
+        smoothed = ranking = None
+        if self.classifier is not None:
+            if self.average is not None:
+                smoothed = self.average(self.classifier.scores(own.arrays))
+            if self.top:
+                ranking = self.classifier.rank(own.arrays, self.top, smoothed)
+            if self.detector is not None:
+                self.detector.add(self.classifier.scores(own.arrays) if smoothed is None else smoothed)
+        self.print_batch(ranking, wanted)
         if self.count + own.size <= _SHOWN_SAMPLES or not self.count:
             self.first += wanted.rows(0, min(own.size, _SHOWN_SAMPLES)).samples()
         self.count += own.size
@@ -72,7 +83,7 @@ class View:
             notes.append("--dequantize changes nothing, since no output is quantized")
         return notes
 
-    def print_batch(self, own: Batch, wanted: Batch) -> None:
+    def print_batch(self, ranking: Ranking | None, wanted: Batch) -> None:
         raise NotImplementedError
 
     def finish(self) -> None:
@@ -85,10 +96,10 @@ class TextView(View):
     table: dict[str, list[Any]] | None = None
     """The best classes of a lone sample."""
 
-    def print_batch(self, own: Batch, wanted: Batch) -> None:
-        if self.classifier is None or not self.top:
+    def print_batch(self, ranking: Ranking | None, wanted: Batch) -> None:
+        if self.classifier is None or ranking is None:
             return
-        classes, scores = self.classifier.rank(own.arrays, self.top)
+        classes, scores = ranking
         _, rows, k = classes.shape
         labels = self.classifier.names(classes)
         is_bare = self.classifier.classes == 1 and self.classifier.labels is None
@@ -98,7 +109,7 @@ class TextView(View):
             if self.classifier.labels is not None:
                 self.table["label"] = list(labels[0, 0])
             return
-        names = [printable(self.samples.title(self.count + sample)) for sample in range(own.size)]
+        names = [printable(self.samples.title(self.count + sample)) for sample in range(wanted.size)]
         if rows > 1:
             names = [
                 f"{n}[{row}]" if self.samples.is_stack else f"{row}" for n in names for row in range(rows)
@@ -182,14 +193,13 @@ class JsonView(View):
 
     is_open = False
 
-    def print_batch(self, own: Batch, wanted: Batch) -> None:
-        if self.classifier is not None and self.top:
-            ranking = self.classifier.rank(own.arrays, self.top)
+    def print_batch(self, ranking: Ranking | None, wanted: Batch) -> None:
+        if self.classifier is not None and ranking is not None:
             arrays = {"classes": ranking.classes, "scores": ranking.scores}
             if self.classifier.labels is not None:
                 arrays["labels"] = self.classifier.names(ranking.classes)
             stacks = tuple(array[:, 0] if array.shape[1] == 1 else array for array in arrays.values())
-            self._print_samples("top", json_records(list(arrays), Batch(own.size, stacks)))
+            self._print_samples("top", json_records(list(arrays), Batch(wanted.size, stacks)))
         elif not self.files:
             self._print_samples("values", json_records(self.names, wanted))
 

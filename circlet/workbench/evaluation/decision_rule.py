@@ -40,12 +40,20 @@ class DecisionRule(NamedTuple):
         return Predictions(ranked, best, scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else best)
 
 
-def decision_rule(classifier: Classifier, top: int | None, threshold: float | None) -> DecisionRule:
+def decision_rule(
+    classifier: Classifier, top: int | None, threshold: float | None, average: int
+) -> DecisionRule:
     classes = classifier.classes
     if classifier.is_index:
-        if top not in (None, 1) or threshold is not None:
-            raise InputError("--top and --threshold need scores, but the model gives a class index")
+        if top not in (None, 1) or threshold is not None or average > 1:
+            raise InputError(
+                "--top, --threshold and --average need scores, but the model gives a class index"
+            )
         return DecisionRule(1, None)
+    if average < 1:
+        raise InputError(f"--average takes a whole number from 1 up, not {average}")
+    if top not in (None, 1) and threshold is not None:
+        raise InputError("--top would have no effect with --threshold")
     if top is not None and not 1 <= top <= classes:
         raise InputError(f"--top takes a number from 1 to {classes} for this model, not {top}")
     if threshold is not None and classes > 2:

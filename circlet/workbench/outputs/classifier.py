@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from circlet.errors import InputError, printable, quoted
 from circlet.interpreter.runner import Runner
-from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema.model_metadata import read_metadata
-from circlet.workbench.files import Path
-
-MOST_CLASSES = 2**20
-
-Labels: TypeAlias = Path | Sequence[str]
-"""The names of the classes: a file, a list, or one string with commas between them."""
+from circlet.workbench.outputs.labels import MOST_CLASSES, Labels, read_labels
+from circlet.workbench.outputs.structure import (
+    DETECTION_OPERATOR,
+    SOFTMAXES,
+    described_outputs,
+    holds_indices,
+    is_autoencoder,
+    last_operator,
+    output_named,
+)
 
 
 class Ranking(NamedTuple):
@@ -31,39 +32,40 @@ class Ranking(NamedTuple):
 
 
 class Classifier:
-    """An output whose last axis that is longer than 1 has a score for each class, or that is a single score.
+    """The output that has a score for each class, along its last axis that is longer than 1.
 
-    Without an `output` name, it is the one that suits the labels, or else the first with several classes.
+    Without an `output` name, the model or the labels must leave no doubt which output that is.
     A single score may have one label, or two: for low and for high scores. A model that ends in ARG_MAX
     gives a class index in place of scores, which may have any number of labels.
     """
 
     def __init__(self, runner: Runner, labels: Labels | None = None, output: str | None = None) -> None:
         infos, metadata = runner.outputs, read_metadata(runner.runtime.model)
-        counts = {n: _class_count(info.shape) for n, info in enumerate(infos) if output in (None, info.name)}
-        if not counts:
-            known = ", ".join(quoted(info.name) for info in infos) or "none"
-            raise InputError(f"the model has no output {quoted(output or 'to rank')}; it has {known}")
+        counts = {n: _class_count(infos[n].shape) for n in _candidates(runner, output)}
         self.notes = [metadata.fault] if metadata.fault and labels is None else []
-        self.is_index = all(counts[n] == 1 and _holds_indices(infos[n]) for n in counts)
+        self.is_index = all(counts[n] == 1 and holds_indices(infos[n]) for n in counts)
         if labels is not None:
             allowed = [*counts.values(), 2] if 1 in counts.values() else list(counts.values())
-            given = _read_labels(labels, None if self.is_index else allowed)
-            offered = dict.fromkeys(counts, given)
+            offered = dict.fromkeys(counts, read_labels(labels, None if self.is_index else allowed))
         else:
             offered = {n: list(metadata.of_tensor(runner.graph.index, infos[n].index).labels) for n in counts}
         suiting = [n for n in counts if len(offered[n]) == counts[n] or (self.is_index and offered[n])]
-        suiting += [n for n in counts if (len(offered[n]), counts[n]) == (2, 1)]
-        several = sorted((n for n in counts if counts[n] > 1), key=lambda n: _holds_indices(infos[n]))
-        self.position = (suiting or several or list(counts))[0]
+        suiting = suiting or [n for n in counts if (len(offered[n]), counts[n]) == (2, 1)]
+        self.position = _only_one(runner, suiting or list(counts))
         self.info, self.classes = infos[self.position], counts[self.position]
+        if output is None and not suiting and is_autoencoder(runner, self.info):
+            raise _no_classifier(runner, "its output has the shape of its input, as an autoencoder's has")
         self.labels = offered[self.position] if suiting else None
         self._names = np.array([printable(label) for label in self.labels or ()], object)
         if suiting and labels is None:
             self.notes.append("the labels are from the model's metadata")
-        if self.classes > 1 and _holds_indices(self.info):
-            self.notes.append(f"took the {self.info.dtype} output for scores, though it may hold indices")
-        if len(counts) > 1:
+        if self.classes == 1 and not self.is_index and self.labels and len(self.labels) == 2:
+            low, high = map(quoted, self.labels)
+            self.notes.append(
+                f"the single score goes to the second label, {high}; if it is that of {low}, as in "
+                "MediaPipe's models, give --labels in the other order"
+            )
+        if len(infos) > 1 and output is None:
             self.notes.append(f"the scores are output {quoted(self.info.name)}; --scores NAME picks another")
 
     def scores(self, stacks: Sequence[Array]) -> Array:
@@ -78,14 +80,15 @@ class Classifier:
             raise InputError(f"the model gives the class {beyond[0]}, which is not from 0 to {count - 1}")
         return found
 
-    def rank(self, stacks: Sequence[Array], k: int) -> Ranking:
-        """The `k` best classes. Of equal scores, the first class wins."""
+    def rank(self, stacks: Sequence[Array], k: int, scores: Array | None = None) -> Ranking:
+        """The `k` best classes, by the model's scores or by those given. Of equal scores, the first wins."""
         if self.is_index and self.labels:
             return Ranking(found := self.indices(stacks), np.ones(found.shape))
         coding = self.info.quantization
         # Codes of one scale are in the order of their values, and sort much faster.
-        is_late = coding is not None and len(coding.scale) == 1 and self.classes > 1
-        scores = self._in_rows(stacks[self.position]) if is_late else self.scores(stacks)
+        is_late = scores is None and coding is not None and len(coding.scale) == 1 and self.classes > 1
+        if scores is None:
+            scores = self._in_rows(stacks[self.position]) if is_late else self.scores(stacks)
         if self.classes == 1 and len(self.labels or ()) == 2:
             if ((scores < 0) | (scores > 1)).any():
                 raise InputError("two labels need a single score to run from 0 to 1; give one label, or none")
@@ -108,37 +111,39 @@ class Classifier:
         return stack.reshape(len(stack), -1, classes)
 
 
-def _holds_indices(info: TensorInfo) -> bool:
-    return info.quantization is None and info.dtype in (np.int32, np.int64)
+def _candidates(runner: Runner, name: str | None) -> list[int]:
+    """The outputs that could hold the scores."""
+    infos = dict(enumerate(runner.outputs))
+    if name is not None or not infos:
+        return [output_named(runner, name or "")]
+    if any(last_operator(runner, info) == DETECTION_OPERATOR for info in infos.values()):
+        raise _no_classifier(runner, "it ends in a detector's post-processing")
+    if len(infos) == 1 and len(infos[0].shape) == 3 and last_operator(runner, infos[0]) in SOFTMAXES:
+        return [0]  # scores for each step of a sequence
+    rows = [n for n, info in infos.items() if sum(dim != 1 for dim in info.shape[1:]) <= 1]
+    if not rows or any(len(info.shape) == 3 and min(info.shape[1:]) > 1 for info in infos.values()):
+        raise _no_classifier(runner, "it gives tables or maps of values, and not one score for each class")
+    if len(rows) == 1 and holds_indices(info := infos[rows[0]]) and _class_count(info.shape) > 1:
+        raise _no_classifier(runner, f"its {info.dtype} output may hold indices")
+    # A class index beside the scores only repeats them.
+    return [n for n in rows if _class_count(infos[n].shape) > 1 or not holds_indices(infos[n])] or rows
+
+
+def _only_one(runner: Runner, positions: list[int]) -> int:
+    infos = runner.outputs
+    positions = [n for n in positions if last_operator(runner, infos[n]) in SOFTMAXES] or positions
+    if len(positions) > 1:
+        names = ", ".join(quoted(infos[n].name) for n in positions)
+        raise InputError(f"the scores could be any of the outputs {names}; pick one with --scores NAME")
+    return positions[0]
+
+
+def _no_classifier(runner: Runner, reason: str) -> InputError:
+    return InputError(
+        f"the model is no classifier: {reason}. Its outputs are {described_outputs(runner)}; "
+        "if one of them does score classes, name it with --scores NAME"
+    )
 
 
 def _class_count(shape: Sequence[int]) -> int:
     return next((dim for dim in reversed(shape) if dim != 1), 1)
-
-
-def _read_labels(source: Labels, counts: Sequence[int] | None) -> list[str]:
-    """As many as one of `counts`. In a file, each is a line, and may start with its class number."""
-    if not isinstance(source, str | os.PathLike):
-        name, labels = "the list", [str(label) for label in source]
-    elif isinstance(source, str) and not os.path.exists(source) and re.search(r",|^[^./\\]+$", source):
-        name, labels = quoted(source), [label.strip() for label in source.split(",")]
-    else:
-        name = quoted(os.fspath(source))
-        with open(source, encoding="utf-8-sig", errors="replace") as file:
-            labels = [line.strip() for line in file.read().strip().split("\n")]
-    if any("\0" in label for label in labels):
-        raise InputError(f"{name} is UTF-16 or binary, not UTF-8 text")
-    counts = counts or [len(labels)]
-    labels = labels if len(labels) in counts else [label for label in labels if label]
-    if len(labels) not in counts:
-        classes = " or ".join(map(str, counts))
-        is_near = {len(labels) - 1, len(labels) + 1} & {*counts}
-        raise InputError(
-            f"{name} has {len(labels):,} label(s), but the model scores {classes} classes"
-            + ("; one side may count a background class" if is_near else "")
-        )
-    numbered = [match for label in labels if (match := re.fullmatch(r"(\d{1,9})[\s:,]+(.+)", label))]
-    by_class = {int(match[1]): match[2] for match in numbered}
-    return (
-        [by_class[n] for n in range(len(labels))] if sorted(by_class) == list(range(len(labels))) else labels
-    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,9 +36,10 @@ class Detector:
         """For each class, the last sample above the threshold, and its detection."""
         self._count = 0
 
-    def add(self, stacks: Sequence[Array]) -> None:
-        """Take the next batch of the model's outputs."""
-        scores = self._classifier.scores(stacks)
+    def add(self, scores: Array) -> None:
+        """Take the next samples' scores, as `Classifier.scores` gives them."""
+        if np.isnan(scores).any():
+            raise InputError("the model gives a score of NaN, which is neither above nor below --threshold")
         if scores.shape[1] > 1:
             raise InputError("--threshold needs one row of scores for each sample; --stack may give that")
         for row, _, column in np.argwhere(scores > self._threshold).tolist():

@@ -51,5 +51,5 @@ def test_top_works_for_a_single_score(run):
 def test_another_output_can_be_ranked(run):
     np.save("y.npy", -np.load("x.npy"))
     words = [identity(names="ab"), "x.npy", "y.npy", "--top", "1"]
-    assert "output 'a'; --scores" in run(*words).err
+    assert "outputs 'a', 'b'; pick one with --scores" in run(*words).err
     assert run(*words, "--scores", "b").out == "0: 0 -0.1\n1: 0 -4\n"

@@ -12,12 +12,6 @@ from circlet.workbench.inputs import ReadOptions
 from tests.support.commands import accumulator, identity
 from tests.support.input_files import write, write_wav
 
-
-@pytest.fixture(autouse=True)
-def _in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 SCORES = np.float32([[0.5, 0, 0], [0, 0.5, 0], [0, 0, 0.5], [0, 0, 0.5]])
 TRUTH, LABELS = [0, 1, 2, 1], ["dog", "tiger shark", "ant"]
 NAMES = [LABELS[n] for n in TRUTH]
@@ -73,7 +67,7 @@ def test_a_column_of_the_data_is_not_given_to_the_model():
 @pytest.mark.parametrize(
     "text",
     [
-        "file,label\n3.csv,1\n2.csv,2\nother.csv,0\n1.csv,1\n0.csv,0",
+        "file,label\n3.csv,1\n2.csv,2\n1.csv,1\n0.csv,0",
         "1,d\\3.csv\n2,d\\2.csv\n1,d\\1.csv\n0,d\\0.csv",
         "3.csv 1\n2.csv 2\n1.csv 1\n0.csv 0",
         "id,label\n3,1\n2,2\n1,1\n0,0",
@@ -83,7 +77,7 @@ def test_a_list_is_matched_by_file_name(text):
     for number, row in enumerate(SCORES):
         write(f"d/{number}.csv", ",".join(map(str, row)))
     assert truth_of(["d"], write("y.csv", text)) == TRUTH
-    with pytest.raises(InputError, match=r"no single row for .*1\.csv"):
+    with pytest.raises(InputError, match=r"no row, such as .*1\.csv.*4\.csv' in line 4"):
         truth_of(["d"], write("y.csv", "0.csv,0\n2.csv,2\n3.csv,1\n4.csv,1"))
 
 
@@ -113,8 +107,8 @@ def test_folders_are_classes_by_label_number_or_alphabet():
     ("truth", "message"),
     [
         (None, "true classes are missing"),
-        ([0, 1, 2], "3 class.* 4 sample"),
-        ([0, 1, 2, 1, 0], "5 class.* 4 sample"),
+        ([0, 1, 2], "3 answer.* 4 sample"),
+        ([0, 1, 2, 1, 0], "5 answer.* 4 sample"),
         ([1, 2, 3, 2], "from 0 to 2"),
         ([0, 1, 2, 0.5], "whole numbers"),
         (np.ones((4, 3)), "one-hot"),
@@ -146,3 +140,86 @@ def test_a_recording_counts_by_its_highest_score():
     found = evaluate(Interpreter(accumulator(), pal="reference"), ["absent", "wake"], options=options)
     assert found.predictions.scores.tolist() == [3 / 32, 3 / 4, 3 / 16]
     assert (found.confusion.tolist(), found.roc_auc) == ([[1, 0], [1, 1]], 1)
+
+
+def files(*names):
+    """The nth of them is predicted as class n."""
+    return [write(f"d/{name}.csv", ",".join(map(str, row))) for name, row in zip(names, SCORES, strict=True)]
+
+
+def test_rows_without_a_file_need_a_flag():
+    data, truth = files(*"abcd"), write("y.csv", "e,0\nd,1\nc,2\nb,1\na,0")
+    with pytest.raises(InputError, match="'e' in line 1; --partial"):
+        truth_of(data, truth)
+    assert truth_of(data, truth, partial=True) == TRUTH
+
+
+def test_columns_that_match_in_two_ways_need_a_flag():
+    data = files(1, 2, 3, 4)
+    write("y.csv", "no,id,label\n1,4,1\n2,3,2\n3,2,1\n4,1,0")
+    with pytest.raises(InputError, match="'no' and 'id' match the files in different ways"):
+        truth_of(data, "y.csv:label")
+    with pytest.raises(InputError, match="'id' numbers the rows out of order"):
+        truth_of([SCORES], "y.csv:label")
+    for source in (data, [SCORES]):
+        assert truth_of(source, "y.csv:label", match="id") == TRUTH
+        assert truth_of(source, "y.csv:label", match="order") == TRUTH[::-1]
+
+
+def test_files_that_share_a_name_are_told_apart_by_their_folders():
+    data = files("a/x", "b/x", "c/x", "d/x")
+    assert (
+        truth_of(data, write("y.csv", "set/d/x.csv,1\nset/c/x.csv,2\nset/b/x.csv,1\nset/a/x.csv,0")) == TRUTH
+    )
+    for text in ("x.csv,0\n" * 4, "a/x.csv,0\nb/x.csv,1\nc/x.csv,2\ne/x.csv,1"):
+        with pytest.raises(InputError, match=r"x\.csv"):
+            truth_of(data, write("y.csv", text))
+
+
+def test_numbered_folders_could_be_sorted_in_two_ways():
+    order = sorted(map(str, range(12)))  # as Keras and torchvision do
+    model = Interpreter(identity(shape=(1, 12)), pal="reference")
+    for position, name in enumerate(order):
+        np.save(write(f"d/{name}/x.npy", ""), np.eye(12)[position])
+    with pytest.raises(InputError, match=r"0,1,10,11,2.*--labels"):
+        evaluate(model, "d")
+    assert evaluate(model, "d", labels=order).accuracy == 1
+    assert evaluate(model, "d", truth_as="indices").correct == 2
+
+
+@pytest.mark.parametrize("name", ["y.txt", "y.npy"])
+def test_numbers_mean_the_same_in_every_format(name):
+    np.savetxt(name, TRUTH) if name == "y.txt" else np.save(name, TRUTH)
+    with pytest.raises(InputError, match="--truth-as"):
+        truth_of([SCORES], name, labels="2,1,0")
+    assert truth_of([SCORES], name, labels="2,1,0", truth_as="indices") == TRUTH
+    assert truth_of([SCORES], name, labels="2,1,0", truth_as="labels") == [2, 1, 0, 1]
+
+
+def test_a_header_of_labels_orders_one_hot_columns():
+    text = "ant,dog,tiger shark\n0,1,0\n0,0,1\n1,0,0\n0,0,1"
+    assert truth_of([SCORES], write("y.csv", text), labels=LABELS) == TRUTH
+
+
+def test_a_file_for_each_class_names_it():
+    for name, rows in (("a/dog", ".5,0,0"), ("a/tiger_shark", "0,.5,0\n0,0,.5")):
+        write(f"{name}.csv", rows)
+    model = Interpreter(identity(), pal="reference")
+    assert evaluate(model, "a", labels=LABELS).confusion.tolist() == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    with pytest.raises(InputError, match="named as in --labels"):
+        evaluate(model, "a")
+
+
+def test_splits_are_not_taken_for_classes():
+    for folder in ("test/cat", "test/dog", "train/cat", "train/dog"):
+        write(f"d/{folder}/x.csv", "0.5,0")
+    with pytest.raises(InputError, match="'test, train' or 'cat, dog'"):
+        evaluate(Interpreter(identity(shape=(1, 2)), pal="reference"), "d")
+
+
+def test_an_unreadable_file_among_the_classes_needs_a_flag():
+    files("0/a", "1/b", "2/c", "2/d")
+    write("d/1/e.heic", "")
+    with pytest.raises(InputError, match=r"e\.heic.*--partial"):
+        truth_of("d")
+    assert truth_of("d", partial=True) == [0, 1, 2, 2]

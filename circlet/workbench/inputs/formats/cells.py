@@ -23,6 +23,19 @@ _BRACKETS = str.maketrans("[]{}\N{MINUS SIGN}", "    -")
 _COMMENT = re.compile(r'(?<=[\d.,;\]}]) +#(?![A-Z/0]+[!?]|N/A)[^"]*$')
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _WORDS = {"true": 1, "false": 0}
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+
+
+def number_in(cell: str) -> float | None:
+    """The number that a cell spells, in decimal, in hexadecimal, as C's 1.5f or as a boolean."""
+    text = cell.lower().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[-+]?(\d{1,19}|0x[\da-f]{1,16})", text):
+        whole = int(text, 16 if "x" in text else 10)
+        return whole if -(2**63) <= whole < 2**63 else float(whole)
+    try:
+        return _WORDS[text] if text in _WORDS else float(re.sub(r"(?<=[\d.])f$", "", text.replace("_", "?")))
+    except ValueError:
+        return None
 
 
 @dataclass
@@ -31,13 +44,15 @@ class Table:
     """None for any run of spaces."""
     dtype: type[np.generic]
     has_decimal_comma: bool = False
+    has_words: bool = False
+    """Brackets are then part of a name, and not of a printed array."""
     width: int = 0
     columns: tuple[int, ...] = ()
 
     def cells(self, line: Line, padded: bool = False) -> list[str]:
         """Without the empty ones at the end, unless `padded`."""
         text = _COMMENT.sub("", line[1]) if "#" in line[1] else line[1]
-        text = text.translate(_BRACKETS).strip(" \n")
+        text = (text if self.has_words else text.translate(_BRACKETS)).strip(" \n")
         if self.delimiter != ";":
             text = text.removesuffix(";")
         try:
@@ -53,7 +68,11 @@ class Table:
         cells = self.cells(line)
         if column >= len(cells) or not cells[column]:
             raise InputError(f"line {line[0]}, column {column + 1}: the cell is empty")
-        return cells[column]
+        return self.with_point(cells[column])
+
+    def with_point(self, cell: str) -> str:
+        """The cell with a point for any decimal comma."""
+        return cell.replace(",", ".") if self.has_decimal_comma and _DECIMAL_COMMA.fullmatch(cell) else cell
 
     def parse(self, lines: list[Line]) -> Array:
         texts = [text for _, text in lines]
@@ -73,12 +92,11 @@ class Table:
     def numbers(self, line: Line, cells: list[str], columns: tuple[int, ...] | None = None) -> list[float]:
         values = []
         for column in columns or range(len(cells)):
-            try:
-                values.append(self._number(cells[column]))
-            except (ValueError, OverflowError):
-                raise InputError(
-                    f"line {line[0]}, column {column + 1}: {self._fault(cells[column])}"
-                ) from None
+            cell = cells[column]
+            value = number_in(cell.replace(".", "?").replace(",", ".") if self.has_decimal_comma else cell)
+            if value is None:
+                raise InputError(f"line {line[0]}, column {column + 1}: {self._fault(cell)}")
+            values.append(value)
         return values
 
     def _row(self, line: Line) -> list[float]:
@@ -90,17 +108,6 @@ class Table:
                 f"line {line[0]} has {len(cells)} value(s), but the table has {self.width} column(s)"
             )
         return self.numbers(line, cells, self.columns)
-
-    def _number(self, cell: str) -> float:
-        text = cell.lower()
-        if self.has_decimal_comma:
-            text = text.replace(".", "?").replace(",", ".")
-        if "_" in text:
-            raise ValueError
-        if re.fullmatch(r"[-+]?(\d{1,19}|0x[\da-f]{1,16})", text):
-            whole = int(text, 16 if "x" in text else 10)
-            return whole if -(2**63) <= whole < 2**63 else float(whole)
-        return _WORDS[text] if text in _WORDS else float(re.sub(r"(?<=[\d.])f$", "", text))  # C's 1.5f
 
     def _fault(self, cell: str) -> str:
         if not cell:
@@ -130,6 +137,4 @@ def shows_decimal_comma(lines: list[Line], table: Table) -> bool:
     """Whether some cell has a comma that cannot be grouping thousands."""
     suspects = [line for line in lines if "," in line[1] and (table.delimiter != "," or '"' in line[1])]
     cells = (cell for line in suspects for n, cell in enumerate(table.cells(line)) if n in table.columns)
-    return any(
-        re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", c) and not _GROUPED_DIGITS.fullmatch(c) for c in cells
-    )
+    return any(_DECIMAL_COMMA.fullmatch(c) and not _GROUPED_DIGITS.fullmatch(c) for c in cells)

@@ -20,18 +20,11 @@ def pick_columns(
     if destination.truth_key is None:
         return picked
     width = max(width, len(header))
-    truth = selected_column(destination.truth_key, header, width)
-    if truth in (picked or ()) or width == 1:
-        raise InputError(f"column {truth + 1} has the true classes, so the model must not get it as an input")
-    return picked or tuple(column for column in range(width) if column != truth)
-
-
-def selected_column(name: str, header: list[str], width: int) -> int:
-    """The position of the true classes, from the column's name or its number from 1."""
-    columns = _selected(name, header, width, "--truth")
-    if len(columns) > 1:
-        raise InputError(f"--truth takes one column, not {quoted(name)}")
-    return columns[0]
+    truth = selected_columns(destination.truth_key, header, width, "--truth")
+    inputs = picked or tuple(column for column in range(width) if column not in truth)
+    if both := set(truth) & set(inputs or truth):
+        raise InputError(f"column {min(both) + 1} has the truth, so the model must not get it as an input")
+    return inputs
 
 
 def _picked(
@@ -43,7 +36,7 @@ def _picked(
             raise InputError(
                 "--columns cannot be combined with FILE:KEY, or with one table for several inputs"
             )
-        return _selected(selection, header, max(width, len(header)), "--columns")
+        return selected_columns(selection, header, max(width, len(header)), "--columns")
     if key is None and destination.is_sole:
         return _by_own_name(header, destination)
     if not header and key is None:
@@ -89,7 +82,8 @@ def _in_order(group: list[tuple[int, int]]) -> tuple[int, ...]:
     return tuple(column for _, column in sorted(group))
 
 
-def _selected(selection: str, header: list[str], width: int, flag: str) -> tuple[int, ...]:
+def selected_columns(selection: str, header: list[str], width: int, flag: str) -> tuple[int, ...]:
+    """The positions of columns that a flag lists by name, by number from 1, or as a range such as 2-5."""
     columns: list[int] = []
     folded = [name.casefold() for name in header]
     for item in map(str.strip, selection.split(",")):

@@ -17,8 +17,7 @@ from circlet.workbench.inputs.destination import Destination
 
 def read_json(file: File, destination: Destination) -> Iterator[Block]:
     destination.check_size(os.path.getsize(file.path))
-    with open(file.path, "rb") as stream:
-        document = _parse(stream.read())
+    document = load_json(file)
     if isinstance(document, list) and document and isinstance(document[0], dict):
         yield from _records(enumerate(document, 1), "item", len(document), file, destination)
     else:
@@ -31,6 +30,14 @@ def read_jsonl(file: File, destination: Destination) -> Iterator[Block]:
         stream.seek(0)
         records = ((n, _parse(line, f"line {n}")) for n, line in enumerate(stream, 1) if line.strip())
         yield from _records(records, "line", count, file, destination)
+
+
+def load_json(file: File) -> Any:
+    """A whole document, or the list of a JSON Lines file's records."""
+    with open(file.path, "rb") as stream:
+        if file.format != "jsonl":
+            return _parse(stream.read())
+        return [_parse(line, f"line {n}") for n, line in enumerate(stream, 1) if line.strip()]
 
 
 def _parse(data: bytes, place: str = "it") -> Any:

@@ -19,33 +19,26 @@ from circlet.errors import InputError, quoted
 from circlet.workbench.inputs.blocks import Block, File, flat_reader, in_memory
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats.cells import Line, Table, find_delimiter, shows_decimal_comma
-from circlet.workbench.inputs.formats.columns import pick_columns, selected_column
+from circlet.workbench.inputs.formats.columns import pick_columns, selected_columns
+from circlet.workbench.inputs.formats.tables import (
+    HEAD_LINES,
+    open_text,
+    rows_from,
+    stated_delimiter_and_rows,
+)
 from circlet.workbench.inputs.sample_shapes import squeezed
 
 _CELLS_AT_ONCE = 2**16
-_HEAD_LINES = 200
-"""How many lines are looked at for the delimiter and the decimal mark, or for a closing quote."""
-_NO_ROW = re.compile(
-    r"""\ *$ | \s*\x1a                                  # blank, or the end-of-file mark of DOS
-    | (?=.*[\[\]{}]) [\s\]},;]* [\s\[{]* $              # brackets that close or open rows
-    | \s* \# (?! [A-Z/0]+[!?] | N/A | \#+[,;\t] )       # a comment, unlike a spreadsheet's #DIV/0! or ####
-    """,
-    re.VERBOSE,
-)
-_EMPTY_ROW = re.compile(r'[\s,;|"]*$')
-_OPEN_QUOTE = re.compile(r'(^|[,;|\t]) *"([^"]|"")*\Z')
 _VALUE = re.compile(
     r"[\s\"'(=$]*[-+]?([.,]?\d|(?i:nan|inf|infinity|true|false)\W*$)|(NA|<NA>|(?i:#?n/a|null|none)|\?|-|#.+[!?])$"
 )
 """A cell that starts like a number, or marks a missing one."""
 _C_DEFINITION = re.compile(r"^[^#\n,]*\][^=\n,]*=\s*\{", re.MULTILINE)
 _HEAD_CHARACTERS = 2048
-_STATED_DELIMITER = re.compile(r"sep=([,;|\t])\n")  # a first line that Excel obeys
 
 
 def read_text(file: File, destination: Destination) -> Iterator[Block]:
-    # Only headers and comments hold anything but ASCII, so a legacy encoding does no harm.
-    with open(file.path, encoding="utf-8-sig", errors="replace") as stream:
+    with open_text(file.path) as stream:
         if _C_DEFINITION.search(stream.read(_HEAD_CHARACTERS)):
             from circlet.workbench.inputs.formats.c_source import read_c
 
@@ -55,39 +48,21 @@ def read_text(file: File, destination: Destination) -> Iterator[Block]:
         table, body, header = _find_table(stream, destination, needs_names=bool(file.key))
         _choose_columns(table, body, table.cells(header) if header else [], file.key, destination)
         start = body[0][0]
-        rows = sum(1 for _ in _rows(stream, start))
-        yield _block(table, _rows(stream, start), rows, destination, header is not None)
+        rows = sum(1 for _ in rows_from(stream, start))
+        yield _block(table, rows_from(stream, start), rows, destination, header is not None)
 
 
-def read_column(file: File, destination: Destination) -> list[str]:
-    """The cells of the column `file.key`, in the rows that `read_text` reads."""
-    with open(file.path, encoding="utf-8-sig", errors="replace") as stream:
+def read_columns(file: File, destination: Destination) -> list[list[str]]:
+    """For each row that `read_text` reads, its cells in the columns that `file.key` names."""
+    with open_text(file.path) as stream:
         table, body, header = _find_table(stream, destination, needs_names=True)
         names = table.cells(header) if header else []
-        column = selected_column(file.key or "", names, max(len(names), len(table.cells(body[0]))))
-        return [table.cell(line, column) for line in _rows(stream, body[0][0])]
-
-
-def _rows(stream: IO[str], start: int) -> Iterator[Line]:
-    """The rows from line `start` on, without comments, blank lines and the empty rows that end the file."""
-    stream.seek(0)
-    lines = itertools.islice(enumerate(stream, 1), start - 1, None)
-    empty: list[Line] = []
-    for number, text in lines:
-        if not text[0].isalnum():
-            if _NO_ROW.match(text):
-                continue
-            if _EMPTY_ROW.match(text):
-                empty.append((number, text))
-                continue
-        while '"' in text and text.count('"') % 2 and _OPEN_QUOTE.search(text):  # a cell with line breaks
-            if (following := next(lines, None)) is None or following[0] - number > _HEAD_LINES:
-                raise InputError(f"line {number} opens a quote that is never closed")
-            text = f"{text[:-1]} {following[1]}"
-        if empty:
-            yield from empty
-            empty = []
-        yield number, text
+        width = max(len(names), len(table.cells(body[0])))
+        table.columns = selected_columns(file.key or "", names, width, "--truth")
+        table.has_decimal_comma = destination.flags.says("decimal", "comma") or shows_decimal_comma(
+            body, table
+        )
+        return [[table.cell(line, n) for n in table.columns] for line in rows_from(stream, body[0][0])]
 
 
 def _find_table(
@@ -96,17 +71,13 @@ def _find_table(
     """The table, its first rows of data, and its header."""
     flags = destination.flags
     skip = flags.take("skip_rows")
-    stated = _STATED_DELIMITER.fullmatch(stream.readline())
-    head = list(itertools.islice(_rows(stream, 1 + (skip or bool(stated))), _HEAD_LINES))
-    if any("\0" in text for _, text in head):
-        raise InputError("it is UTF-16 or binary, not UTF-8 text; save it as UTF-8, or pass --format")
+    stated, rows = stated_delimiter_and_rows(stream, skip or 0)
+    head = list(itertools.islice(rows, HEAD_LINES))
     if not head:
         raise InputError("it holds no numbers")
     has_comma = flags.says("decimal", "comma")
     is_wide = destination.info.dtype in (np.int64, np.uint64)  # more digits than a float has
-    table = Table(
-        stated[1] if stated else find_delimiter(head, has_comma), np.int64 if is_wide else np.float64
-    )
+    table = Table(stated or find_delimiter(head, has_comma), np.int64 if is_wide else np.float64)
 
     title, header = _title_and_header(head, table) if skip is None else ([], None)
     start = 1 + max((line[0] for line in (*title, header) if line), default=head[0][0] - 1)
@@ -124,7 +95,9 @@ def _find_table(
             destination.note(kind, f"skipped line {numbers} as {kind}: {quoted(lines[0][1].strip())}")
 
     if skip and (needs_names or destination.truth_key or flags.take("columns") or not destination.is_sole):
-        header = next((line for line in itertools.islice(_rows(stream, skip), 1) if line[0] == skip), None)
+        header = next(
+            (line for line in itertools.islice(rows_from(stream, skip), 1) if line[0] == skip), None
+        )
     return table, body, header
 
 

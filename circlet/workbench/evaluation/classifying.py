@@ -1,0 +1,92 @@
+"""Lines a classifier's predictions up with the true classes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from circlet.errors import InputError, quoted
+from circlet.interpreter.runner import Runner
+from circlet.workbench.evaluation.decision_rule import DecisionRule
+from circlet.workbench.evaluation.results import Evaluation, Predictions
+from circlet.workbench.evaluation.runs import Run
+from circlet.workbench.evaluation.true_classes import TrueClasses
+from circlet.workbench.evaluation.truth import Truth, rows_of_samples
+from circlet.workbench.outputs.averaging import MovingAverage
+from circlet.workbench.outputs.classifier import Classifier
+from circlet.workbench.outputs.labels import Labels
+
+
+def classifiers_of(runners: Sequence[Runner], labels: Labels | None, scores: str | None) -> list[Classifier]:
+    """The output of each model that scores the same classes. Converters may rename it."""
+    first = Classifier(runners[0], labels, scores)
+    if len(runners) == 1:
+        return [first]
+    names = [info.name for info in runners[1].outputs]
+    name = first.info.name if first.info.name in names else "0" if scores and len(names) == 1 else None
+    other = Classifier(runners[1], labels, name)
+    if other.classes != first.classes and not (other.is_index or first.is_index):
+        raise InputError(f"the model scores {first.classes} classes, and the other {other.classes}")
+    if other.labels and first.labels and other.labels != first.labels:
+        raise InputError(
+            "the two models' metadata label their classes differently; if they agree, pass --labels"
+        )
+    return [first, other]
+
+
+def class_count(classifiers: Sequence[Classifier]) -> int | None:
+    """None if the models give class indices, and nothing labels them."""
+    counts = [len(each.labels or ()) if each.is_index else max(each.classes, 2) for each in classifiers]
+    return max(counts) or None
+
+
+def classify(
+    run: Run, classifier: Classifier, rule: DecisionRule, average: int, truth: Truth, known: TrueClasses
+) -> Evaluation:
+    parts, counts, smoothed = [], [], MovingAverage(average, run.samples)
+    predict = Predictions.of_classes if classifier.is_index else rule.predict
+    for _, outputs in run.batches():
+        arrays = outputs.arrays
+        found = classifier.indices(arrays) if classifier.is_index else smoothed(classifier.scores(arrays))
+        parts.append(predict(found.reshape(-1, found.shape[-1])))
+        counts += [found.shape[1]] * outputs.size
+    made, names, files, notes = Predictions.joined(parts), run.names(counts), run.samples.files, []
+    rows, is_by_file = rows_of_samples(truth._replace(values=known.classes), run.samples, counts)
+    if truth.rows_are is None and len(files) > 1:
+        notes.append(
+            f"matched the truth to the files in their order, from {os.path.basename(files[0].path)} on"
+        )
+    if is_by_file and len(rows) > len(files):
+        if run.samples.are_recordings and rule.threshold is not None:
+            order = np.lexsort((-made.margins, rows))
+            peaks = order[np.unique(rows[order], return_index=True)[1]]
+            made, names, rows = made.take(peaks), [names[n] for n in peaks], rows[peaks]
+            notes.append("judged each recording by its highest score")
+        else:
+            notes.append(
+                f"judged each of the {len(rows):,} samples in {len(files):,} file(s) by its file's class"
+            )
+    return Evaluation(
+        known.labels, names, known.classes[rows], made, rule.threshold, notes=notes, paths=run.samples.paths
+    )
+
+
+def with_all_classes(results: list[Evaluation], known: TrueClasses) -> list[Evaluation]:
+    """A class index can lie beyond the classes that the truth shows."""
+    last, count = max(int(each.predictions.classes.max()) for each in results), len(known.labels)
+    if last >= count and known.is_alphabetical:
+        raise InputError(f"the truth names {count} class(es), but the model gives {last}; pass --labels")
+    return [replace(each, labels=[*known.labels, *map(str, range(count, last + 1))]) for each in results]
+
+
+def order_notes(found: Evaluation) -> list[str]:
+    """For classes that were numbered alphabetically."""
+    notes = [f"numbered the classes alphabetically, {quoted(', '.join(found.labels))}; --labels overrides it"]
+    usual_truth = found.confusion.argmax(axis=0).tolist()
+    if usual_truth != sorted(usual_truth) == list(range(len(found.labels))):
+        order = quoted(",".join(found.labels[n] for n in usual_truth))
+        notes.append(f"the predictions would suit another order of the classes: --labels {order}")
+    return notes

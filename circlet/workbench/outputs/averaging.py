@@ -1,0 +1,47 @@
+"""Smooths a stream of scores, as wake-word firmware does before it compares them with a threshold."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from circlet.errors import InputError
+from circlet.pal.ir.views import Array
+from circlet.workbench.inputs import Samples
+
+
+class MovingAverage:
+    """The mean of each score and the `length - 1` before it. Before the start of a file, scores count as 0.
+
+    Pictures are the frames of one film, so the mean runs on through their files.
+    """
+
+    def __init__(self, length: int, samples: Samples) -> None:
+        self._length, self._samples = length, samples
+        self._are_pictures = all(file.format == "image" for file in samples.files)
+        self._count = 0
+        self._path: str | None = None
+        self._earlier: Array | None = None
+
+    def __call__(self, scores: Array) -> Array:
+        """Takes the next samples' scores, as [samples, rows, classes]."""
+        if self._length == 1:
+            return scores
+        if scores.shape[1] > 1:
+            raise InputError("--average needs one row of scores for each sample; --stack may give that")
+        numbers = range(self._count, self._count + len(scores))
+        paths = (None if self._are_pictures else self._samples.origin(n).path for n in numbers)
+        means, start = np.empty(scores.shape), 0
+        for path, group in itertools.groupby(paths):
+            stop = start + len(list(group))
+            if self._earlier is None or path != self._path:
+                self._earlier, self._path = scores[:0], path
+            series = np.concatenate([self._earlier, scores[start:stop]], dtype=np.float64)
+            sums = series.copy()
+            for lag in range(1, min(self._length, len(series))):  # a running sum would spread a NaN for good
+                sums[lag:] += series[:-lag]
+            means[start:stop] = sums[len(self._earlier) :] / self._length
+            self._earlier, start = series[1 - self._length :], stop
+        self._count += len(scores)
+        return means
