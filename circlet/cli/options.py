@@ -151,8 +151,14 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     add("--bgr", action="store_true", help="swap red and blue")
     add(
         "--resize",
-        choices=("stretch", "crop"),
-        help="stretch an image to fit (default) or keep its centre; crop also cuts or pads audio",
+        choices=("stretch", "crop", "letterbox"),
+        help="stretch an image to fit (default), keep its centre, or keep all of it between black bars; "
+        "crop also cuts or pads audio",
+    )
+    add(
+        "--interpolation",
+        choices=("pillow", "tensorflow"),
+        help="whose bilinear resize: Pillow's antialiases (default); TensorFlow's, like OpenCV's, does not",
     )
     add("--rate", type=whole_number(1), metavar="HZ", help="sound: resample it to this rate")
     add("--front-end", metavar="MODEL", help="sound: the model that turns each window of it into features")
@@ -175,15 +181,14 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
 
     Samples that are a sequence by nature turn `args.sequence` on.
     """
-    from circlet.workbench.inputs import random_samples, read_samples
-    from circlet.workbench.inputs.options import Flags
+    from circlet.workbench.inputs import ReadOptions, random_samples, read_samples
     from circlet.workbench.running import state_notes
 
     reading = reading_from(args)
     if args.inputs and args.random:
         raise InputError("give input files or --random, not both")
     if not args.inputs and (count := args.random or default_random):
-        Flags(reading).refuse_unused("random samples")
+        reading.refuse_others((), "random samples")
         shapes = shapes_from(args, [(info.name, info.tensor) for info in runner.inputs])
         samples = random_samples(runner, count, args.seed or 0, shapes)
     elif args.seed is not None:
@@ -191,6 +196,9 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
     elif args.shape:
         raise InputError("--shape is for random samples; an input file has its own shape")
     else:
+        is_plain = reading == ReadOptions(format="raw")
+        if getattr(args, "input_prefix", None) and is_plain and any(i.dtype == "int8" for i in runner.inputs):
+            reading = dataclasses.replace(reading, values="codes")  # ONE's files hold tensors, never pixels
         samples = read_samples(runner, args.inputs, reading)
     if "sequence" not in args:
         return samples

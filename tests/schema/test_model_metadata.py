@@ -10,7 +10,7 @@ from PIL import Image
 import circlet
 from circlet.schema.model_metadata import ENTRY, read_metadata
 from tests.support.commands import call
-from tests.support.input_files import public, read, samples, write_wav
+from tests.support.input_files import PIXELS, photograph, public, read, samples, write_wav
 
 MOBILENET, YAMNET = "mobilenet_v1_0.25_224_1_metadata_1", "yamnet_audio_classifier_with_metadata"
 
@@ -71,3 +71,25 @@ def test_damage_is_reported_and_never_raised():
             data[place] = rng.integers(256)
         faults.add(read_metadata(dataclasses.replace(model, metadata={ENTRY: bytes(data)})).fault)
     assert len(faults) > 3
+
+
+def test_a_normalization_that_would_clip_most_pixels_is_not_used(tmp_path):
+    def model(type, **coding):  # its metadata says that pixels run from -1 to 1
+        builder = circlet.ModelBuilder()
+        graph = builder.subgraph()
+        graph.outputs(*[graph.input("x", type, (1, 2, 4, 3), **coding)] * 2)
+        builder.metadata(ENTRY, circlet.load(public("face_detection_short_range")).metadata[ENTRY])
+        return builder.build()
+
+    Image.fromarray(PIXELS).save(path := tmp_path / "a.png")
+    np.testing.assert_array_equal(read(model("uint8", scale=0.001, zero_point=9), path)[0, 0], PIXELS)
+    with pytest.raises(circlet.InputError, match=r"would clip most pixels.*--pixel-range"):
+        read(model("int8", scale=0.001), path)
+    np.testing.assert_array_equal(read(model("int8", scale=1 / 85), path)[0, 0], np.rint(PIXELS / 1.5 - 85))
+
+
+def test_a_published_uint8_model_gets_pixels_as_codes(tmp_path):
+    Image.fromarray(pixels := np.asarray(photograph().resize((224, 224)))).save(path := tmp_path / "a.png")
+    found = samples(public("../failing/models/automl_labeler_model.tflite"), path)
+    np.testing.assert_array_equal(next(iter(found))[0][0], pixels)
+    assert "ignored the metadata's mean 0 and std 1" in found.notes()[0]

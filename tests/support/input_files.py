@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from circlet import Interpreter
 from circlet.workbench.inputs import ReadOptions, read_samples
@@ -45,6 +46,13 @@ def write_one_dataset(name, records, **attributes):
             for position, array in enumerate(record):
                 file[f"value/{number}/{position}"] = array
     return name
+
+
+def photograph():
+    """matplotlib's sample photograph."""
+    from matplotlib import cbook
+
+    return Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
 
 
 def public(name):

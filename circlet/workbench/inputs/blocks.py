@@ -9,6 +9,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
+from circlet.workbench.inputs.placement import Placement
 
 Content: TypeAlias = np.dtype[Any] | Literal["numerals", "pixels", "sound"]
 """What a file shows of its numbers: an element type, nothing, a range of 0 to 255, or one of -1 to 1."""
@@ -43,14 +44,21 @@ class Block(NamedTuple):
     """How many blocks its file holds."""
     timing: Timing | None = None
     """For the samples of a recording."""
+    placement: Placement | None = None
+    """For a picture."""
+    format: str | None = None
+    """The format that it was read as, where that is not its file's: a .txt file may hold a C array."""
 
 
 def in_memory(array: Array, content: Content, advice: str = "") -> Block:
     return Block(array.shape, content, flat_reader(iter([array])), advice=advice)
 
 
-def one_sample(sample: Array, content: Content, siblings: int = 1) -> Block:
-    return Block(sample.shape, content, flat_reader(iter([sample])), is_sample=True, siblings=siblings)
+def one_sample(
+    sample: Array, content: Content, siblings: int = 1, placement: Placement | None = None
+) -> Block:
+    read = flat_reader(iter([sample]))
+    return Block(sample.shape, content, read, is_sample=True, siblings=siblings, placement=placement)
 
 
 def flat_reader(pieces: Iterator[Array]) -> Callable[[int], Array]:

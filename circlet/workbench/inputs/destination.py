@@ -8,7 +8,7 @@ from functools import cached_property
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.schema.model_metadata import TensorMetadata, read_metadata
-from circlet.workbench.inputs.options import Flags
+from circlet.workbench.inputs.options import ReadOptions
 
 
 class Destination:
@@ -16,12 +16,13 @@ class Destination:
         self,
         runner: Runner,
         position: int,
-        flags: Flags,
+        options: ReadOptions,
         is_sole: bool,
         truth_key: str | None = None,
         takes_names: bool = False,
     ) -> None:
-        self.runner, self.position, self.flags = runner, position, flags
+        self.runner, self.position, self.options = runner, position, options
+        self.flags = options
         self.is_sole = is_sole
         """Its files are meant for no other input."""
         self.truth_key = truth_key

@@ -18,7 +18,8 @@ from circlet.workbench.inputs.binding import Binding
 from circlet.workbench.inputs.blocks import Block, File, Timing, in_memory, require_numbers
 from circlet.workbench.inputs.conversion.converter import Conversion, Converter
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.formats import read_blocks
+from circlet.workbench.inputs.formats import ARRAY_OPTIONS, FORMATS, read_blocks
+from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.inputs.sample_shapes import Partition, partition
 from circlet.workbench.inputs.samples import Batch, SampleOrigin, batch_size
 
@@ -45,6 +46,10 @@ class Feed:
         self._opened: dict[int, Iterator[Block]] = {}
         """By position, the sources that the first pass need not open again."""
         self._timings: dict[int, Timing] = {}
+        self._placements: dict[int, Placement] = {}
+        """By sample."""
+        self.obeyed: set[str] = set()
+        """The options that have an effect on some source."""
         self.count = 0
         self.are_codes = self.are_recordings = False
         self.splits_rows = False
@@ -85,7 +90,9 @@ class Feed:
         position = bisect.bisect_right(self._starts, sample) - 1
         source, timing = self._sources[position], self._timings.get(position)
         seconds = timing and round(timing.first + timing.period * (sample - self._starts[position]), 6)
-        return SampleOrigin(source.path if isinstance(source, File) else None, seconds)
+        return SampleOrigin(
+            source.path if isinstance(source, File) else None, seconds, self._placements.get(sample)
+        )
 
     def _open(self, position: int) -> Partition:
         source = self._sources[position]
@@ -95,6 +102,7 @@ class Feed:
                 raise InputError("it holds no samples")
             count, shape, is_stack = partition(block, self.destination)
             units = self._converter.choose(block.content).units
+            self.obeyed |= self._options_for(source, block)
             is_quantized = self.destination.info.quantization is not None
             self.are_codes |= units == "own" and is_quantized and not block.timing
             self.are_recordings |= block.timing is not None
@@ -103,6 +111,15 @@ class Feed:
         self._opened[position] = itertools.chain([block], blocks)
         is_stack = is_stack or self._is_many or block.siblings > 1
         return Partition(count * block.siblings * len(self._sources), shape, is_stack)
+
+    def _options_for(self, source: File | Array, block: Block) -> set[str]:
+        listed = ARRAY_OPTIONS
+        if isinstance(source, File):
+            listed = f"format {FORMATS[block.format or source.format].options}"
+        obeyed = {*listed.split(), *self._converter.obeyed(block.content)}
+        if block.placement and len(block.shape) == 1:
+            obeyed.add("bgr")  # only the reader knows the colours of a flat input
+        return obeyed - {"stack"} if block.is_sample and not block.timing else obeyed
 
     def _pieces(self) -> Iterator[_Piece]:
         converter, has_state = self._converter, bool(self.destination.runner.runtime.context.state)
@@ -114,6 +131,8 @@ class Feed:
                 for block in self._opened.pop(position, None) or self._blocks(source):
                     if block.timing:
                         self._timings[position] = block.timing
+                    if block.placement:
+                        self._placements[self.count] = block.placement
                     for stack in self._cut(block):
                         restarts = has_state and bool(block.timing) and 0 < self.count == self._starts[-1]
                         # Once a file's numbers have shown a fraction, its later whole ones are real too.
@@ -149,14 +168,14 @@ class Feed:
     def _convert(self, pieces: list[_Piece]) -> Batch:
         stack = pieces[0].stack if len(pieces) == 1 else np.concatenate([piece.stack for piece in pieces])
         try:
-            return Batch(
-                len(stack), (self._converter.convert(stack, pieces[0].conversion),), pieces[0].restarts
-            )
+            values = self._converter.convert(stack, pieces[0].conversion)
         except InputError as error:
             if len(pieces) > 1:
                 for piece in pieces:
                     self._convert([piece])  # raises for the file at fault
             raise _blamed(error, pieces[0].source) from None
+        self._converter.refuse_heavy_clipping()
+        return Batch(len(stack), (values,), pieces[0].restarts)
 
 
 def _blamed(error: InputError | OSError, source: File | Array) -> InputError:

@@ -13,6 +13,11 @@ from circlet.workbench.inputs.formats import format_of
 _DIGITS = re.compile(r"\d+")
 _LITTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
 """What macOS and Windows leave in folders."""
+_UNREAD_MEDIA = {
+    "image": (".avif", ".heic", ".heif", ".jp2", ".jxl", ".dng", ".tga"),
+    "audio": (".aac", ".aif", ".aiff", ".m4a", ".mp3", ".opus", ".wma"),
+}
+"""Beside files of their kind these are samples too, so a result without them would be of part of the data."""
 
 
 def folder_files(folder: str, format: str | None, notes: list[str]) -> list[File]:
@@ -31,6 +36,11 @@ def folder_files(folder: str, format: str | None, notes: list[str]) -> list[File
             else f"{quoted(folder)} has no file with a known extension; pass --format"
         )
     if len(files) < len(paths):
+        if lost := [path for path in paths if path.lower().endswith(_UNREAD_MEDIA.get(formats[0], ()))]:
+            raise InputError(
+                f"{len(lost)} {formats[0]} file(s), such as {quoted(lost[0])}, are in an unknown format; "
+                "convert them, or move them out of the folder"
+            )
         other = next(path for path in paths if format_of(path) is None)
         notes.append(
             f"left out {len(paths) - len(files)} file(s) of no known format, such as {quoted(other)}"

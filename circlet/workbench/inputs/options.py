@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -36,7 +36,7 @@ class ReadOptions:
     std: Sequence[float] | None = None
     """What they are then divided by."""
     bgr: bool = False
-    resize: Literal["stretch", "crop"] | None = None
+    resize: Literal["stretch", "crop", "letterbox"] | None = None
     """How an image of another size is made to fit. "crop" also cuts or pads audio."""
     rate: int | None = None
     """The rate in Hz that sound is resampled to."""
@@ -44,6 +44,8 @@ class ReadOptions:
     """A model that turns each window of sound into a frame of features."""
     hop: int | None = None
     """The sound samples from the start of one window to the next."""
+    interpolation: Literal["pillow", "tensorflow"] | None = None
+    """Whose bilinear resize to use. Pillow's, the default, antialiases; TensorFlow's does not."""
 
     def __post_init__(self) -> None:
         for name, least in (("skip_rows", 0), ("rate", 1), ("hop", 1)):
@@ -52,31 +54,23 @@ class ReadOptions:
             ):
                 raise InputError(f"{name} is a whole number from {least} up, not {value!r}")
 
-
-class Flags:
-    """The only way that readers see the options, so that one which nothing obeys can be refused.
-
-    Ask for an option only where its value is then obeyed.
-    """
-
-    def __init__(self, options: ReadOptions) -> None:
-        self._values = vars(options)
-        self._unused = {name for name, value in self._values.items() if not (value is None or value is False)}
+    def refuse_others(self, obeyed: Collection[str], data: str) -> None:
+        """Raise if an option is set that is not `obeyed`, as "name" or "name=value", for the `data`."""
+        ignored = [
+            f"--{name.replace('_', '-')}" + (f" {value}" if isinstance(value, str) else "")
+            for name, value in vars(self).items()
+            if not (value is None or value is False or name in obeyed)
+            and not (isinstance(value, str) and f"{name}={value}" in obeyed)
+        ]
+        if ignored:
+            raise InputError(f"{' and '.join(ignored)} would have no effect on {data}")
 
     def take(self, name: str) -> Any:
-        self._unused.discard(name)
-        return self._values[name]
+        return getattr(self, name)
 
     def says(self, name: str, value: str) -> bool:
-        """Whether the option has this value. Any other is left for other code to obey."""
-        return bool(self._values[name] == value and self.take(name))
+        return bool(getattr(self, name) == value)
 
-    def refuse_unused(self, data: str) -> None:
-        """`data` describes what was read."""
-        unused = [
-            f"--{name.replace('_', '-')}" + (f" {value}" if isinstance(value, str) else "")
-            for name, value in self._values.items()
-            if name in self._unused
-        ]
-        if unused:
-            raise InputError(f"{' and '.join(unused)} would have no effect on {data}")
+
+def Flags(options: ReadOptions) -> ReadOptions:
+    return options

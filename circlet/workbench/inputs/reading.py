@@ -14,7 +14,7 @@ from circlet.workbench.inputs.binding import Sources, bind
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.feed import Feed
-from circlet.workbench.inputs.options import Flags, ReadOptions
+from circlet.workbench.inputs.options import ReadOptions
 from circlet.workbench.inputs.sample_shapes import Partition
 from circlet.workbench.inputs.samples import Batch, Samples, side_by_side
 
@@ -45,17 +45,17 @@ def read_samples(
         sources = [sources]
     notes: list[str] = []
     options = options or ReadOptions()
-    flags = Flags(options)
-    bindings = bind(runner, sources, flags, notes)
+    bindings = bind(runner, sources, options, notes)
     paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     truth_path, truth_key = truth
     if truth_path is not None and not any(os.path.samefile(truth_path, path) for path in paths[:1]):
         truth_key = None
     feeds = [
-        Feed(binding, Destination(runner, position, flags, binding.is_sole, truth_key))
+        Feed(binding, Destination(runner, position, options, binding.is_sole, truth_key))
         for position, binding in enumerate(bindings)
     ]
-    flags.refuse_unused(", or ".join(map(_describe, feeds)) or "a model without inputs")
+    obeyed = {option for feed in feeds for option in feed.obeyed}
+    options.refuse_others(obeyed, ", or ".join(map(_describe, feeds)) or "a model without inputs")
     if not feeds:
         return Samples(lambda: iter([Batch(1, ())]), 1, is_stack=False)
     partitions = [feed.expected for feed in feeds]

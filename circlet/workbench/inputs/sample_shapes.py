@@ -35,7 +35,7 @@ def partition(block: Block, destination: Destination) -> Partition:
 
 def try_partition(shape: Shape, destination: Destination, is_sample: bool = False) -> Partition | None:
     info = destination.info
-    may_be_one, may_be_many = is_sample or not destination.flags.take("stack"), not is_sample
+    may_be_one, may_be_many = is_sample or not destination.options.stack, not is_sample
     return _partition(shape, info.shape_signature or (), info.shape, may_be_one, may_be_many)
 
 

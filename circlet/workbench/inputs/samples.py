@@ -11,6 +11,7 @@ from typing import NamedTuple
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays
 from circlet.workbench.inputs.blocks import File
+from circlet.workbench.inputs.placement import Placement
 
 # Large enough to hide Python's cost per batch, small enough for the cache and a moving progress bar.
 _BATCH_ELEMENTS = 2**19
@@ -41,6 +42,8 @@ class SampleOrigin(NamedTuple):
     path: str | None = None
     seconds: float | None = None
     """In a recording, when the last of it is heard."""
+    placement: Placement | None = None
+    """For a picture, where the model's input lies in it."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Samples:
     name: Callable[[int], str] = str
     """What to call a sample that the latest pass has reached: its file, or its number."""
     origin: Callable[[int], SampleOrigin] = lambda sample: SampleOrigin()
-    """Likewise, its file and time."""
+    """Likewise, its file, time and placement."""
     are_recordings: bool = False
     """The samples are stretches of sound, which have times."""
     is_sequence: bool = False
@@ -81,12 +84,12 @@ class Samples:
 
     def title(self, sample: int) -> str:
         """Like `name`, but with a time in place of a number for one of a recording's several samples."""
-        (path, seconds), name = self.origin(sample), self.name(sample)
+        (path, seconds, _), name = self.origin(sample), self.name(sample)
         return name if seconds is None or name == path else f"{path} at {seconds:.3f} s"
 
     def file_name(self, sample: int) -> str:
         """Like `name`, but with the file even if there is only one. A recording's samples all share it."""
-        path, seconds = self.origin(sample)
+        path, seconds, _ = self.origin(sample)
         if path is not None and (seconds is not None or not self.is_stack):
             return path
         name = self.name(sample)

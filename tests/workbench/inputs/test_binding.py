@@ -70,3 +70,14 @@ def test_a_pattern_is_expanded_where_the_shell_does_not():
     assert read(identity(), "d/[9].csv")[:, 0, 0].tolist() == [3]
     with pytest.raises(InputError, match="no such file"):
         read(identity(), "d/*.png")
+
+
+def test_files_are_not_paired_against_their_names():
+    model = identity(names="ba")
+    with pytest.raises(InputError, match="not in their order"):
+        read(model, write("a.csv", "1,2,3"), write("b.csv", "4,5,6"))
+    for name in ("left/1", "left/2", "right/2", "right/3", "other/x", "other/y"):
+        write(f"{name}.csv", "1,2,3")
+    with pytest.raises(InputError, match="'1' would be paired with '2'"):
+        read(model, "left", "right")
+    assert len(read(model, "left", "other")) == 2

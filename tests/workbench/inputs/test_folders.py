@@ -42,3 +42,10 @@ def test_hidden_files_are_left_out_with_a_note():
     found = samples(identity(), "d")
     assert len(list(found)) == 1
     assert "1 hidden" in found.notes()[0]
+
+
+def test_pictures_that_cannot_be_read_are_not_left_out():
+    write("d/1.pgm", "P2 1 1 255 7")
+    write("d/2.HEIC", b"")
+    with pytest.raises(InputError, match=r"1 image file.*2\.HEIC"):
+        samples(identity("uint8", (1, 1, 1, 1)), "d")

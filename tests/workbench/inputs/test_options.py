@@ -37,9 +37,10 @@ SETTINGS = {
     "rate": 8000,
     "front_end": identity(shape=(1, 3)),
     "hop": 1,
+    "interpolation": "tensorflow",
 }
 # What is true of these files, and so is obeyed with no change.
-TRUE_ALREADY = {("a.bin", "format"), ("a.png", "resize"), ("a.wav", "resize")}
+TRUE_ALREADY = {("a.bin", "format"), ("a.png", "resize"), ("a.png", "interpolation"), ("a.wav", "resize")}
 
 
 @pytest.mark.parametrize("field", dataclasses.fields(ReadOptions), ids=lambda field: field.name)

@@ -10,7 +10,12 @@ from circlet.errors import InputError
 from circlet.pal.ir.views import Array, type_name
 from circlet.workbench.codes import code_range
 from circlet.workbench.inputs.blocks import Content
-from circlet.workbench.inputs.conversion.pixels import black_and_white, blue_first, image_layout
+from circlet.workbench.inputs.conversion.pixels import (
+    black_and_white,
+    blue_first,
+    image_layout,
+    metadata_clips_most,
+)
 from circlet.workbench.inputs.conversion.quantizing import Quantizer, real_range
 from circlet.workbench.inputs.conversion.sound import takes_pcm
 from circlet.workbench.inputs.destination import Destination
@@ -36,19 +41,30 @@ class Converter:
     """Turns stacks of samples into an input's type, and counts what that loses."""
 
     def __init__(self, destination: Destination) -> None:
-        self._destination, self._info, self._flags = destination, destination.info, destination.flags
+        self._destination, self._info, self._options = destination, destination.info, destination.options
         self._quantizer = Quantizer(destination.runner, self._info) if self._info.quantization else None
         self._layout = image_layout(self._info)
         self._chosen: dict[Content, Conversion] = {}
-        self._too_loud = 0
+        self._sound_values = self._too_loud = 0
 
     def choose(self, content: Content) -> Conversion:
         """What the flags, the input and the kind of file call for."""
         if content not in self._chosen:
             has_colours = self._layout is not None and self._layout.channels > 1
-            swaps = has_colours and bool(self._flags.take("bgr"))
+            swaps = has_colours and self._options.bgr
             self._chosen[content] = self._choose(content)._replace(swaps_colours=swaps)
         return self._chosen[content]
+
+    def obeyed(self, content: Content) -> set[str]:
+        """The options that have an effect on the conversion of such content."""
+        units, normalization, swaps_colours = self.choose(content)
+        effects = {
+            "values=codes": units in ("own", "pcm") and self._info.dtype.kind != "f",
+            "values=real": units != "pcm",
+            "bgr": swaps_colours,
+            **dict.fromkeys(("pixel_range", "mean", "std"), normalization is not None),
+        }
+        return {option for option, has_effect in effects.items() if has_effect}
 
     def settle(self, conversion: Conversion, values: Array) -> Conversion:
         """`conversion` with known units, judging by the first `values` of a file."""
@@ -79,11 +95,26 @@ class Converter:
             levels = stack if stack.dtype == np.uint8 else np.rint(stack).astype(np.uint8)
             stack = (levels ^ 0x80).view(np.int8) if self._info.dtype == np.int8 else levels
         elif conversion.units == "pcm":
+            self._sound_values += int(np.count_nonzero(stack))
             self._too_loud += int(np.count_nonzero(np.abs(stack) > 1))
             stack = np.clip(np.rint(stack * 32768.0), -32768, 32767)
         if conversion.units == "real":
             return (self._quantizer or self._info).quantize(stack)
         return self._as_own(stack)
+
+    def refuse_heavy_clipping(self) -> None:
+        """Raise if most values so far have clipped, unless the user has said what the numbers mean."""
+        options, quantizer, label = self._options, self._quantizer, self._destination.label
+        if 2 * self._too_loud > self._sound_values:
+            raise InputError(f"most of the sound for {label} lies beyond -1 to 1; scale it to that range")
+        said = options.values, options.pixel_range, options.mean, options.std, options.front_end
+        if quantizer and quantizer.clips_most and all(option is None for option in said):
+            low, high = real_range(self._info)
+            raise InputError(
+                f"most values for {label}, which run from {quantizer.least:g} to {quantizer.most:g}, would "
+                f"clip to its range of {low:.4g} to {high:.4g}; pass --values codes if they are codes, "
+                "--pixel-range or --mean and --std to scale them, or --values real to clip them"
+            )
 
     def notes(self) -> list[str]:
         notes = []
@@ -95,16 +126,21 @@ class Converter:
                 f"quantized {self._quantizer.values:,} real values to {self._info.tensor.type}; "
                 f"{self._quantizer.clipped:,} clipped to its range of {low:.4g} to {high:.4g}"
             )
+            least, most = self._quantizer.least, self._quantizer.most
+            if self._quantizer.values >= 64 and 0 < 128 * (most - least) < high - low:
+                notes.append(
+                    f"the values span only {least:g} to {most:g}; check that they are scaled as it expects"
+                )
         return [f"{self._destination.label}: {note}" for note in notes]
 
     def _choose(self, content: Content) -> Conversion:
         kind, dtype = (content, None) if isinstance(content, str) else ("array", content)
         if kind == "sound":
             return Conversion("pcm" if takes_pcm(self._destination) else "real")
-        info, flags, coding = self._info, self._flags, self._info.quantization
-        if kind != "pixels" and info.dtype.kind != "f" and flags.says("values", "codes"):
+        info, options, coding = self._info, self._options, self._info.quantization
+        if kind != "pixels" and info.dtype.kind != "f" and options.values == "codes":
             return Conversion("own")
-        is_real = flags.says("values", "real")
+        is_real = options.values == "real"
         is_own_type = dtype is not None and type_name(dtype) == type_name(info.dtype)
         # Of several inputs, the flags for pixels are meant for those that get pixels.
         if kind == "pixels" or dtype == np.uint8 or len(self._destination.runner.inputs) == 1:
@@ -129,13 +165,15 @@ class Converter:
                 "mean", "took the values to be normalized already; if not, pass --mean and --std"
             )
         if coding is None:
+            if are_bytes and info.dtype.kind == "f" and self._layout and self._layout.channels == 3:
+                self._destination.note("bytes", "took bytes as values of 0 to 255; --pixel-range scales them")
             return Conversion("own")
         codes_are_values = (coding.scale == 1).all() and not coding.zero_point.any()
         is_float = dtype is not None and dtype.kind == "f"
         return Conversion("real" if is_real or is_float or codes_are_values else "unknown")
 
     def _stated_normalization(self, default_range: tuple[float, float] | None) -> Normalization | None:
-        pixel_range, mean, std = map(self._flags.take, ("pixel_range", "mean", "std"))
+        pixel_range, mean, std = self._options.pixel_range, self._options.mean, self._options.std
         if pixel_range is not None and np.shape(pixel_range) != (2,):
             raise InputError("--pixel-range takes two numbers, for black and white")
         pixel_range = default_range if pixel_range is None else tuple(pixel_range)
@@ -146,8 +184,8 @@ class Converter:
     def _in_place_of_metadata(self, stated: Normalization) -> Normalization:
         """--mean and --std replace those of the metadata, if they are clearly in its units of 0 to 255."""
         metadata = self._destination.metadata
-        mean = metadata.mean if self._flags.take("mean") is None else stated.mean
-        std = metadata.std if self._flags.take("std") is None else stated.std
+        mean = metadata.mean if self._options.mean is None else stated.mean
+        std = metadata.std if self._options.std is None else stated.std
         is_small = 0 < max(mean, default=0) <= 1 or max(std, default=0) <= 1
         if is_small or not (metadata.mean and metadata.std):
             raise InputError("--mean and --std need --pixel-range, such as 0 1 or 0 255, for their units")
@@ -157,18 +195,23 @@ class Converter:
     def _choose_for_pixels(self) -> Conversion:
         """Where no flag says what they mean."""
         destination, info, metadata = self._destination, self._info, self._destination.metadata
+        described, is_refuted = _described(metadata.mean, metadata.std), metadata_clips_most(destination)
+        if is_refuted:
+            destination.note(
+                "refuted", f"ignored the metadata's {described}, by which most pixels would clip"
+            )
         if ends := black_and_white(destination):
             if info.quantization is not None:
                 low, high = code_range(info.tensor)
                 destination.note(
-                    "pixels", f"pixels are codes {low} to {high}, meaning {ends[0]:g} to {ends[1]:g}"
+                    "pixels", f"pixels are codes {low} to {high}, meaning {ends[0]:.4g} to {ends[1]:.4g}"
                 )
             return Conversion("pixel codes")
-        if metadata.mean and metadata.std:
-            described = _described(metadata.mean, metadata.std)
+        if metadata.mean and metadata.std and not is_refuted:
             destination.note("pixels", f"normalized pixels by {described}, from the model's metadata")
             return Conversion("real", Normalization((0, 255), metadata.mean, metadata.std))
         span = " with codes for {:.4g} to {:.4g}".format(*real_range(info)) if info.quantization else ""
+        span += f" (its metadata's {described} would clip most pixels)" * is_refuted
         raise InputError(
             f"{destination.label} is {info.tensor.type}{span}, which does not show what range of pixels the "
             "model was trained on; pass --pixel-range 0 1, -1 1 or 0 255, and any --mean and --std"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from circlet.workbench.inputs.destination import Destination
 _USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 # Calibration data rarely holds both pure black and pure white, and zero points are rounded.
 _RANGE_SLACK = 0.02
+_SMALLEST_PICTURE = 64
+_NOISE = 48
+"""Neighbouring pixels of a picture differ by less than this on average. Random bytes differ by 85."""
 
 
 class ImageLayout(NamedTuple):
@@ -46,12 +50,16 @@ def black_and_white(destination: Destination) -> tuple[float, float] | None:
     """What pixels 0 and 255 mean if each pixel is one code, as on a device; otherwise None.
 
     That holds if 256 codes span the range that the model's metadata states or, without any, a usual one.
+    Metadata by which most pixels would clip counts for none.
     """
     info, mean, std = destination.info, destination.metadata.mean, destination.metadata.std
     if info.quantization is None:
         return (0, 255) if info.dtype == np.uint8 else None
     ranges: Sequence[tuple[float, float]] = _USUAL_RANGES
-    if mean and std:
+    if metadata_clips_most(destination):
+        if info.dtype == np.uint8:  # TFLite's Task library never normalizes uint8, so such metadata is common
+            return real_range(info)
+    elif mean and std:
         is_one_range = len(set(mean)) == len(set(std)) == 1 and std[0] > 0
         ranges = [(-mean[0] / std[0], (255 - mean[0]) / std[0])] if is_one_range else []
     (low, high), (real_low, real_high) = code_range(info.tensor), real_range(info)
@@ -59,3 +67,41 @@ def black_and_white(destination: Destination) -> tuple[float, float] | None:
         if max(abs(real_low - black), abs(real_high - white)) <= _RANGE_SLACK * (white - black):
             return black, white
     return None
+
+
+def metadata_clips_most(destination: Destination) -> bool:
+    """Whether the metadata's normalization takes half of the 256 levels or more outside the input's range."""
+    metadata = destination.metadata
+    if destination.info.quantization is None or not (metadata.mean and metadata.std):
+        return False
+    channels = max(len(metadata.mean), len(metadata.std))
+    mean, std = (np.resize(values, channels) for values in (metadata.mean, metadata.std))
+    low, high = real_range(destination.info)
+    with np.errstate(all="ignore"):
+        real = (np.arange(256)[:, None] - mean) / std
+    return bool(np.mean((real < low) | (real > high)) >= 0.5)
+
+
+def may_take_camera_bytes(destination: Destination) -> bool:
+    """Whether it is an int8 input for pictures, for which a raw file might hold unsigned pixels."""
+    info, layout = destination.info, image_layout(destination.info)
+    if info.dtype != np.int8 or math.prod(info.shape) < _SMALLEST_PICTURE:
+        return False
+    ends = black_and_white(destination)
+    return layout.channels == 3 or ends is not None if layout else ends is not None and ends[0] == 0
+
+
+def could_be_unsigned_pixels(codes: Array) -> bool:
+    """Whether one sample's bytes make a picture as uint8 at least as well as they do as int8.
+
+    Under the wrong sign, a picture jumps between black and white wherever it crosses mid-gray, and a black
+    or white background turns mid-gray. This only decides whether to ask; it never picks a reading.
+    """
+    pixels = codes.view(np.uint8)
+    counts = np.bincount(pixels.ravel())
+    commonest = int(counts.argmax())
+    if 4 * counts[commonest] >= pixels.size and commonest in (0, 127, 128, 255):
+        return commonest in (0, 255) and counts[commonest] < pixels.size
+    axis = int(np.argmax(codes.shape))
+    signed, unsigned = (np.abs(np.diff(each.astype(np.int16), axis=axis)).mean() for each in (codes, pixels))
+    return bool(unsigned <= min(signed, _NOISE))

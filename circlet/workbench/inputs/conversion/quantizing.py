@@ -21,6 +21,8 @@ from circlet.workbench.codes import code_range
 _ROW = 1024
 """The values that one run of the compiled formula takes."""
 _WORTH_COMPILING = 2**17
+_NEAR = 1 / 32
+"""A value beyond the range by this share of it has lost little, like 1.0 where the scale is 1/256."""
 
 
 def real_range(info: TensorInfo) -> tuple[float, float]:
@@ -35,15 +37,25 @@ class Quantizer:
     def __init__(self, runner: Runner, info: TensorInfo) -> None:
         assert info.quantization is not None
         self._runtime, self._info, self._parameters = runner.runtime, info, info.quantization
-        self.values = self.clipped = 0
+        self.values = self.clipped = self._far_outside = self._zeros = 0
+        self.least, self.most = np.inf, -np.inf
+
+    @property
+    def clips_most(self) -> bool:
+        """Whether most values so far lie well outside the range. Zeros, which fit any scale, do not count."""
+        return 2 * self._far_outside > self.values - self._zeros
 
     def quantize(self, stack: Array) -> Array:
         info, (low, high) = self._info, code_range(self._info.tensor)
         floor, ceiling = (_real_value(info, edge, stack.shape[1:]) for edge in (low - 0.5, high + 0.5))
         least, most = (stack.min().item(), stack.max().item()) if stack.size else (0, 0)
         self.values += stack.size
+        self.least, self.most = min(self.least, least), max(self.most, most)
         if least < floor.max() or most > ceiling.min():
-            self.clipped += int(np.count_nonzero(stack < floor) + np.count_nonzero(stack > ceiling))
+            margin = _NEAR * (ceiling - floor)
+            self.clipped += _count_outside(stack, floor, ceiling)
+            self._far_outside += _count_outside(stack, floor - margin, ceiling + margin)
+            self._zeros += int(np.count_nonzero(stack == 0))
         if stack.size < _WORTH_COMPILING or len(self._parameters.scale) > 1 or np.isnan(least):
             return info.quantize(stack)
         rows = stack.size // _ROW
@@ -63,6 +75,10 @@ class Quantizer:
         # A compiler of its own: the model's executables share working memory under the interpreter's lock.
         compiler = self._runtime.context.pal.compiler(1, self._runtime.context.limits)
         return compiler(Program((real,), (codes,), pal.steps))
+
+
+def _count_outside(values: Array, floor: Array, ceiling: Array) -> int:
+    return int(np.count_nonzero(values < floor) + np.count_nonzero(values > ceiling))
 
 
 def _real_value(info: TensorInfo, code: float, shape: tuple[int, ...]) -> Array:

@@ -32,10 +32,10 @@ def require_waveform_input(destination: Destination) -> None:
 
 def takes_pcm(destination: Destination) -> bool:
     """Whether the input takes 16-bit samples, rather than real values from -1 to 1."""
-    info, flags = destination.info, destination.flags
-    if info.dtype == np.int16 and (flags.says("values", "codes") or info.quantization is None):
+    info, options = destination.info, destination.options
+    if info.dtype == np.int16 and (options.values == "codes" or info.quantization is None):
         return True
-    if flags.says("values", "real") or info.quantization is None:
+    if options.values == "real" or info.quantization is None:
         return False
     low, high = real_range(info)
     if info.dtype == np.int16 and high == 32767:

@@ -17,22 +17,33 @@ class Format(NamedTuple):
     module: str
     """The module that has `read_<format>`."""
     extensions: str
+    options: str
+    """The fields of `ReadOptions` that it obeys, as "name" or "name=value". See also `Converter.obeyed`."""
     has_names: bool = False
     """One file can hold several named arrays, and so every input."""
     library: str = "numpy"
 
 
+ARRAY_OPTIONS = "stack"
+_TEXT_OPTIONS = f"{ARRAY_OPTIONS} skip_rows columns decimal=point decimal=comma"
+_IMAGE_OPTIONS = (
+    "resize=stretch resize=crop resize=letterbox interpolation=pillow interpolation=tensorflow "
+    "raw_type=int8 raw_type=uint8"
+)
+_SOUND_OPTIONS = "stack hop front_end rate resize=crop"
+_IMAGE_EXTENSIONS = ".png .jpg .jpeg .jpe .jfif .bmp .gif .pgm .ppm .pbm .pnm .tif .tiff .webp"
+
 FORMATS = {
-    "npy": Format("arrays", ".npy"),
-    "npz": Format("arrays", ".npz", has_names=True),
-    "raw": Format("arrays", ".bin .raw"),
-    "text": Format("text", ".csv .tsv .txt", has_names=True),
-    "json": Format("json_documents", ".json", has_names=True),
-    "jsonl": Format("json_documents", ".jsonl .ndjson", has_names=True),
-    "hdf5": Format("hdf5", ".h5 .hdf5", has_names=True, library="h5py"),
-    "c": Format("c_source", ".c .cc .cpp .h .hpp .inc", has_names=True),
-    "image": Format("images", ".png .jpg .jpeg .bmp .gif .pgm .ppm .pbm .tif .tiff .webp", library="pillow"),
-    "audio": Format("audio", ".wav .flac .ogg", library="soundfile"),
+    "npy": Format("arrays", ".npy", ARRAY_OPTIONS),
+    "npz": Format("arrays", ".npz", ARRAY_OPTIONS, has_names=True),
+    "raw": Format("arrays", ".bin .raw", f"{ARRAY_OPTIONS} raw_type"),
+    "text": Format("text", ".csv .tsv .txt", _TEXT_OPTIONS, has_names=True),
+    "json": Format("json_documents", ".json", ARRAY_OPTIONS, has_names=True),
+    "jsonl": Format("json_documents", ".jsonl .ndjson", ARRAY_OPTIONS, has_names=True),
+    "hdf5": Format("hdf5", ".h5 .hdf5", f"{ARRAY_OPTIONS} raw_type", has_names=True, library="h5py"),
+    "c": Format("c_source", ".c .cc .cpp .h .hpp .inc", f"{ARRAY_OPTIONS} raw_type", has_names=True),
+    "image": Format("images", _IMAGE_EXTENSIONS, _IMAGE_OPTIONS, library="pillow"),
+    "audio": Format("audio", ".wav .flac .ogg", _SOUND_OPTIONS, library="soundfile"),
 }
 _BY_EXTENSION = {
     extension: name for name, format in FORMATS.items() for extension in format.extensions.split()

@@ -12,7 +12,8 @@ import numpy as np
 
 from circlet.errors import InputError, quoted
 from circlet.workbench.files.npy import ArrayReader, open_npz, read_elements
-from circlet.workbench.inputs.blocks import Block, File, in_memory, require_numbers
+from circlet.workbench.inputs.blocks import Block, Content, File, in_memory, require_numbers
+from circlet.workbench.inputs.conversion.pixels import could_be_unsigned_pixels, may_take_camera_bytes
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.sample_shapes import try_partition
 
@@ -33,21 +34,35 @@ def read_npz(file: File, destination: Destination) -> Iterator[Block]:
 def read_raw(file: File, destination: Destination) -> Iterator[Block]:
     with open(file.path, "rb", _BUFFER_BYTES) as stream:
         dtype, shape = raw_form(os.fstat(stream.fileno()).st_size, destination)
-        yield Block(shape, dtype, partial(read_elements, stream, dtype))
+        options = destination.options
+        is_stated = options.raw_type or options.values or ".input" in os.path.basename(file.path)
+        if is_stated or dtype != np.int8 or not may_take_camera_bytes(destination):
+            yield Block(shape, raw_content(dtype, destination), partial(read_elements, stream, dtype))
+            return
+        codes = read_elements(stream, dtype, math.prod(shape)).reshape(shape)
+    if could_be_unsigned_pixels(codes):
+        raise InputError(
+            f"its bytes could be a camera's pixels of 0 to 255, or the int8 codes of {destination.label}; "
+            "pass --raw-type uint8 for pixels, or --raw-type int8 for codes"
+        )
+    destination.note("raw", "read raw bytes as int8 codes; for a camera's pixels, pass --raw-type uint8")
+    yield in_memory(codes, dtype)
 
 
 def raw_form(nbytes: int, destination: Destination) -> tuple[np.dtype[Any], tuple[int, ...]]:
     """The type and shape of bare bytes. Only a stated type tells four int8 samples from one in float32."""
-    info, flags = destination.info, destination.flags
-    stated = flags.take("raw_type")
+    info, options = destination.info, destination.options
+    stated = options.raw_type
     if stated is None and info.quantization is not None:
-        if flags.says("values", "real"):
+        if options.values == "real":
             stated = "float32"
-        elif flags.says("values", "codes"):
+        elif options.values == "codes":
             stated = info.dtype.name
+        elif options.pixel_range is not None and info.dtype == np.int8:
+            stated = "uint8"
     dtype = _named_type(stated) if stated else info.dtype
     size, (count, odd) = math.prod(info.shape), divmod(nbytes, dtype.itemsize)
-    is_stack = flags.take("stack")
+    is_stack = options.stack
     if not odd and count == size:
         return dtype, (1, *info.shape) if is_stack else info.shape
     if stated and not odd and count:
@@ -60,6 +75,18 @@ def raw_form(nbytes: int, destination: Destination) -> tuple[np.dtype[Any], tupl
         f"it has {nbytes:,} bytes, but one {dtype} sample of shape {list(info.shape)} for "
         f"{destination.label} has {size * dtype.itemsize:,}{'' if stated else advice}"
     )
+
+
+def raw_content(dtype: np.dtype[Any], destination: Destination) -> Content:
+    """Unsigned bytes for a signed input that takes pictures are pixels."""
+    are_pixels = dtype == np.uint8 and destination.options.values is None
+    return "pixels" if are_pixels and may_take_camera_bytes(destination) else dtype
+
+
+def refuse_raw_type(held: object, destination: Destination) -> None:
+    """For a file that states its own type. Of several inputs, the flag may be meant for another."""
+    if destination.options.raw_type not in (None, str(held)) and len(destination.runner.inputs) == 1:
+        raise InputError(f"--raw-type would have no effect, since it holds {held}, not raw bytes")
 
 
 def _named_type(name: str) -> np.dtype[Any]:

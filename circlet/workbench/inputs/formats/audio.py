@@ -30,12 +30,12 @@ def read_audio(file: File, destination: Destination) -> Iterator[Block]:
     # libsndfile takes bytes for the system's code page on Windows, and cannot encode every name elsewhere.
     path = file.path if os.name == "nt" else os.fsencode(file.path)
     with _audio_errors(), soundfile.SoundFile(path) as sound:
-        yield (_waveform if destination.flags.take("front_end") is None else _features)(sound, destination)
+        yield (_waveform if destination.options.front_end is None else _features)(sound, destination)
 
 
 def _waveform(sound: Any, destination: Destination) -> Block:
     require_waveform_input(destination)
-    info, flags = destination.info, destination.flags
+    info, options = destination.info, destination.options
     axes = squeezed(info.shape_signature or ())
     is_planar = len(axes) > 1 and axes[-2] == sound.channels != axes[-1]
     channels = sound.channels if is_planar or (len(axes) > 1 and axes[-1] == sound.channels) else 1
@@ -46,8 +46,8 @@ def _waveform(sound: Any, destination: Destination) -> Block:
             f"{destination.label} takes {list(info.shape)}, which looks like features such as a spectrogram, "
             f"not sound; {FEATURES_ADVICE}"
         )
-    hop = flags.take("hop") or (length if flags.take("stack") else None)
-    pads = flags.says("resize", "crop")
+    hop = options.hop or (length if options.stack else None)
+    pads = options.resize == "crop"
     if hop:
         windows = Windows.within(max(frames, length * pads), length, hop)
         _check_coverage(windows, frames, rate, destination)
@@ -69,21 +69,21 @@ def _waveform(sound: Any, destination: Destination) -> Block:
 
 def _features(sound: Any, destination: Destination) -> Block:
     """A model with state gets each frame once. Any other sees its latest frames after each new one."""
-    front_end, flags = _front_end(destination), destination.flags
-    if not (hop := flags.take("hop")):
+    front_end, options = _front_end(destination), destination.options
+    if not (hop := options.hop):
         raise InputError("--front-end needs --hop N, the sound samples from one of its windows to the next")
     read, frames, rate = _stream(sound, 1, front_end.input)
     is_streaming = bool(destination.runner.runtime.context.state)
-    stride = front_end.frames if flags.take("stack") or is_streaming else 1
+    stride = front_end.frames if options.stack or is_streaming else 1
     heard = Windows(front_end.frames, front_end.window, hop).span
-    if flags.says("resize", "crop"):
-        frames = max(frames, heard) if flags.take("stack") else heard
+    if options.resize == "crop":
+        frames = max(frames, heard) if options.stack else heard
     samples = Windows.within(frames, heard, stride * hop)
     _check_coverage(samples, frames, rate, destination, slack=hop)
     of_frames = Windows(samples.count, front_end.frames, stride)
     features = front_end.run(Windows(of_frames.span, front_end.window, hop).slide(read, 1))
     stacks = of_frames.slide(flat_reader(features), front_end.features)
-    is_lone = samples.count == 1 and not flags.take("stack")
+    is_lone = samples.count == 1 and not options.stack
     shape = destination.info.shape if is_lone else (samples.count, *destination.info.shape)
     timing = Timing(heard / rate, samples.hop / rate)
     return Block(shape, front_end.dtype, flat_reader(stacks), is_lone, timing=timing)
@@ -92,7 +92,8 @@ def _features(sound: Any, destination: Destination) -> Block:
 def _front_end(destination: Destination) -> FrontEnd:
     """Loaded once for all of an input's files."""
     if destination not in _front_ends:
-        _front_ends[destination] = FrontEnd(destination)
+        assert destination.options.front_end is not None
+        _front_ends[destination] = FrontEnd(destination.options.front_end, destination)
     return _front_ends[destination]
 
 
@@ -112,7 +113,7 @@ def _check_coverage(
 
 def _stream(sound: Any, channels: int, destination: Destination) -> tuple[Callable[[int], Array], int, int]:
     """A reader of the sound and of silence after it, its length in frames, and its rate."""
-    own, stated = sound.samplerate, destination.flags.take("rate")
+    own, stated = sound.samplerate, destination.options.rate
     rate = stated or destination.metadata.sample_rate or own
     if destination.sound_rate not in (None, rate):
         raise InputError(

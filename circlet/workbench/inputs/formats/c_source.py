@@ -12,7 +12,7 @@ from circlet.pal.ir.views import Array
 from circlet.schema.c_arrays import CArray, find_arrays
 from circlet.workbench.inputs.blocks import Block, File, in_memory
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.formats.arrays import raw_form
+from circlet.workbench.inputs.formats.arrays import raw_content, raw_form, refuse_raw_type
 
 _TYPES = {
     r"uint8_t|unsigned char": "uint8",
@@ -30,18 +30,24 @@ def read_c(file: File, destination: Destination) -> Iterator[Block]:
     arrays = {array.name: array for array in found}
     if not found or len(arrays) < len(found):
         raise InputError("it defines an array twice" if found else "it defines no C array of numbers")
-    array = arrays[destination.choose(list(arrays), file.key)]
-    values = _values(array)
+    yield _block(arrays[destination.choose(list(arrays), file.key)], destination)._replace(format="c")
+
+
+def _block(array: CArray, destination: Destination) -> Block:
+    values, options = _values(array), destination.options
     declared = (name for words, name in _TYPES.items() if re.search(rf"\b({words})\b", array.declaration))
-    if (dtype := next(declared, None)) is None:
-        yield in_memory(values, "numerals")
-        return
-    values, flags = _as_declared(values, np.dtype(dtype)), destination.flags
-    if dtype == "uint8" and (flags.take("raw_type") or flags.says("values", "codes")):  # as from `xxd -i`
+    dtype = next(declared, None)
+    if dtype != "uint8":
+        refuse_raw_type(dtype or "numbers", destination)
+        if dtype is None:
+            return in_memory(values, "numerals")
+        return in_memory(_as_declared(values, np.dtype(dtype)), np.dtype(dtype))
+    values = _as_declared(values, np.dtype(dtype))
+    if options.raw_type or options.values == "codes":  # as from `xxd -i`
         element, shape = raw_form(values.size, destination)
         values = values.reshape(-1).view(element).reshape(shape)
-    advice = "if these are the bytes of another type, pass --raw-type" if dtype == "uint8" else ""
-    yield in_memory(values, values.dtype, advice)
+    content = raw_content(values.dtype, destination) if options.raw_type else values.dtype
+    return in_memory(values, content, "if these are the bytes of another type, pass --raw-type")
 
 
 def _values(array: CArray) -> Array:

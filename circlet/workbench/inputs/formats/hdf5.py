@@ -14,7 +14,7 @@ from circlet.errors import InputError, printable, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.blocks import Block, File, flat_reader, one_sample, require_numbers
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.formats.arrays import raw_form
+from circlet.workbench.inputs.formats.arrays import raw_form, refuse_raw_type
 
 _ELEMENTS_AT_ONCE = 2**18
 _METADATA_CACHE_BYTES = 2**19
@@ -33,6 +33,7 @@ def read_hdf5(file: File, destination: Destination) -> Iterator[Block]:
         if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
             raise InputError(f"it has no array named {quoted(key)}")
         require_numbers(dataset.dtype)
+        refuse_raw_type(dataset.dtype, destination)
         yield Block(dataset.shape, dataset.dtype, flat_reader(_slices(dataset, destination)))
 
 
@@ -58,6 +59,8 @@ def _records(samples: Any, destination: Destination) -> Iterator[Block]:
         if stored is None or not stored.equal(type):
             stored, element = type, dataset.dtype
             require_numbers(element)
+            if not is_raw:
+                refuse_raw_type(element, destination)
             memory_type = h5py.h5t.py_create(element)
         destination.check_size(math.prod(shape) * element.itemsize)
         array = np.zeros(shape, element)

@@ -6,7 +6,7 @@ import pytest
 from circlet import InputError, Interpreter
 from circlet.workbench.inputs import read_samples
 from tests.support.commands import identity
-from tests.support.input_files import HALVES, PIXELS, ROWS, read, samples, write
+from tests.support.input_files import HALVES, PIXELS, ROWS, UNIT, read, samples, write
 
 
 def test_real_values_are_quantized_and_clipping_is_counted():
@@ -62,3 +62,24 @@ def test_arrays_are_normalized_and_their_colours_swapped_like_images():
     planes = np.arange(12.0).reshape(3, 2, 2)
     found = read(identity(shape=(1, 3, 2, 2)), planes, bgr=True, mean=[0, 10, 20])
     np.testing.assert_array_equal(found[0, 0], planes[::-1] - np.reshape([0, 10, 20], (3, 1, 1)))
+
+
+@pytest.mark.parametrize("background", [0, 0.8], ids=["photograph", "mostly zeros"])
+def test_values_that_would_mostly_clip_are_refused(background):
+    model, rng = identity("int8", (1, 100), **UNIT), np.random.default_rng(0)
+    pixels = rng.uniform(0, 255, (3, 100)) * (rng.random((3, 100)) >= background)
+    with pytest.raises(InputError, match=r"most values.* would clip to its range of 0 to 1.*--pixel-range"):
+        read(model, pixels)
+    np.testing.assert_array_equal(read(model, pixels, pixel_range=(0, 1))[:, 0], np.rint(pixels) - 128)
+    assert read(model, pixels, values="real").max() == 127
+
+
+def test_values_just_beyond_the_range_are_only_counted():
+    model = identity("int8", scale=1 / 256, zero_point=-128)
+    assert read(model, np.float32([0, 1, 1])).tolist() == [[[-128, 127, 127]]]
+
+
+def test_values_that_fill_hardly_any_codes_get_a_note():
+    found = samples(identity("int8", (1, 64), scale=1, zero_point=-128), np.linspace(0, 1, 64))
+    assert len(list(found)) == 1
+    assert "span only 0 to 1" in found.notes()[-1]

@@ -2,13 +2,14 @@
 
 import os
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from circlet import InputError
-from tests.support.commands import identity
-from tests.support.input_files import HALVES, ROWS, read, samples, write
+from tests.support.commands import call, identity
+from tests.support.input_files import HALVES, ROWS, UNIT, photograph, read, samples, write
 
 
 @pytest.mark.parametrize(
@@ -58,3 +59,40 @@ def test_a_large_file_is_streamed(name):
     tracemalloc.stop()
     np.testing.assert_array_equal(firsts, data[:, 0])
     assert peak < data.nbytes / 4
+
+
+def camera_frame(mode, gain=1):
+    return np.uint8(np.asarray(photograph().convert(mode).resize((96, 96))) * gain)
+
+
+@pytest.mark.parametrize(
+    ("mode", "gain", "shape"),
+    [("L", 1, (1, 96, 96, 1)), ("L", 0.4, (1, 96, 96, 1)), ("RGB", 1, (1, 96, 96, 3)), ("L", 1, (1, 9216))],
+)
+def test_a_cameras_bytes_are_not_taken_for_codes(mode, gain, shape):
+    model, frame = identity("int8", shape, **UNIT), camera_frame(mode, gain)
+    frame.tofile("image0")
+    with pytest.raises(InputError, match="--raw-type uint8 for pixels, or --raw-type int8 for codes"):
+        read(model, "image0")
+    for options in ({"raw_type": "uint8"}, {"pixel_range": (0, 1)}):
+        np.testing.assert_array_equal(
+            read(model, "image0", **options).ravel(), frame.ravel().astype(int) - 128
+        )
+    assert read(model, "image0", raw_type="int8").tobytes() == frame.tobytes()
+
+
+def test_codes_that_make_no_picture_as_unsigned_bytes_need_no_flag():
+    digits = np.rint(np.load(Path(__file__).parents[4] / "models/digits_samples.npy") * 255 - 128)
+    noise = np.random.default_rng(0).integers(-128, 128, (20, 8, 8))
+    for codes in (*digits, *noise, np.zeros((8, 8)), camera_frame("L").astype(int) - 128):
+        np.int8(codes).tofile("a.bin")
+        found = samples(identity("int8", (1, *np.squeeze(codes).shape, 1), **UNIT), "a.bin")
+        np.testing.assert_array_equal(np.ravel(list(found)), codes.ravel())
+        assert "as int8 codes" in found.notes()[0]
+
+
+def test_the_files_of_ones_tools_are_always_codes(capsys):
+    write("model.circle", identity("int8", (1, 96, 96, 1), **UNIT))
+    camera_frame("L").tofile("in0")
+    assert call(capsys, "run", "model.circle", "--input-prefix", "in", "--output-prefix", "out").status == 0
+    assert Path("out0").read_bytes() == Path("in0").read_bytes()

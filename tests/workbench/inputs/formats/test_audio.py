@@ -89,3 +89,9 @@ def test_without_soxr_only_resampling_is_missing(monkeypatch):
     assert read(model, sound).tolist() == [[0, 1]]
     with pytest.raises(InputError, match=r"needs the package soxr.* at 16,000 Hz"):
         read(model, sound, rate=16000, stack=True)
+
+
+def test_sound_that_would_mostly_clip_is_refused():
+    soundfile.write("a.wav", [100.0, -3000, 0, 0.5], 16000, "FLOAT")
+    with pytest.raises(InputError, match="beyond -1 to 1"):
+        read(identity("int16", (4,)), "a.wav")

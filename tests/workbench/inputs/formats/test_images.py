@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from circlet import InputError
+from circlet.schema.builder import ModelBuilder
+from circlet.workbench.inputs.formats.images import open_picture
+from tests.support import peers
 from tests.support.commands import identity
-from tests.support.input_files import HALVES, PIXELS, UNIT, read, samples
+from tests.support.input_files import HALVES, PIXELS, UNIT, photograph, read, samples
 
 
 @pytest.mark.parametrize(
@@ -98,3 +101,55 @@ def test_each_frame_is_a_sample(name):
     first, *rest = (Image.new("L", (2, 2), level) for level in (10, 20, 30))
     first.save(name, save_all=True, append_images=rest)
     assert read(identity("uint8", (2, 2)), name)[:, 0, 0].tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("size", [(24, 40), (97, 61), (700, 530)])
+def test_tensorflows_resize_is_that_of_litert(size):
+    peers.require("ai_edge_litert")
+    from ai_edge_litert.interpreter import Interpreter
+
+    photograph().save("a.bmp")
+    pixels, builder = np.float32(photograph())[None], ModelBuilder()
+    graph = builder.subgraph()
+    inputs = [graph.input("x", "float32", pixels.shape), graph.constant(np.int32(size))]
+    resized = graph.tensor("float32", [1, *size, 3])
+    graph.operator("RESIZE_BILINEAR", inputs, [resized], half_pixel_centers=True)
+    graph.outputs(resized)
+    peer = Interpreter(model_content=builder.build("tflite"))
+    peer.allocate_tensors()
+    peer.set_tensor(peer.get_input_details()[0]["index"], pixels)
+    peer.invoke()
+    expected = peer.get_tensor(peer.get_output_details()[0]["index"])
+    found = read(identity(shape=(1, *size, 3)), "a.bmp", pixel_range=(0, 255), interpolation="tensorflow")
+    # The peer's positions are float32, so up to 6e-5 of a pixel off, between levels up to 255 apart.
+    np.testing.assert_allclose(found[0], expected, atol=0.02)
+    codes = read(identity("uint8", (1, *size, 3)), "a.bmp", interpolation="tensorflow")
+    np.testing.assert_array_equal(codes, np.rint(found))
+
+
+@pytest.mark.parametrize(
+    ("resize", "peer"), [(None, Image.Image.resize), ("crop", ImageOps.fit), ("letterbox", ImageOps.pad)]
+)
+def test_the_default_resize_is_pillows_and_the_note_says_so(resize, peer):
+    photograph().save("a.bmp")
+    found = samples(identity("uint8", (1, 48, 65, 3)), "a.bmp", resize=resize)
+    np.testing.assert_array_equal(next(iter(found))[0][0], peer(photograph(), (65, 48), Image.BILINEAR))
+    assert "Pillow's, and --interpolation tensorflow" in found.notes()[0]
+
+
+@pytest.mark.parametrize("interpolation", ["pillow", "tensorflow"])
+@pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox"])
+def test_a_placement_leads_back_to_each_samples_own_picture(resize, interpolation):
+    boxes, exif = {"wide.png": (120, 30, 180, 70), "tall.png": (20, 110, 70, 170)}, Image.Exif()
+    exif[0x0112] = 6  # the camera was on its side
+    for (name, box), size in zip(boxes.items(), [(301, 100), (120, 260)], strict=True):
+        picture = Image.new("L", size)
+        picture.paste(255, box)
+        picture.transpose(Image.Transpose.ROTATE_90).save(name, exif=exif)
+    found = samples(identity("uint8", (1, 200, 240, 1)), *boxes, resize=resize, interpolation=interpolation)
+    for number, (sample,) in enumerate(found):
+        seen = np.divide(Image.fromarray(sample[0, ..., 0] > 127).getbbox(), [240, 200] * 2)
+        path, _, placement = found.origin(number)
+        np.testing.assert_allclose(placement.to_picture(seen), boxes[path], atol=1)
+        picture = open_picture(path, placement.frame)
+        assert (picture.size, picture.getbbox()) == (placement.size, boxes[path])

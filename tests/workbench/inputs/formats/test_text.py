@@ -75,7 +75,7 @@ def test_a_header_binds_columns_to_the_inputs_that_it_names():
     assert values("both.csv") == [[[[1, 2]], [[3, 4]]], [[[5, 6]], [[7, 8]]]]
     assert values("a=both.csv:b", "b=both.csv")[0] == [[[3, 4]], [[3, 4]]]
     with pytest.raises(InputError, match="header names 'b', but it was given for input 'a'"):
-        values(write("b.csv", "b_0,b_1\n3,4"), write("a.csv", "a_0,a_1\n1,2"))
+        values(write("second.csv", "b_0,b_1\n3,4"), write("a.csv", "a_0,a_1\n1,2"))
     with pytest.raises(InputError, match="no header"):
         values(write("bare.csv", "1,2,3,4"))
     with pytest.raises(InputError, match="no array named 'b'"):
