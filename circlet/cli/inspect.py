@@ -18,6 +18,7 @@ EXAMPLES = """
   circlet inspect model.tflite
   circlet inspect model.circle --all --shape input_ids=1,128
   circlet inspect model.circle --json
+  circlet inspect model.tflite --ir --target cortex-m4
 """
 _MOST_ROWS = 15
 """Of a list that grows with the model, without --all."""
@@ -27,14 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("--all", action="store_true", help=f"list every node, not the top {_MOST_ROWS}")
     add_shape(parser)
-    parser.add_argument("--ir", action="store_true", help="show what the compiler makes of it instead")
+    parser.add_argument(
+        "--ir",
+        action="store_true",
+        help="show what the compiler makes of it instead, for this CPU or for --target",
+    )
     builds.add_build(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     if args.ir:
-        if args.all or args.shape or args.target or args.kernels != "any":
-            raise InputError("--all, --shape, --kernels and --target would have no effect with --ir")
+        if args.all or args.shape or args.kernels != "any":
+            raise InputError("--all, --shape and --kernels would have no effect with --ir")
         return _print_ir(args)
     limits = options.limits_from(args)
     model = load(args.model, limits)
@@ -51,9 +56,11 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _print_ir(args: argparse.Namespace) -> int:
-    from circlet.workbench.inspection.ir import list_ir
+    from circlet.workbench.inspection.ir import list_device_ir, list_ir
 
-    text = list_ir(args.model, options.limits_from(args))
+    limits = options.limits_from(args)
+    core = "rv32imc" if args.target == "riscv32" else args.target  # as `compile` names it
+    text = list_device_ir(args.model, core, limits) if core else list_ir(args.model, limits)
     if args.json:
         display.print_json({"ir": text})
     else:

@@ -10,7 +10,6 @@ from circlet.workbench.preflight import preflight
 from tests.support import commands, corpus
 from tests.support.models import rngs
 from tests.support.networks import random_network
-from tests.support.overlaps import find_overlaps
 
 SHAPE, SIZE = [2, 8], 64
 
@@ -99,8 +98,7 @@ def test_corpus_arenas_are_sound_near_the_bound_and_never_above_tflite_micros():
             interpreter = circlet.Interpreter(case.model_path, pal="reference")
             arena = interpreter.arena
             blocks = [planner.Block(a.size, a.first_use, a.last_use) for a in arena.allocations]
-            layout = planner.Plan(tuple(a.offset for a in arena.allocations), arena.size, arena.lower_bound)
-            assert not find_overlaps(blocks, layout), case
+            assert not planner.find_overlaps(blocks, [a.offset for a in arena.allocations]), case
             assert arena.lower_bound <= arena.size <= 1.05 * arena.lower_bound, case
             report = preflight(interpreter.model, "reference")
             assert arena.size <= report.arenas[0].activations or not report.passed, case

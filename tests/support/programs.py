@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 
+from circlet import Interpreter
 from circlet.limits import Limits
 from circlet.pal.compiler.cpu.targets import aarch64, x86_64
 from circlet.pal.compiler.options import Options
@@ -71,3 +72,23 @@ def dense(weights, rows=1):
     out = pal.output("float32" if weights.dtype.kind == "f" else "int32", rows, units)
     pal.dot(out, pal.input(weights.dtype, rows, depth), weights.transpose(1, 0))
     return pal.program
+
+
+def recorded(model, inputs):
+    """The last program that a model runs on `inputs`, and the arrays that the program is given."""
+    calls = []
+
+    class Spy(ReferencePal):
+        def compiler(self, threads, limits):
+            def spied(program):
+                executable = ReferencePal.compiler(self, threads, limits)(program)
+                run = executable.run
+                executable.run = lambda arrays: calls.append((program, arrays)) or run(arrays)
+                return executable
+
+            return spied
+
+    interpreter = Interpreter(model, Spy())
+    calls.clear()  # those that folded constants
+    interpreter.run(*inputs)
+    return calls[-1]

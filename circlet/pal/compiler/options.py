@@ -15,6 +15,6 @@ class Options:
     limits: Limits = field(default_factory=Limits)
     threads: int = 1
     opaque: tuple[type[Compute], ...] = ()
-    """The primitives that Python will run. Passes leave their formulas and factors as they are."""
+    """The primitives that Python will run. The first stage wraps their steps in `Opaque`."""
     samples: int = 1
     """With more, the result runs a block of that many samples, stacked along a new first axis."""

@@ -1,10 +1,10 @@
-"""What the compiler asks of an instruction set. The methods here write generic vector IR."""
+"""What the compiler asks of an instruction set. The methods here write portable vector IR."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from circlet.pal.compiler.llvm.builder import I16, I32, I64, IR, Builder, Type, bits, const, vector
 from circlet.pal.compiler.llvm.vectors import Vectors
@@ -12,6 +12,16 @@ from circlet.pal.compiler.routine import Multiply
 
 BUSY_ACCUMULATORS = 8
 """Two multiply units with a latency of four cycles need this many independent sums."""
+LEAST_CHAIN_STEPS = 4
+"""A sum is split into independent chains only if each gets so many steps, which repay adding them up."""
+
+
+class Caches(NamedTuple):
+    """The bytes of data cache that code is tuned for. The defaults suit most desktop and phone cores."""
+
+    first: int = 32 << 10
+    second: int = 512 << 10
+    last: int = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -31,24 +41,33 @@ class Target:
     has_masks: bool = False
     """Masked loads and stores are cheap."""
     can_round_down: bool = False
-    """It has `multiply_add_down`."""
+    """Whether it implements `multiply_add_down`."""
     quad_input: str | None = None
     """The type that `Multiply.QUAD` wants activations in, if the target has it. Weights are int8."""
+    caches: Caches = Caches()  # noqa: RUF009 - immutable
+    reads_unaligned: bool = True
+    """A load need not be aligned to its size."""
+    pipelines_loads: bool = False
+    """A load takes half the time if it follows another."""
 
     largest_epilogue: ClassVar[int] = 64
-    """In formula nodes. An epilogue is copied for each accumulator of a tile."""
+    """The most formula nodes in an epilogue, which is copied for each accumulator of a tile."""
     has_float64: ClassVar[bool] = True
     has_packs: ClassVar[bool] = True
     """`saturate` does better with several vectors at once."""
     has_high_product: ClassVar[bool] = False
     """The high word of a product is cheaper than adding 64 bits to it."""
     has_rescale: ClassVar[bool] = False
-    """It has `rescale`. For other targets, `simplify` spells that out as a `multiply_shift`."""
+    """Whether it implements `rescale`. If not, `spell_out_rescales` writes that as a `multiply_shift`."""
 
     @property
     def lanes(self) -> int:
         """32-bit lanes in a vector."""
         return self.vector_bytes // 4
+
+    @property
+    def has_vectors(self) -> bool:
+        return self.lanes > 1
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -68,7 +87,7 @@ class Target:
         builder = vectors.builder
         if multiply is Multiply.FLOAT:
             if self.has_fma:
-                return vectors.generic("fma", x, weights, total)
+                return vectors.elementwise("fma", x, weights, total)
             return builder.pure("fadd", total, builder.pure("fmul", x, weights))
         assert multiply is Multiply.PAIR
         x, weights = vectors.cast(x, I16), vectors.cast(weights, I16)
@@ -98,8 +117,12 @@ class Target:
         """`a * b + c` in float32, rounded toward minus infinity."""
         raise NotImplementedError("a target that sets `can_round_down` says how")
 
+    def select(self, vectors: Vectors, condition: IR, a: IR, b: IR) -> IR:
+        """`a` in the lanes where `condition` holds, and `b` in the others."""
+        return vectors.builder.pure("select", condition, a, b)
+
     def floor_to_int(self, vectors: Vectors, x: IR, scalar: Type) -> IR:
-        return vectors.builder.pure("fptosi", vectors.generic("floor", x), vector(scalar, x.type.count))
+        return vectors.builder.pure("fptosi", vectors.elementwise("floor", x), vector(scalar, x.type.count))
 
     def saturate(
         self, vectors: Vectors, values: Sequence[IR], scalar: Type, signed: bool
@@ -123,4 +146,4 @@ class Target:
 
 
 PORTABLE = Target("generic", "", "", vector_bytes=16, registers=16, has_fma=False)
-"""It runs on anything, once it is given a triple."""
+"""The target that needs no CPU feature. It runs on anything, once it is given a triple."""

@@ -11,7 +11,6 @@ from llvmlite import ir
 
 from circlet.errors import CircletError, InputError, Origin
 from circlet.limits import Limits
-from circlet.pal.compiler.cpu.emitters import emit_routine
 from circlet.pal.compiler.image import Address, Call, Choice, Command, CountedLoop, Image, OpenLoop
 from circlet.pal.compiler.llvm.builder import (
     F32,
@@ -28,6 +27,7 @@ from circlet.pal.compiler.llvm.builder import (
     is_float,
 )
 from circlet.pal.compiler.llvm.microcontroller_builder import MicrocontrollerBuilder
+from circlet.pal.compiler.mcu.emitters import emit_routine
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Routine
 from circlet.pal.internals import add_attributes

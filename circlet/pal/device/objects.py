@@ -14,26 +14,19 @@ import numpy as np
 from circlet.errors import CircletError, LimitError, Origin, UnsupportedError, printable
 from circlet.limits import Limits
 from circlet.pal import internals
-from circlet.pal.compiler.cpu.pipeline import optimize
-from circlet.pal.compiler.lowering.assembly import assemble
-from circlet.pal.compiler.mcu.input_widening import widen_inputs
-from circlet.pal.compiler.mcu.row_fusion import row_fusions
+from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.mcu.pipeline import lower, optimize
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.mcu.tiling import specialize_for_microcontroller
-from circlet.pal.compiler.mcu.weight_recoding import recode_weights
-from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import Method, Routine, X
 from circlet.pal.device import backend
 from circlet.pal.device.module import ROUTINE_SUFFIX, ModuleWriter, Places
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer, Role
-from circlet.pal.memory.layout import Layout
-from circlet.pal.memory.overlap import ALIGNMENT, lay_out_arena
+from circlet.pal.memory.overlap import ALIGNMENT
 
 BLOCK_ALIGNMENT = 16
-"""Of the arena and of the state."""
-_TRIED_FUSIONS = 5
+"""The alignment of the arena and of the state."""
 _MOST_BYTES = 2**30
 """Offsets are signed 32-bit numbers."""
 _LOADED_SECTIONS = (b".text", b".rodata", b".rdata", b".ARM.exidx", b"__text", b"__const", b"__literal")
@@ -63,9 +56,9 @@ def compile_object(
     program: Program, target: Microcontroller, limits: Limits, name: str = "net"
 ) -> DeviceObject:
     internals.check()
-    options = Options(target, limits)
-    program, layout = _arranged(optimize(program, options), target)
-    image = specialize_for_microcontroller(assemble(program, options, layout), target)
+    options = McuOptions(target, limits)
+    program, layout = optimize(program, options)
+    image = lower(program, options, layout)
     state_sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in image.state]
     *state_offsets, state_end = itertools.accumulate(state_sizes, initial=0)
     limits.check("arena_bytes", layout.size, "the byte size of the working memory")
@@ -95,17 +88,6 @@ def compile_object(
         tuple(writer.origins),
         tuple(writer.failures),
     )
-
-
-def _arranged(program: Program, target: Microcontroller) -> tuple[Program, Layout]:
-    """The fusion of rows that does best once it is laid out, with or without wider inputs."""
-    variants = [program]
-    if target.widens_inputs and len((widened := widen_inputs(program)).steps) > len(program.steps):
-        variants.append(widened)
-    fusions = [f for each in variants for f in row_fusions(recode_weights(each, target), _TRIED_FUSIONS)]
-    tried = [(fusion, lay_out_arena(fusion.program)) for fusion in fusions]
-    fusion, layout = min(tried, key=lambda pair: pair[0].cost(pair[1].size))
-    return fusion.program, layout
 
 
 def _bytes_read_beyond(routine: Routine) -> int:

@@ -13,7 +13,7 @@ from circlet.errors import Origin
 from circlet.pal.formula import Kind, Value, walk
 from circlet.pal.ir import extents
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Branch, Compute, Map, Product, Program, Reduce, Repeat, Step, While
+from circlet.pal.ir.program import Branch, Compute, Map, Opaque, Product, Program, Reduce, Repeat, Step, While
 from circlet.pal.ir.views import Buffer, Counter, Role, View
 
 PREFIXES = {
@@ -90,6 +90,10 @@ class _Printer:
         return f"{self._view(view)}: {view.dtype}"
 
     def _compute(self, step: Compute) -> Iterator[str]:
+        if isinstance(step, Opaque):
+            yield "in Python:"
+            yield from indented(self._compute(step.step))
+            return
         lines: list[str] = []
         out = self.typed(step.out)
         if isinstance(step, Reduce):

@@ -14,7 +14,7 @@ from typing import Literal, TypeAlias
 
 from circlet.errors import InputError, LimitError, Origin
 from circlet.limits import Limits
-from circlet.pal.formula import Value, walk
+from circlet.pal.formula import Value, value_of, walk
 from circlet.pal.ir.extents import Symbolic, Symbols, hint, maximum
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.views import Buffer, Counter, Extents, Role, View
@@ -146,6 +146,29 @@ class Depthwise(Product):
 
 
 @dataclass(frozen=True, eq=False)
+class Opaque(Compute):
+    """A step that Python will run, wrapped so that no pass looks inside. Its own formula is a placeholder."""
+
+    step: Compute
+
+    @classmethod
+    def around(cls, step: Compute) -> Opaque:
+        return cls(step.origin, step.out, value_of(0), step)
+
+    @property
+    def factors(self) -> tuple[View, ...]:
+        return tuple(self.step.reads)
+
+    @property
+    def moved_by_data(self) -> list[View]:
+        return self.step.moved_by_data
+
+    @cached_property
+    def can_fail(self) -> bool:
+        return self.step.can_fail
+
+
+@dataclass(frozen=True, eq=False)
 class Repeat:
     """Run `body` once for each value of `counter`."""
 
@@ -254,6 +277,8 @@ class Program:
     inputs: tuple[View, ...]
     outputs: tuple[View, ...]
     steps: Sequence[Step]
+    samples: int = 1
+    """With more than one, its inputs and outputs stack that many samples along their first axis."""
 
     @property
     def symbols(self) -> Symbols | None:

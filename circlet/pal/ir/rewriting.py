@@ -8,7 +8,7 @@ from typing import Any
 
 from circlet.pal.formula import Value, load, rewrite
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Compute, Map, Product, Reduce
+from circlet.pal.ir.program import Compute, Map, Opaque, Product, Reduce
 from circlet.pal.ir.views import View, merge_axes
 
 
@@ -123,6 +123,7 @@ def with_loads(step: Compute, change: Callable[[Value], Value], **fields: Any) -
 
 def with_views(step: Compute, change: Callable[[View], View]) -> Compute:
     """`step` on other views of the same elements."""
+    assert not isinstance(step, Opaque), "the views of a step that Python runs stay as they are"
     fields = {"out": change(step.out)}
     if isinstance(step, Product):
         fields.update(x=change(step.x), weights=change(step.weights))

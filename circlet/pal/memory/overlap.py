@@ -41,9 +41,12 @@ def lay_out_arena(program: Program) -> Layout:
         for buffer, low, high in spans:
             if buffer in home:
                 touches[numbers[home[buffer]]].append(_Touch(time, low, high))
-    plan = planner.plan_with_leads(
-        list(blocks.values()), lambda new, old: _lead(touches[new], touches[old]), ALIGNMENT
-    )
+
+    def lead(new: int, old: int) -> int:
+        return _lead(touches[new], touches[old])
+
+    plan = planner.plan_with_leads([*blocks.values()], lead, ALIGNMENT)
+    assert not planner.find_overlaps([*blocks.values()], plan.offsets, lead), "the arena's plan is unsound"
     return Layout({buffer: plan.offsets[numbers[owner]] for buffer, owner in home.items()}, plan.size)
 
 

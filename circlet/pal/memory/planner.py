@@ -9,6 +9,7 @@ a few greedy strategies, cheapest first, and stops at one that reaches that boun
 3. Lowest fit in other orders, each then repaired by moving the blocks that stick out to the front.
 
 A block is only compared with those alive at the same time, which keeps the work near linear for networks.
+`find_overlaps` checks any plan.
 """
 
 from bisect import bisect_left, insort
@@ -79,6 +80,28 @@ def plan_with_leads(blocks: Sequence[Block], lead: Callable[[int, int], int], al
                 best = Plan(tuple(offsets), size, best.lower_bound)
             order.sort(key=lambda i: offsets[i] + rounded[i].size < best.size)
     return best
+
+
+def find_overlaps(
+    blocks: Sequence[Block], offsets: Sequence[int], lead: Callable[[int, int], int] | None = None
+) -> list[tuple[int, int]]:
+    """The index pairs of blocks that share a byte while both are alive: none, in a sound plan.
+
+    With `lead`, a block may overlap an older one as `plan_with_leads` allows. This shares no code with the
+    planner, so that it can check it.
+    """
+    found: list[tuple[int, int]] = []
+    alive: list[int] = []
+    for new in sorted(range(len(blocks)), key=lambda i: blocks[i].first_use):
+        alive = [old for old in alive if blocks[old].last_use >= blocks[new].first_use]
+        for old in alive:
+            end = min(offsets[old] + blocks[old].size, offsets[new] + blocks[new].size)
+            if max(offsets[old], offsets[new]) < end and not (
+                lead and offsets[old] - offsets[new] >= lead(new, old)
+            ):
+                found.append((min(old, new), max(old, new)))
+        alive.append(new)
+    return sorted(found)
 
 
 def settled(blocks: Sequence[Block], offsets: Sequence[int], alignment: int = 16) -> list[int]:

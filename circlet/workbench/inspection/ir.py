@@ -10,15 +10,19 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.limits import Limits
-from circlet.pal.compiler.cpu.pipeline import optimize
+from circlet.pal.compiler.cpu import pipeline as cpu
 from circlet.pal.compiler.cpu.specialization import specialize
-from circlet.pal.compiler.lowering.assembly import assemble
+from circlet.pal.compiler.image import Image
+from circlet.pal.compiler.mcu import pipeline as mcu
+from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.printer import image_text
 from circlet.pal.compiler.target import Target
+from circlet.pal.device.targets import choose_target
 from circlet.pal.interface import Compiler, Executable
 from circlet.pal.ir.printer import program_text
 from circlet.pal.ir.program import Program
 from circlet.pal.native import NativePal
+from circlet.pal.reference import ReferencePal
 
 
 def list_ir(model: ModelSource, limits: Limits | None = None, target: Target | None = None) -> str:
@@ -27,30 +31,61 @@ def list_ir(model: ModelSource, limits: Limits | None = None, target: Target | N
     A model whose shapes depend on data has several. These are those for zeros of the stored shapes.
     """
     pal = _ListingPal(target)
-    interpreter = Interpreter(model, pal, limits=limits or Limits())
+    _run_on_zeros(Interpreter(model, pal, limits=limits or Limits()))
+    return "\n\n".join(pal.listings)
+
+
+def list_device_ir(model: ModelSource, target: str, limits: Limits | None = None) -> str:
+    """The same for a microcontroller, such as "cortex-m4", with the numerics that `compile` defaults to."""
+    pal = _DeviceListingPal(target)
+    _run_on_zeros(Interpreter(model, pal, "tflm", limits=limits or Limits()))
+    return "\n\n".join(pal.listings)
+
+
+def _run_on_zeros(interpreter: Interpreter) -> None:
     with suppress(InputError):  # zeros may be no valid index or divisor
         interpreter.run(*(np.zeros(info.shape, info.dtype) for info in interpreter.inputs))
-    return "\n\n".join(pal.sections)
+
+
+def _listing(recorded: Program, optimized: Program, image: Image, target: Target) -> str:
+    return (
+        f"# As recorded\n{program_text(recorded)}\n\n"
+        f"# After the passes\n{program_text(optimized)}\n\n"
+        f"# Lowered for {target.name}\n{image_text(image)}"
+    )
 
 
 class _ListingPal(NativePal):
     def __init__(self, listed: Target | None) -> None:
         super().__init__()
         self._listed = listed
-        self.sections: list[str] = []
+        self.listings: list[str] = []
 
     def compiler(self, threads: int, limits: Limits) -> Compiler:
         options, compile_natively = self.options(threads, limits), super().compiler(threads, limits)
         options = replace(options, target=self._listed or options.target)
 
         def list_and_compile(program: Program) -> Executable:
-            optimized = optimize(program, options)
-            image = specialize(assemble(optimized, options), options.target)
-            self.sections += [
-                f"# As recorded\n{program_text(program)}",
-                f"# After the passes\n{program_text(optimized)}",
-                f"# Lowered for {options.target.name}\n{image_text(image)}",
-            ]
+            optimized = cpu.optimize(program, options)
+            image = specialize(cpu.lower(optimized, options), options.target)
+            self.listings.append(_listing(program, optimized, image, options.target))
             return compile_natively(program)
+
+        return list_and_compile
+
+
+class _DeviceListingPal(ReferencePal):
+    def __init__(self, target: str) -> None:
+        self._target = choose_target(target)
+        self.listings: list[str] = []
+
+    def compiler(self, threads: int, limits: Limits) -> Compiler:
+        options, compile_reference = McuOptions(self._target, limits), super().compiler(threads, limits)
+
+        def list_and_compile(program: Program) -> Executable:
+            optimized, layout = mcu.optimize(program, options)
+            image = mcu.lower(optimized, options, layout)
+            self.listings.append(_listing(program, optimized, image, options.target))
+            return compile_reference(program)
 
         return list_and_compile

@@ -58,3 +58,9 @@ def test_inspect_shows_all_three_stages(capsys):
     result = call(capsys, "inspect", MODELS / "add_int8.circle", "--ir")
     headings = [line.split()[1] for line in result.out.splitlines() if line.startswith("#")]
     assert headings == ["As", "After", "Lowered"]
+
+
+def test_inspect_shows_the_program_of_a_device(capsys):
+    result = call(capsys, "inspect", MODELS / "digits_int8.circle", "--ir", "--target", "cortex-m4")
+    assert "# Lowered for cortex-m4" in result.out
+    assert "summed_columns" in result.out  # a form of weights that only that core's pipeline makes

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from circlet.pal.memory.planner import Block, Plan, lower_bound, plan
+from circlet.pal.memory.planner import Block, Plan, find_overlaps, lower_bound, plan
 from circlet.schema import load
 from tests.support import corpus
-from tests.support.overlaps import find_overlaps
 
 BLOCKS = st.lists(
     st.builds(
@@ -37,7 +36,7 @@ def greedy_size(blocks, alignment):
 
 def check(blocks, alignment=16):
     result = plan(blocks, alignment)
-    assert not find_overlaps(blocks, result)
+    assert not find_overlaps(blocks, result.offsets)
     for offset, block in zip(result.offsets, blocks, strict=True):
         assert offset % alignment == 0
         assert 0 <= offset <= result.size - block.size
@@ -67,7 +66,13 @@ def test_times_are_inclusive_and_sizes_rounded():
 
 def test_the_checker_finds_overlaps():
     blocks = [Block(16, 0, 1), Block(16, 1, 2), Block(16, 2, 3), Block(0, 0, 3)]
-    assert find_overlaps(blocks, Plan((0, 15, 31, 4), 48, 32)) == [(0, 1)]
+    assert find_overlaps(blocks, (0, 15, 31, 4)) == [(0, 1)]
+
+
+def test_the_checker_allows_an_overlap_only_with_its_whole_lead():
+    blocks = [Block(64, 0, 1), Block(64, 1, 2)]
+    found = [find_overlaps(blocks, offsets, lambda new, old: 16) for offsets in [(16, 0), (15, 0), (0, 16)]]
+    assert found == [[], [(0, 1)], [(0, 1)]]
 
 
 def test_a_long_chain_reaches_the_bound():

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from circlet.pal.compiler.codegen.emitter import UNROLLED_OPERATIONS, Emitter
 from circlet.pal.compiler.codegen.loops import Patch
+from circlet.pal.compiler.codegen.nibbles import shifted_nibbles, unshifted_sum
 from circlet.pal.compiler.codegen.operands import Index, Lanes, Point, Position, moved
-from circlet.pal.compiler.cpu.in_place.formats import shifted_nibbles, unshifted_sum
 from circlet.pal.compiler.llvm.builder import (
     F32,
     I32,

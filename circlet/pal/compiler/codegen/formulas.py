@@ -22,7 +22,6 @@ from circlet.pal.compiler.llvm.builder import (
     suffix,
     vector,
 )
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import OUT, Instruction, Instructions
 from circlet.pal.ir.operations import Op
 
@@ -102,7 +101,7 @@ class Formulas:
 
     def load_together(self, formula: Instructions, registers: Sequence[Lanes]) -> None:
         """On a core where that saves time, bring what `formula` loads into registers before any is used."""
-        if isinstance(self.target, Microcontroller) and self.target.pipelines_loads:
+        if self.target.pipelines_loads:
             loads = [each for each in formula if each.op is Op.LOAD and not each.args and each.type == "i32"]
             values = dict.fromkeys(self.evaluate((each,), lanes)[0] for lanes in registers for each in loads)
             if 1 < len(values) <= _MOST_LOADED_TOGETHER:
@@ -203,10 +202,12 @@ class Formulas:
                 _ARITHMETIC[op][is_float(scalar)], *(vectors.resize(arg, scalar) for arg in args)
             )
         if op in _INTRINSICS:
-            return vectors.generic(_INTRINSICS[op], *args)
+            return vectors.elementwise(_INTRINSICS[op], *args)
         match op:
             case Op.SELECT:
-                return builder.pure("select", args[0], *(vectors.resize(arg, scalar) for arg in args[1:]))
+                return self.target.select(
+                    vectors, args[0], *(vectors.resize(arg, scalar) for arg in args[1:])
+                )
             case Op.MULTIPLY_SHIFT:
                 a, b, addend, count = map(vectors.resize, args, (I32, I32, I64, I32))
                 return self.target.multiply_shift(vectors, a, b, addend, count, is_high=instruction.detail)
@@ -246,13 +247,13 @@ class Formulas:
                 return self._extreme(op, args[0], args[1], signed=scalar is not I1)
             case Op.ABSOLUTE:
                 return (
-                    vectors.generic("fabs", *args)
+                    vectors.elementwise("fabs", *args)
                     if is_float(scalar)
-                    else vectors.generic("abs", *args, const(I1, 0))
+                    else vectors.elementwise("abs", *args, const(I1, 0))
                 )
             case Op.BIT_LENGTH:
                 return builder.pure(
-                    "sub", const(args[0].type, bits(scalar)), vectors.generic("ctlz", *args, const(I1, 0))
+                    "sub", const(args[0].type, bits(scalar)), vectors.elementwise("ctlz", *args, const(I1, 0))
                 )
         assert op is Op.QUOTIENT, op
         return self._quotient(*(self.operands.only_used(lanes, arg, const(arg.type, 1)) for arg in args))

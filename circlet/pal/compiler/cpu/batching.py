@@ -14,8 +14,9 @@ from dataclasses import replace
 import numpy as np
 
 from circlet.errors import Origin
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot
 from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import SumOrder, has_order
+from circlet.pal.compiler.target import Caches
 from circlet.pal.formula import Value, load, rewrite
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import (
@@ -42,13 +43,11 @@ from circlet.pal.ir.views import Buffer, Counter, Extents, Role, View, constant
 _SMALL_STEP_BYTES = 2048
 """A step that touches no more for one sample spends much of its time starting and finishing."""
 _STEP_CYCLES = 30
-"""About what that takes."""
+"""About what starting and finishing a step takes."""
 _WEIGHT_BYTES_PER_CYCLE = 32
-"""From the second-level cache."""
-_BLOCK_BYTES, _DOT_BLOCK_BYTES = 1 << 18, 1 << 21
-"""What a step may touch and stay in that cache. A large dot gains more from using its weights again."""
-_PANEL_ROWS = 128
-"""A dot with its weights in place goes through its depth in pieces, and so many rows of one stay there."""
+"""The rate at which weights arrive from the second-level cache."""
+_IN_PLACE_ROWS = 128
+"""A dot with in-place weights takes its depth in pieces, and so many rows of a piece stay in cache."""
 
 
 def batch_samples(program: Program, options: Options) -> Program:
@@ -63,11 +62,11 @@ def batch_samples(program: Program, options: Options) -> Program:
     inputs, outputs = (
         tuple(block.stacked(view, view.shape) for view in side) for side in (program.inputs, program.outputs)
     )
-    return replace(program, inputs=inputs, outputs=outputs, steps=batched)
+    return replace(program, inputs=inputs, outputs=outputs, steps=batched, samples=options.samples)
 
 
 def cycles_saved(steps: Sequence[Step]) -> int:
-    """Roughly, for each sample of a block. A `While` has a limit for each sample, which rules blocks out."""
+    """Roughly what a block saves for each sample. A `While` rules blocks out: its limit is per sample."""
     if any(isinstance(step, While) for step in all_steps(steps)):
         return 0
     return sum(
@@ -78,15 +77,15 @@ def cycles_saved(steps: Sequence[Step]) -> int:
     )
 
 
-def most_samples(steps: Sequence[Step]) -> int:
-    """In a block, before its tensors cost more cache than its weights."""
+def most_samples(steps: Sequence[Step], caches: Caches = Caches()) -> int:  # noqa: B008 - immutable
+    """The largest block of samples worth running: in a larger one, tensors cost more cache than weights."""
+    # What a step may touch. A large dot gains more from using its weights again than it loses in the cache.
+    step_bytes, dot_bytes = caches.second // 2, 4 * caches.second
 
     def most(step: Step) -> int:
-        if isinstance(step, InPlaceDot) and _weight_bytes(step) > _DOT_BLOCK_BYTES:
-            return _PANEL_ROWS
-        return max(_BLOCK_BYTES, min(4 * _weight_bytes(step), _DOT_BLOCK_BYTES)) // max(
-            _sample_bytes(step), 1
-        )
+        if has_order(step, SumOrder.IN_PLACE) and _weight_bytes(step) > dot_bytes:
+            return _IN_PLACE_ROWS
+        return max(step_bytes, min(4 * _weight_bytes(step), dot_bytes)) // max(_sample_bytes(step), 1)
 
     return min(map(most, all_steps(list(filter(_goes_together, steps)))), default=1)
 

@@ -10,7 +10,6 @@ from collections import Counter
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.options import Options
 from circlet.pal.formula import Kind, Value, load, to_float, walk
 from circlet.pal.ir import intervals
@@ -23,16 +22,10 @@ from circlet.pal.ir.views import allocate
 from circlet.pal.ir.weights import is_by_column, real_column_sums
 
 _BLOCKS = range(4, 2**15, 4)
-"""Whole words, whose sums fit 32 bits."""
-
-
-class BlockDot(Dot):
-    """Its inputs are bytes, and its weights are floats whose `Coding` has signed codes and scales."""
+"""The block sizes that fill whole words, and whose sums fit 32 bits."""
 
 
 def multiply_blocks_as_integers(program: Program, options: Options) -> Program:
-    if isinstance(options.target, Microcontroller) or Dot in options.opaque:
-        return program
     steps = list(all_steps(program.steps))
     dots = [step for step in steps if isinstance(step, Dot) and _has_blocks(step)]
     if not dots:
@@ -48,7 +41,7 @@ def multiply_blocks_as_integers(program: Program, options: Options) -> Program:
             total -= to_float(zero_point) * load(real_column_sums(dot.weights))
             x, value = allocate(dtype, dot.x.shape), with_accumulator(dot.value, total)
             changes[producer] = Map(producer.origin, x, codes)
-            changes[dot] = BlockDot(dot.origin, dot.out, value, x, dot.weights)
+            changes[dot] = Dot(dot.origin, dot.out, value, x, dot.weights)
     return program.transformed(lambda step: [changes.get(step, step)])
 
 
@@ -62,7 +55,7 @@ def _has_blocks(dot: Dot) -> bool:
 
 
 def _codes_and_zero_point(real: Value) -> tuple[Value, ...]:
-    """Empty unless `real` is an int8 less one that is the same all along a row."""
+    """The two terms of `real`, if it is int8 codes less a zero point for each row; otherwise empty."""
     if real.op is not Op.FLOAT32 or real.args[0].op is not Op.SUBTRACT:
         return ()
     codes, zero_point = real.args[0].args

@@ -14,7 +14,7 @@ _CALL_CYCLES = 10
 _LIBRARY_CYCLES = 50
 _CALLBACK_CYCLES = 10_000
 _OPEN_LOOP_CYCLES = 20_000
-"""For the iterations that cannot be counted beforehand."""
+"""The assumed cost of a loop whose iterations cannot be counted beforehand."""
 _INSTRUCTIONS_PER_CYCLE = 3
 _PRODUCT_INSTRUCTIONS = {Method.DOT: 1.5, Method.STORED_DOT: 3, Method.DEPTHWISE: 2, Method.TRANSFORM: 1}
 """For each multiply-add instruction: itself, and its share of the loads and shuffles.
@@ -35,7 +35,7 @@ def routine_cycles(routine: Routine, extents: Sequence[int]) -> int:
 
 
 def cycles(commands: Sequence[Command]) -> int:
-    """For one run on one thread."""
+    """The estimated cycles of one run on one thread."""
     total = 0
     for command in commands:
         match command:
@@ -55,7 +55,7 @@ def cycles(commands: Sequence[Command]) -> int:
 
 
 def code_size(routine: Routine) -> int:
-    """In LLVM instructions: the arguments and loops, three copies of a tile for its edges, and any sums."""
+    """Estimated LLVM instructions: arguments and loops, three copies of a tile for edges, and any sums."""
     registers = -(-math.prod(routine.tile.size) // routine.lanes)
     formulas = registers * (len(routine.value) + len(routine.inner))
     return 50 + 3 * formulas + 150 * (routine.method is not Method.MAP)

@@ -47,7 +47,7 @@ class _Rescale(NamedTuple):
 
 def rescale_in_floats(program: Program, options: Options) -> Program:
     def change(step: Compute) -> list[Compute]:
-        if isinstance(step, options.opaque) or hint(step.out.size) < _LEAST_ELEMENTS or step.can_fail:
+        if hint(step.out.size) < _LEAST_ELEMENTS or step.can_fail:
             return [step]
         value = _in_floats(step.value)
         return [step if value is step.value else replace(step, value=value)]

@@ -28,13 +28,13 @@ _WEIGHTED_TAPS = (
 class _Axis(NamedTuple):
     extent: int
     strides: tuple[int, ...]
-    """Of each operand."""
+    """Each operand's stride along the axis."""
 
 
 def make_generic(image: Image, target: Target) -> Image:
-    """For an image with no symbols."""
+    """`image`, which has no symbols, with generic routines."""
 
-    def generalized(call: Call) -> list[Command]:
+    def generic_calls(call: Call) -> list[Command]:
         call, routine = _without_literals(call), call.routine
         rank, last = len(routine.extents), routine.kept - 1
         axes = [_Axis(call.numbers[axis], call.numbers[rank + axis :: rank]) for axis in range(rank)]
@@ -52,7 +52,7 @@ def make_generic(image: Image, target: Target) -> Image:
             return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
         return [_over(call, outer, columns, depth, None, routine.lanes)]
 
-    return image.with_calls(generalized)
+    return image.with_calls(generic_calls)
 
 
 def _without_literals(call: Call) -> Call:
@@ -71,7 +71,7 @@ def _without_literals(call: Call) -> Call:
 
 
 def _dot_calls(call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis]) -> list[Command]:
-    """Whole panels, the whole vectors of the last panel, and the rest. Panels become an axis of their own."""
+    """A packed dot as up to three calls: whole panels, the last panel's whole vectors, and the rest."""
     routine = call.routine
     panel, width = routine.panel, routine.lanes // routine.split_k
     chains = routine.chains if routine.multiply is Multiply.FLOAT else 1

@@ -11,7 +11,7 @@ from circlet.pal.compiler.routine import TILED_AXES
 from circlet.pal.ir.extents import hint
 
 WORTH_A_THREAD_CYCLES = 400_000
-"""Waking a thread takes tens of microseconds."""
+"""The least work that repays waking a thread, which takes tens of microseconds."""
 _SMALLEST_PART_CYCLES = 8000
 """Handing a part to another core and waiting for it costs up to a few thousand cycles."""
 _EVEN_ENOUGH = 1.15
@@ -48,7 +48,7 @@ def _shared_out(call: Call, threads: int) -> Call | Parallel:
 
 
 def _part(call: Call, axis: int, start: int, count: int) -> Call:
-    """The same call on a stretch of one axis."""
+    """The same call on a range of one axis."""
     rank = len(call.routine.extents)
     call = call.shifted([start * stride for stride in call.numbers[rank + axis :: rank]])
     numbers = (*call.numbers[:axis], count, *call.numbers[axis + 1 :])

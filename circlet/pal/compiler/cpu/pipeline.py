@@ -1,77 +1,107 @@
-"""The compiler's two stages, and its passes in order."""
+"""The CPU's pipeline: required stages in a fixed order, with optional rewrites between them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from circlet.pal.compiler.cpu.batching import batch_samples
 from circlet.pal.compiler.cpu.block_products import multiply_blocks_as_integers
+from circlet.pal.compiler.cpu.byte_weights import narrow_weights
 from circlet.pal.compiler.cpu.float_rescaling import rescale_in_floats
 from circlet.pal.compiler.cpu.in_place.expansion import expand_in_registers
 from circlet.pal.compiler.cpu.in_place.selection import keep_weights_in_place
+from circlet.pal.compiler.cpu.packing import pack_weights
+from circlet.pal.compiler.cpu.parallelize import parallelize
 from circlet.pal.compiler.cpu.winograd import use_winograd
 from circlet.pal.compiler.image import Image
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
 from circlet.pal.compiler.lowering.assembly import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
-from circlet.pal.compiler.lowering.weight_packing import pack_weights
-from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
-from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
+from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.rewrites.byte_weights import narrow_weights
+from circlet.pal.compiler.passes import Pass, run_passes
 from circlet.pal.compiler.rewrites.dead_channels import remove_dead_channels
 from circlet.pal.compiler.rewrites.fusion import fuse
 from circlet.pal.compiler.rewrites.linear_fit import fit_linear
 from circlet.pal.compiler.rewrites.lookup_tables import use_lookup_tables
 from circlet.pal.compiler.rewrites.simplify import simplify
-from circlet.pal.ir.program import Program
+from circlet.pal.ir.program import Opaque, Program
 
-Pass: TypeAlias = Callable[[Program, Options], Program]
 
-REWRITES = (
-    multiply_blocks_as_integers,
-    keep_weights_in_place,
-    settle_float_order,  # these three first, so that no later choice can change a float result
-    fit_linear,  # while an ADD is still a step of its own
-    fuse,
-    remove_dead_channels,  # once padding and residuals are no longer steps between
-    sink_into_loops,  # before the number of rows decides how weights are packed
-    batch_samples,  # after every choice that a single run shares
-    expand_in_registers,
-    use_winograd,
-    narrow_weights,
-    split_dense_layers,
-    pack_weights,
-    lay_out_activations,  # as the packed products want them
-    use_lookup_tables,  # for what fusion has put together
-    simplify,  # since every pass above adds constants
-    rescale_in_floats,  # once those have all met in one addend
+class Rewrites(NamedTuple):
+    """The rewrites to run at each point. Any may be left out, and their order affects only speed."""
+
+    before_batching: Sequence[Pass[Options]] = ()
+    before_packing: Sequence[Pass[Options]] = ()
+    after_packing: Sequence[Pass[Options]] = ()
+    """Only those that change nothing but formulas can also run here."""
+
+
+REWRITES = Rewrites(
+    before_batching=(
+        fit_linear,  # while an ADD is still a step of its own
+        fuse,
+        remove_dead_channels,  # once padding and residuals are no longer steps between
+    ),
+    before_packing=(use_winograd, narrow_weights),
+    after_packing=(
+        use_lookup_tables,  # for what fusion has put together
+        simplify,  # since every pass above adds constants
+        rescale_in_floats,  # once those have all met in one addend
+    ),
 )
-"""Each takes a program and the options, and gives a program with the same results."""
-
-_REFINEMENTS = (
-    fit_linear,
-    remove_dead_channels,
-    use_winograd,
-    narrow_weights,
-    use_lookup_tables,
-    rescale_in_floats,
-)
-QUICK_REWRITES = tuple(each for each in REWRITES if each not in _REFINEMENTS)
-"""For code that may run only once, which the others would not repay."""
+QUICK_REWRITES = Rewrites(before_batching=(fuse,), after_packing=(simplify,))
+"""For code that may run only once, which would not repay the time that the others take."""
 
 
-def optimize(program: Program, options: Options, passes: Sequence[Pass] = REWRITES) -> Program:
-    for run_pass in passes:
-        program = run_pass(program, options)
-    return program
+def wrap_python_steps(program: Program, options: Options) -> Program:
+    """Hides the steps that Python will run from all later passes."""
+    if not options.opaque:
+        return program
+    return program.transformed(
+        lambda step: [Opaque.around(step) if isinstance(step, options.opaque) else step]
+    )
 
 
-def compile_program(program: Program, options: Options, passes: Sequence[Pass] = REWRITES) -> Image:
-    return assemble(optimize(program, options, passes), options)
+def settle_sums(program: Program, options: Options) -> Program:
+    """Makes every choice that affects how a float sum rounds, so that no rewrite can change a result."""
+    return run_passes(
+        program, options, (multiply_blocks_as_integers, keep_weights_in_place, settle_float_order)
+    )
+
+
+def passes(rewrites: Rewrites = REWRITES) -> list[Pass[Options]]:
+    return [
+        wrap_python_steps,
+        settle_sums,
+        *rewrites.before_batching,
+        batch_samples,
+        *rewrites.before_packing,
+        expand_in_registers,
+        pack_weights,
+        lay_out_activations,
+        *rewrites.after_packing,
+        spell_out_rescales,
+    ]
+
+
+def optimize(program: Program, options: Options, rewrites: Rewrites = REWRITES) -> Program:
+    """`program` after all passes, ready for `lower`."""
+    return run_passes(program, options, passes(rewrites))
+
+
+def lower(optimized: Program, options: Options) -> Image:
+    """An image whose routines still need `specialize` or `make_generic`."""
+    image = assemble(optimized, options)
+    return replace(image, commands=parallelize(image.commands, options.threads))
+
+
+def compile_program(program: Program, options: Options, rewrites: Rewrites = REWRITES) -> Image:
+    return lower(optimize(program, options, rewrites), options)
 
 
 def preview_for_batching(program: Program, options: Options) -> Program:
     """`program` after just the passes that decide which steps a block of samples would share."""
-    return optimize(program, options, (multiply_blocks_as_integers, keep_weights_in_place, fuse))
+    return run_passes(program, options, (multiply_blocks_as_integers, keep_weights_in_place, fuse))

@@ -13,18 +13,16 @@ from circlet.pal.compiler.target import BUSY_ACCUMULATORS, Target
 from circlet.pal.ir.coding import NIBBLE_RANGES
 from circlet.pal.ir.operations import Op
 
-_FIRST_LEVEL_CACHE = 32 * 1024
-_SECOND_LEVEL_CACHE = 512 * 1024
 _USUAL_EXTENT = 64
-"""Stands in for one that is an argument."""
+"""Assumed for an extent that is only known at run time."""
 _DIVISIBLE_EXTENT = 96
-"""The same, where it should favour no tile size by its remainder."""
+"""Assumed instead when counting tiles, since it divides evenly by most tile sizes."""
 
 # A dot's tile. Costs are in issue slots, for one step of depth.
 _LONG_CYCLES = 45_000
-"""Only a layer this long repays compiling the largest tiles, and edges, which are further copies."""
+"""A layer above this is *long*: it repays compiling the largest tiles, and copies for their edges."""
 _MOST_ROWS, _MOST_SHORT_ROWS = 14, 12
-"""Each row keeps an address, and general registers run out."""
+"""The tallest tiles, for long and short layers. Each row's address takes a scalar register."""
 _SHORT_ACCUMULATORS = 16
 """About what a short layer's tile holds: twice `BUSY_ACCUMULATORS`."""
 _LOAD_COST = 0.25
@@ -35,22 +33,22 @@ _PLANE_COST = 0.05
 _EDGE_COST, _SHORT_EDGE_COST = 0.01, 0.08
 """The share of a layer's time that a further kind of edge must save."""
 _PREFETCHED_ROWS = range(16, 400)
-"""Fewer rows leave no time to hide the next panel's misses in, and more hardly notice them."""
+"""The row counts that gain by prefetching the next panel. Fewer cannot hide a miss; more hardly notice it."""
 
 _STREAM_BYTES = 2048
-"""Of weights in place. A tile of one row that spans fewer spends its time finishing sums."""
-_MOST_ABREAST_VECTORS = 4
-"""Shuffling columns abreast takes registers of its own."""
+"""The least bytes of in-place weights for a one-row tile. With fewer, finishing sums dominates."""
+_MOST_SHARED_VECTORS = 4
+"""The most vectors in a tile when columns share them, since the shuffles need registers too."""
 
 # A depthwise tile.
 _SHARING_PLANES, _SEPARATE_PLANES = 5, 2
-"""Planes one image row apart share the inputs of their common taps, so more of them pay."""
+"""The planes in a tile, if they share inputs (being one image row apart) and if not."""
 _WINDOW_PLANES = 3
 """The same in floats, where accumulators take half of the registers and shared inputs the rest."""
 
 # A reduction along its depth.
 _SHORT_VECTORS, _MANY_OUTPUTS = 6, 256
-"""Longer sums hardly notice their ends, and fewer would not repay compiling a tile of several."""
+"""Several outputs share a tile if each sums at most so many vectors, and there are at least so many."""
 
 # A map's or a reduction's tile, by the instructions of its formulas.
 _TINY_FORMULA, _SMALL_TERMS, _MEDIUM_FORMULA = 8, 20, 30
@@ -60,7 +58,7 @@ _SHUFFLED_STRIDES = (-1, 0, 1, 2, 3, 4)
 
 
 def choose_tile(routine: Routine, target: Target) -> Tile:
-    if routine.method is Method.REDUCE and _is_large_float_depthwise(routine):
+    if routine.method is Method.REDUCE and _is_large_float_depthwise(routine, target):
         return _window_tile(routine, target)
     tilers = {
         Method.DOT: _dot_tile,
@@ -85,7 +83,7 @@ def _bytes(routine: Routine, operand: int) -> int:
     )
 
 
-def _stretch(extent: Number, most: int) -> int:
+def _tile_length(extent: Number, most: int) -> int:
     """A tile's length along an axis. One that divides the extent needs no second copy of the code."""
     if extent is None:
         return most
@@ -127,21 +125,21 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     ]
     # A panel of weights stays in the nearest cache while the rows stream past, unless all of them fit.
     streams_rows = (
-        _bytes(routine, WEIGHTS) <= _FIRST_LEVEL_CACHE // 2
-        and _bytes(routine, OUT) > _SECOND_LEVEL_CACHE // 4
+        _bytes(routine, WEIGHTS) <= target.caches.first // 2
+        and _bytes(routine, OUT) > target.caches.second // 4
     )
     batch_level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
     level = (
         last
-        if streams_rows or _bytes(routine, X) > max(_SECOND_LEVEL_CACHE, _bytes(routine, WEIGHTS))
+        if streams_rows or _bytes(routine, X) > max(target.caches.second, _bytes(routine, WEIGHTS))
         else batch_level
     )
     prefetches = (
         routine.is_packed
         and level == 0
         and (panels := (routine.extents[last] or 0) / routine.panel) > 1
-        and _bytes(routine, WEIGHTS) / panels <= _SECOND_LEVEL_CACHE // 8  # or the next evicts this one
-        and _bytes(routine, WEIGHTS) > _FIRST_LEVEL_CACHE
+        and _bytes(routine, WEIGHTS) / panels <= target.caches.second // 8  # or the next evicts this one
+        and _bytes(routine, WEIGHTS) > target.caches.first
         and (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) in _PREFETCHED_ROWS
     )
     return Tile((*min(sizes, key=cost), routine.panel), (1, target.lanes), level, prefetches=prefetches)
@@ -158,12 +156,12 @@ def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
             column_bytes = depth * np.dtype(routine.operands[WEIGHTS].dtype).itemsize
             columns = min(-(-_STREAM_BYTES // column_bytes), columns)
         return Tile((1, 1, columns), (1, target.lanes))
-    height = _stretch(rows, target.registers // 8)
+    height = _tile_length(rows, target.registers // 8)
     # Each column takes a register for each row and one for its weights; 4-bit codes take two, and a table.
     for_weights = 1 if storage.format not in NIBBLE_RANGES else 2 if storage.has_panel else 3
     vectors = (target.registers - 2) // (height + for_weights)
     if storage.abreast > 1:
-        vectors = min(vectors, _MOST_ABREAST_VECTORS)
+        vectors = min(vectors, _MOST_SHARED_VECTORS)
     return Tile((1, height, vectors * storage.abreast), (1, target.lanes))
 
 
@@ -174,7 +172,7 @@ def _pieces(extent: Number, size: int) -> list[tuple[int, int]]:
 
 
 def _register(rows: Number, columns: Number, lanes: int) -> tuple[int, int]:
-    """Rows narrower than half a vector share one."""
+    """The rows and columns in one vector. Rows of at most half a vector share one."""
     if columns is None or 2 * columns > lanes:
         return 1, lanes
     return min(1 << (lanes // columns).bit_length() - 1, rows or lanes), columns
@@ -189,21 +187,21 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     most, group = _SHARING_PLANES if is_sharing else _SEPARATE_PLANES, lanes // target.lanes
     if (routine.extents[-1] or 0) > group:  # the planes' sums are then all live, in half of the registers
         most = min(most, target.registers // 2 // group)
-    planes = _stretch(planes, most)
+    planes = _tile_length(planes, most)
     # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.
-    level = 0 if _bytes(routine, X) <= _SECOND_LEVEL_CACHE // 2 else routine.kept - 2
+    level = 0 if _bytes(routine, X) <= target.caches.second // 2 else routine.kept - 2
     edge_rows, _ = _register(rows, (columns or 0) % width or None, lanes)
     return Tile((planes, height, width), (height, width), level, edge_rows)
 
 
-def _is_large_float_depthwise(routine: Routine) -> bool:
+def _is_large_float_depthwise(routine: Routine, target: Target) -> bool:
     """Whether it weights whole vectors of channels, in windows whose rows outgrow the nearest cache."""
     last = routine.kept - 1
     rows, columns, window_rows = (extent or 0 for extent in routine.extents[last - 1 : last + 2])
     has_weights = any(
         o.strides[last - 2 : last + 1] == (0, 0, 1) and any(o.strides[last + 1 :]) for o in routine.operands
     )
-    is_large = 4 * window_rows * (rows + window_rows) * columns > _FIRST_LEVEL_CACHE
+    is_large = 4 * window_rows * (rows + window_rows) * columns > target.caches.first
     return (
         bool(routine.multiply)
         and has_weights
@@ -214,10 +212,10 @@ def _is_large_float_depthwise(routine: Routine) -> bool:
 
 
 def _window_tile(routine: Routine, target: Target) -> Tile:
-    """Channels go outermost, so that a vector's weights and the rows under its windows stay near."""
+    """The tile of a large float depthwise. Channels go outermost, to keep weights and rows in cache."""
     planes, rows, _ = _tiled_extents(routine)
-    planes = _stretch(planes, _WINDOW_PLANES)
-    rows = _stretch(rows, min(target.registers // 2 // planes, BUSY_ACCUMULATORS))
+    planes = _tile_length(planes, _WINDOW_PLANES)
+    rows = _tile_length(rows, min(target.registers // 2 // planes, BUSY_ACCUMULATORS))
     return Tile((planes, rows, routine.lanes), (1, routine.lanes), 0)
 
 
@@ -227,12 +225,12 @@ def _transform_tile(routine: Routine, target: Target) -> Tile:
 
 
 def _along_tile(routine: Routine, target: Target) -> Tile:
-    """Short sums spend their time combining lanes, which several outputs do more cheaply together."""
+    """The tile of a reduction along its depth. Short sums go several at once, to share combining lanes."""
     last, extents = routine.kept - 1, [extent or 0 for extent in routine.extents]
     is_short = 0 < math.prod(extents[last + 1 :]) <= _SHORT_VECTORS * routine.lanes
     is_many = math.prod(extents[: last + 1]) >= _MANY_OUTPUTS and len(routine.inner) < _SMALL_TERMS
     columns = (
-        _stretch(extents[last], min(routine.lanes, target.registers // 2)) if is_short and is_many else 1
+        _tile_length(extents[last], min(routine.lanes, target.registers // 2)) if is_short and is_many else 1
     )
     return Tile((1, 1, columns), column_level=last)
 
@@ -261,11 +259,11 @@ def _map_tile(routine: Routine, target: Target) -> Tile:
     ):
         height = min(1 << (lanes.bit_length() - 1) // 2, rows or lanes)  # a transpose goes in squares
         width = lanes // (1 << (height - 1).bit_length())
-        if _bytes(routine, OUT) > 4 * _FIRST_LEVEL_CACHE and count > 1:
+        if _bytes(routine, OUT) > 4 * target.caches.first and count > 1:
             count, widest = 16, 4  # use all of each cache line before it is evicted
     across = -(-columns // width) if columns else count
     if routine.method is Method.REDUCE and (rows or 4) >= 4 * height:
         across = min(across, 2)  # neighbouring rows of a window share their loads
     across = min(across, widest)
-    down = _stretch(rows and -(-rows // height), count // across) if across < count else 1
+    down = _tile_length(rows and -(-rows // height), count // across) if across < count else 1
     return Tile((1, down * height, across * width), (height, width), last)

@@ -12,20 +12,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import Stages
+from circlet.pal.compiler.steps import Transform
 from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, Value, load, rewrite, wrap
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Compute, Dot, Program, Reduce, Reduction, Repeat, Step
+from circlet.pal.ir.program import Compute, Dot, Program, Reduction, Repeat, Step
 from circlet.pal.ir.recorder import accumulator
 from circlet.pal.ir.rewriting import reloaded, with_accumulator
 from circlet.pal.ir.views import Counter, Extents, View, allocate, constant
@@ -66,29 +66,18 @@ _WEIGHTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4]
 _INVERSE_OF_9, _SURPLUS_BITS = pow(9, -1, 2**32), 6
 
 _BAND_TILES = 32
-"""So many go through all three steps together: enough to reuse weights, and few enough for the cache."""
+"""The tiles that go through all three steps together: enough to reuse weights, few enough for the cache."""
 _CHANNEL_PAIRS_PER_TILE, _MOST_CHANNEL_PAIRS = 2**10, 2**16
-"""Transformed weights take eight times the memory, and must not be what a layer waits for."""
-_MOST_BYTES = 32 << 20
-"""Of all of them, in a program: beyond the last cache they gain nothing."""
+"""Limits on input times output channels, since transformed weights take eight times the memory."""
 _LEAST_PRODUCTS, _LEAST_RAGGED_PRODUCTS = 2**21, 2**24
-"""Smaller layers would not repay compiling three routines for one, or five if whole tiles leave edges."""
+"""The least products that repay compiling three routines for one, or five if tiles leave edges."""
 _INPUT_COST, _OUTPUT_COST = 200, 160
-"""Of transforming one vector's patch, in the time of multiply instructions."""
-
-
-@dataclass(frozen=True, eq=False)
-class Transform(Reduce):
-    """`out[..., i, j, c]` sums `x[..., k, l, c] * M[i, k] * M[j, l]`, where M is the product of `stages`.
-
-    The sum wraps at 32 bits, or at 16 if it is stored as it is in so many.
-    """
-
-    stages: Stages
+"""The cost of transforming one vector's patch, in the time of multiply instructions."""
 
 
 def use_winograd(program: Program, options: Options) -> Program:
-    room = min(_MOST_BYTES, options.limits.weight_bytes // 4)
+    # Transformed weights that outgrow the last cache gain nothing.
+    room = min(options.target.caches.last, options.limits.weight_bytes // 4)
 
     def change(step: Compute) -> list[Step]:
         nonlocal room
@@ -103,8 +92,7 @@ def use_winograd(program: Program, options: Options) -> Program:
                 ]
         return [step]
 
-    is_unfit = options.opaque or isinstance(options.target, Microcontroller)  # which has no flash to spare
-    return program if is_unfit else program.transformed(change)
+    return program.transformed(change)
 
 
 def _is_3x3(dot: Dot) -> bool:
@@ -146,7 +134,7 @@ def _split(dot: Dot, axis: int) -> tuple[Dot, Dot]:
 
 
 def _transformed_weights(dot: Dot) -> View | None:
-    """As [point, depth, column], or None if they or the sums would not fit."""
+    """The weights as [point, depth, column], or None if they or the sums would overflow."""
     taps = dot.weights.array.transpose(0, 1, 3, 2).astype(np.int16, order="C")
     total, magnitude = (each.sum((0, 1, 3), np.int64) for each in (taps, np.abs(taps)))
     low, high = intervals.of_view(dot.x)

@@ -11,7 +11,7 @@ from circlet.pal.compiler.llvm.builder import IR, const
 
 
 class TransformEmitter(Emitter):
-    """A tile is all the results of one patch, for a vector of channels."""
+    """Emits a `Transform`. A tile is all the results of one patch, for a vector of channels."""
 
     def tile(self, patch: Patch) -> None:
         registers = self.loops.registers(patch, self.routine.lanes)

@@ -171,7 +171,7 @@ class Builder:
         )
 
     def touch(self, values: Sequence[IR]) -> None:
-        """Have all of `values` in general registers here."""
+        """Have all of `values` in scalar registers here."""
         kind = ir.FunctionType(VOID, [value.type for value in values])
         self.effect("asm", kind, "", ",".join("r" * len(values)), values, True)
 

@@ -43,7 +43,7 @@ class MicrocontrollerBuilder(Builder):
         self.effect("store", carried, pointer, align=_alignment(value.type))
 
     def _carrier(self, kind: Type) -> Type:
-        """Narrow lanes that fill a general register move as one word."""
+        """Narrow lanes that fill a scalar register move as one word."""
         is_word = isinstance(kind, ir.VectorType) and kind.count > 1 and kind.count * bits(kind.element) == 32
         return I32 if is_word and self._is_scalar else kind
 

@@ -73,7 +73,7 @@ class Vectors:
         operation = "trunc" if bits(scalar) < bits(element(value)) else "sext" if signed else "zext"
         return self.builder.pure(operation, value, vector(scalar, value.type.count))
 
-    def generic(self, name: str, *args: IR) -> IR:
+    def elementwise(self, name: str, *args: IR) -> IR:
         """One of LLVM's lane-wise intrinsics."""
         return self.builder.intrinsic(f"llvm.{name}.{suffix(args[0].type)}", args[0].type, *args)
 
@@ -81,13 +81,13 @@ class Vectors:
         """`a`, unless `b` is less."""
         if is_float(element(a)):
             return self.builder.pure("select", self.builder.pure("fcmp_ordered", "<", b, a), b, a)
-        return self.generic("smin" if signed else "umin", a, b)
+        return self.elementwise("smin" if signed else "umin", a, b)
 
     def maximum(self, a: IR, b: IR, signed: bool = True) -> IR:
         """`a`, unless `b` is greater."""
         if is_float(element(a)):
             return self.builder.pure("select", self.builder.pure("fcmp_ordered", ">", b, a), b, a)
-        return self.generic("smax" if signed else "umax", a, b)
+        return self.elementwise("smax" if signed else "umax", a, b)
 
     def deal(self, a: IR, b: IR | None = None, run: int = 1, span: int = 0) -> list[IR]:
         """The even and the odd `run`s of lanes of `a` followed by `b`, or of each `span` of the two."""

@@ -1,1 +1,1 @@
-"""Program to Image: a routine for each step, and a place for each buffer."""
+"""Required stages that both pipelines use, and the way from the resulting program to an image."""

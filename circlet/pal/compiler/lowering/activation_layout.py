@@ -1,4 +1,4 @@
-"""Stores a product's activations in the type that it wants.
+"""Stores the inputs of each packed product in the type that its instruction takes.
 
 A temporary changes type where it is: whatever writes it adds the shift, and formulas that read it take
 the shift off, both of which fold into constants that are there already. Anything else is copied first.
@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.compiler.lowering.weight_packing import InputLayout, PackedProduct
 from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import InputLayout, PackedProduct
 from circlet.pal.formula import Value, load, wrap
-from circlet.pal.ir.program import Compute, Map, Product, Program, Step, all_steps, views_of
+from circlet.pal.ir.program import Compute, Map, Opaque, Product, Program, Step, all_steps, views_of
 from circlet.pal.ir.rewriting import same_as, with_loads
 from circlet.pal.ir.views import Buffer, Role, View, allocate
 
@@ -58,7 +58,7 @@ def _shifted(value: Value, shift: int) -> Value:
 
 
 def _convertible(steps: Sequence[Step]) -> dict[Buffer, tuple[Buffer, InputLayout]]:
-    """The temporaries that want changing, and whose every user can follow, with what replaces each."""
+    """Each temporary that can change its type in place, with its new buffer and layout."""
     wishes: dict[Buffer, list[tuple[View, InputLayout]]] = {}
     types: dict[Buffer, set[np.dtype[Any]]] = {}
     fixed: set[Buffer] = set()
@@ -71,6 +71,8 @@ def _convertible(steps: Sequence[Step]) -> dict[Buffer, tuple[Buffer, InputLayou
                 wishes.setdefault(step.x.buffer, []).append((step.x, step.layout))
             else:
                 fixed.add(step.x.buffer)
+        elif isinstance(step, Opaque):
+            fixed.update(view.buffer for view in views_of(step))
     homes = {}
     for buffer, wanted in wishes.items():
         x, layout = wanted[0]
@@ -85,7 +87,7 @@ def _convertible(steps: Sequence[Step]) -> dict[Buffer, tuple[Buffer, InputLayou
 
 
 def copied_inputs(step: PackedProduct) -> tuple[Map, View]:
-    """A step that copies the stretch of memory which `x` spans, and `x` in that copy."""
+    """A step that copies the range of memory which `x` spans, and `x` in that copy."""
     x, layout = step.x, step.layout
     low, high = x._replace(moves=()).span()
     count = high - low + 1

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from circlet.pal.compiler.cpu.parallelize import parallelize
 from circlet.pal.compiler.image import (
     Address,
     ArrayType,
@@ -19,15 +18,17 @@ from circlet.pal.compiler.image import (
     Temporary,
 )
 from circlet.pal.compiler.lowering.calls import lower
+from circlet.pal.compiler.lowering.verifier import verify_ready
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.constants import aligned
-from circlet.pal.ir.program import Branch, Compute, Program, Repeat, Step, While, views_of
+from circlet.pal.ir.program import Branch, Compute, Opaque, Program, Repeat, Step, While, views_of
 from circlet.pal.ir.views import Buffer, Role, View
 from circlet.pal.memory.layout import Layout, lay_out
 
 
 def assemble(program: Program, options: Options, layout: Layout | None = None) -> Image:
-    """Its routines are still generic: see `specialization`."""
+    """An image for one thread, whose routines are not yet specialized or tiled."""
+    verify_ready(program, options)
     layout, assembler = layout or lay_out(program.steps, options.limits), _Assembler(program, options)
     commands = assembler.block(program.steps)
     inputs, outputs = (
@@ -41,7 +42,7 @@ def assemble(program: Program, options: Options, layout: Layout | None = None) -
         tuple(map(aligned, assembler.numbers[Role.CONSTANT])),
         tuple(Temporary(layout.offsets[b], b.nbytes) for b in assembler.numbers[Role.TEMPORARY]),
         layout.size,
-        parallelize(commands, options.threads),
+        commands,
         program.symbols,
     )
 
@@ -58,8 +59,8 @@ class _Assembler:
 
     def _command(self, step: Step) -> Command:
         match step:
-            case Compute() if isinstance(step, self._options.opaque):
-                return Callback(step, {view.buffer: self._start(view.buffer) for view in views_of(step)})
+            case Opaque():
+                return Callback(step.step, {view.buffer: self._start(view.buffer) for view in views_of(step)})
             case Compute():
                 return lower(step, self._options.target, self._address)
             case Repeat():

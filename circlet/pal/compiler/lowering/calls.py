@@ -8,21 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.compiler.cpu.in_place.expansion import StoredDot
-from circlet.pal.compiler.cpu.packing import LEAST_CHAIN_STEPS
-from circlet.pal.compiler.cpu.winograd import Transform
 from circlet.pal.compiler.image import Address, Call
 from circlet.pal.compiler.lowering.float_order import (
     Axis,
-    OrderedReduce,
     axes_of,
     merged,
     outermost_first,
     runs_along,
 )
 from circlet.pal.compiler.lowering.instruction_selection import Encoder, Selection, can_be_narrow
-from circlet.pal.compiler.lowering.weight_packing import PackedDepthwise, PackedDot, PackedProduct
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.rewrites.simplify import lane_bits, split_constant
 from circlet.pal.compiler.routine import (
     TILED_AXES,
@@ -34,7 +28,15 @@ from circlet.pal.compiler.routine import (
     Number,
     Routine,
 )
-from circlet.pal.compiler.target import Target
+from circlet.pal.compiler.steps import (
+    OrderedReduce,
+    PackedDepthwise,
+    PackedDot,
+    PackedProduct,
+    StoredDot,
+    Transform,
+)
+from circlet.pal.compiler.target import LEAST_CHAIN_STEPS, Target
 from circlet.pal.formula import Kind, Value, rebuilt, walk
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import capacity
@@ -79,7 +81,7 @@ def lower(step: Compute, target: Target, address_of: Callable[[View], Address]) 
         routine = routine._replace(stages=step.stages)
     return Call(
         step.origin,
-        _generic(routine._replace(chains=_chains(step, routine, capacity(extents[-1])))),
+        _unspecialized(routine._replace(chains=_chains(step, routine, capacity(extents[-1])))),
         tuple(map(address_of, encoder.views)),
         tuple(encoder.parameters),
         (*extents, *(stride for each in strides for stride in each)),
@@ -127,7 +129,7 @@ def _select_instructions(step: Compute, encoder: Encoder) -> tuple[Instructions,
 
 
 def _chains(step: Compute, routine: Routine, depth: int) -> int:
-    """One output at a time leaves the core waiting on its own sums, unless there are several of them."""
+    """How many running sums each output has. Several hide the latency of a long sum."""
     if isinstance(step, PackedDot):
         return step.chains
     is_long = (
@@ -136,8 +138,8 @@ def _chains(step: Compute, routine: Routine, depth: int) -> int:
     return _SUM_CHAINS if is_long else 1
 
 
-def _generic(routine: Routine) -> Routine:
-    """With only what emitters must know: unit and zero strides, and the shape of packed weights."""
+def _unspecialized(routine: Routine) -> Routine:
+    """`routine` with only the numbers that emitters need: strides of 0 and 1, and the weights' shape."""
     rank, numbers = len(routine.extents), routine.numbers
     has_fixed_weights = routine.is_packed or routine.method in (Method.DEPTHWISE, Method.STORED_DOT)
     first_fixed = (
@@ -177,19 +179,15 @@ def _base_bits(step: Compute, value: Value, inner: Selection | None, target: Tar
     nodes = walk([value, *(inner.roots if inner else ())])
     if not all(map(can_be_narrow, nodes)):
         return 32
-    if (
-        isinstance(target, Microcontroller)
-        and target.lanes == 1
-        and (len(nodes) > 1 or step.depth or not _moves_words(step, target))
-    ):
+    if not target.has_vectors and (len(nodes) > 1 or step.depth or not _moves_words(step, target)):
         return 32
     selections = [Selection([value], stored, target), *([inner] if inner else [])]
     bits = max(stored, _total_bits(step, 32), *(each.narrowest_lane for each in selections))
     return 32 if bits == 16 and any(node.op is Op.LOAD and node.args for node in nodes) else bits
 
 
-def _moves_words(step: Compute, target: Microcontroller) -> bool:
-    """Whether a copy or a fill can treat a general register as a vector."""
+def _moves_words(step: Compute, target: Target) -> bool:
+    """Whether a copy or a fill can treat a scalar register as a vector."""
     axis = fastest_axis(step.out)
     views = [view.broadcast(step.out.shape) for view in step.reads]
     is_dense = axis is not None and all(v.dtype == step.out.dtype and v.strides[axis] == 1 for v in views)

@@ -7,12 +7,11 @@ and not on its neighbours, and a trace, which keeps every tensor, gives the very
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot
 from circlet.pal.compiler.options import Options
-from circlet.pal.formula import Kind, Value, load, rewrite, walk
+from circlet.pal.compiler.steps import OrderedDot, OrderedReduce, SumOrder, term_views
+from circlet.pal.formula import Kind, Value, load, rewrite
 from circlet.pal.ir.constants import derived
 from circlet.pal.ir.extents import capacity
 from circlet.pal.ir.operations import Op
@@ -24,33 +23,23 @@ Axis: TypeAlias = tuple[int, tuple[int, ...]]
 """An extent, and each of several views' strides along it."""
 
 
-@dataclass(frozen=True, eq=False)
-class OrderedReduce(Reduce):
-    """Its depth axes are taken just as they stand."""
-
-    is_along: bool
-    """Lanes run along the last depth axis, which must stay contiguous; or else across the outputs."""
-    is_fused: bool
-    """Its terms are products, which are not rounded before they are added."""
-
-
-class ChainedDot(Dot):
-    """A float dot of one row, which sums in several chains. It keeps them if a batch gives it more rows."""
-
-
 def settle_float_order(program: Program, options: Options) -> Program:
     def settle(step: Compute) -> list[Step]:
-        if isinstance(step, (*options.opaque, InPlaceDot)):
+        if isinstance(step, OrderedDot):
             return [step]
         if isinstance(step, Dot) and _is_not_worth_staging(step):
             step = as_reduction(step)
-        elif isinstance(step, Dot) and step.x.dtype.kind == "f" and step.rows == 1:
-            step = ChainedDot(step.origin, step.out, step.value, step.x, step.weights)
-        if isinstance(step, Reduce) and step.terms.kind is not Kind.INT and step.how in ("sum", "product"):
+        elif isinstance(step, Dot) and step.weights.dtype.kind == "f":
+            step = OrderedDot.of(step, SumOrder.CHAINED if step.rows == 1 else SumOrder.SEQUENTIAL)
+        if isinstance(step, Reduce) and depends_on_order(step):
             step = _ordered(step)
         return [step]
 
     return program.transformed(settle)
+
+
+def depends_on_order(step: Reduce) -> bool:
+    return step.terms.kind is not Kind.INT and step.how in ("sum", "product")
 
 
 def axes_of(views: Sequence[View]) -> list[Axis]:
@@ -81,10 +70,6 @@ def runs_along(kept: Sequence[Axis], depth: Sequence[Axis]) -> bool:
 
 def _is_contiguous(axis: Axis) -> bool:
     return all(stride in (0, 1) for stride in axis[1])
-
-
-def term_views(step: Reduce) -> list[View]:
-    return [node.detail for node in walk([step.terms]) if node.op is Op.LOAD]
 
 
 def as_reduction(step: Dot | Depthwise) -> Reduce:

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.rewrites.simplify import lane_bits, split_constant
 from circlet.pal.compiler.routine import Instruction, Instructions
 from circlet.pal.compiler.target import Target
@@ -65,7 +64,7 @@ class Selection:
         if node.kind is Kind.INT:
             bits = lane_bits(node) if node.op in _WHOLE else min(lane_bits(node), demands[node])
         self.bits[node], self.forms[node] = bits, node
-        if node.op is Op.SHIFT_RIGHT and bits <= 32 and (fused := _multiply_shift(node)) is not None:
+        if node.op is Op.SHIFT_RIGHT and bits <= 32 and (fused := _shift_form(node)) is not None:
             self.forms[node] = fused
             # Its arguments may be new nodes, which the walk does not know.
             fresh = [each for each in walk(fused.args) if each not in self._walked]
@@ -90,6 +89,14 @@ class Selection:
         indexed = [form for form in self.forms.values() if form.op in (Op.LOAD, Op.LOOK_UP) and form.args]
         widest = min(max(self.bits.values()), 32)
         return widest if not indexed or (widest == 8 and all(map(_is_byte_table, indexed))) else 32
+
+
+def _shift_form(node: Value) -> Value | None:
+    """How a right shift with a 32-bit result is emitted, if not as it stands."""
+    x, count = node.args
+    if lane_bits(x) <= 32 and count.high > 31:  # LLVM leaves a shift by the lane's width or more undefined
+        return Value(Op.SHIFT_RIGHT, Kind.INT, (x, minimum(count, 31)))
+    return _multiply_shift(node)
 
 
 def _multiply_shift(node: Value) -> Value | None:
@@ -203,7 +210,6 @@ class Encoder:
         self, view: View, kind: str, args: tuple[int, ...], place: Callable[[View], View]
     ) -> Instruction:
         if view.buffer.role is Role.CONSTANT and view.dtype == np.int64 and kind != "i64":
-            is_small = isinstance(self.target, Microcontroller) and self.target.lanes == 1
-            fits_byte = is_small and intervals.signed_bits(intervals.of_view(view)) <= 8
+            fits_byte = not self.target.has_vectors and intervals.signed_bits(intervals.of_view(view)) <= 8
             view = converted(view, np.dtype(np.int8 if fits_byte else np.int32))
         return Instruction(Op.LOAD, kind, args, self._operand(place(view)))

@@ -1,4 +1,4 @@
-"""On a microcontroller, cuts up large dots of one row, which are all weights and little else.
+"""Splits large dots of one row, which are dense layers, to save flash and to allow a quicker multiply.
 
 Columns that would leave a panel part empty get a narrower one, which saves flash. Sums too long for
 `Multiply.SUMMED_COLUMNS` go in pieces that are not.
@@ -11,8 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from circlet.pal.compiler.lowering.weight_packing import chained
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
 from circlet.pal.formula import Value, rewrite
 from circlet.pal.ir import intervals
@@ -24,10 +23,8 @@ _LEAST_SAVED_BYTES = 512
 _MOST_PIECES = 64
 
 
-def split_dense_layers(program: Program, options: Options) -> Program:
+def split_dense_layers(program: Program, options: McuOptions) -> Program:
     target = options.target
-    if not isinstance(target, Microcontroller):
-        return program
 
     def split(step: Compute) -> list[Step]:
         if (

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from circlet.pal.compiler.lowering.activation_layout import copied_inputs
-from circlet.pal.compiler.lowering.weight_packing import PackedDot
 from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.steps import PackedDot
 from circlet.pal.ir.program import Compute, Program, Step
 
 _LEAST_USES = 40

@@ -13,8 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from circlet.pal.compiler.lowering.weight_packing import PackedProduct
 from circlet.pal.compiler.mcu.rows import domains, row_axis, with_rows
+from circlet.pal.compiler.steps import PackedProduct
 from circlet.pal.formula import load, walk
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Map, Product, Repeat, Step, all_steps, views_of
@@ -22,12 +22,12 @@ from circlet.pal.ir.views import Buffer, Counter, Role, View, allocate
 
 # In cycles.
 _CALL_COST, _SUM_CALL_COST = 80, 250
-"""With filling the cache for its code."""
+"""The cost of a call, with filling the cache for its code."""
 _COLUMN_COST = 40
 """Fetching a channel's constants, in each call."""
 _MOVE_COST = 0.8
 _DOT_COSTS = (4.5, 3.95)
-"""For a step of four depths, on bytes and on int16."""
+"""The cycles for a dot's step of four depths, on bytes and on int16."""
 _TERM_COST, _OUTPUT_COST = 2.2, 12
 
 
@@ -55,8 +55,8 @@ class _Reach(NamedTuple):
         return self.high + 1 + (rows - 1) * self.stride
 
 
-class Layer:
-    """A step of the program's top level, with the steps that fill the border of its output."""
+class RowStep:
+    """A top-level step, seen as rows, with the steps that fill the border of its output."""
 
     def __init__(self, step: Step, borders: Sequence[Map]) -> None:
         self.step, self.borders = step, borders
@@ -64,7 +64,7 @@ class Layer:
         self.axis = self.rows = 0
         self.reads: list[_Reach] = []
         self.unordered: set[Buffer] = set()
-        """Those that it does not read from front to back."""
+        """The buffers that it does not read from front to back."""
         if isinstance(step, Compute) and (axis := row_axis(step)) is not None:
             self.axis, self.rows = axis, step.out.shape[axis]
             self.out = self._reach(step.out)
@@ -86,8 +86,8 @@ class Layer:
         return [self.step, *self.borders]
 
 
-def layers_of(steps: Sequence[Step]) -> list[Layer]:
-    """Borders move to just after the one other step that writes their buffer."""
+def layers_of(steps: Sequence[Step]) -> list[RowStep]:
+    """The steps as layers. A fill of a buffer's border joins the one other step that writes the buffer."""
     users: dict[Buffer, list[Step]] = defaultdict(list)
     for step in all_steps(steps):
         for buffer in dict.fromkeys(view.buffer for view in views_of(step)):
@@ -103,7 +103,7 @@ def layers_of(steps: Sequence[Step]) -> list[Layer]:
         if buffer.role is Role.TEMPORARY and is_uniform and is_early and len(others) == 1:
             borders[others[0]] = fills
     moved = {fill for fills in borders.values() for fill in fills}
-    return [Layer(step, borders.get(step, ())) for step in steps if step not in moved]
+    return [RowStep(step, borders.get(step, ())) for step in steps if step not in moved]
 
 
 class _Slide(Map):
@@ -111,7 +111,7 @@ class _Slide(Map):
 
 
 class _Window(NamedTuple):
-    """In elements: what one band does to a line buffer before its steps run."""
+    """How one band slides a line buffer before its steps run, in elements."""
 
     dropped: int
     kept: int
@@ -121,7 +121,7 @@ class _Window(NamedTuple):
 class _Band(NamedTuple):
     starts: tuple[int, ...]
     counts: tuple[int, ...]
-    """Of each layer's rows."""
+    """Each layer's first row in this band, and its number of rows."""
     bases: tuple[int, ...]
     """The element of its tensor that each line buffer starts with."""
     windows: tuple[_Window, ...]
@@ -130,7 +130,7 @@ class _Band(NamedTuple):
 class Chain:
     """Layers whose outputs are all read within the chain, but for the last one's."""
 
-    def __init__(self, layers: Sequence[Layer], height: int) -> None:
+    def __init__(self, layers: Sequence[RowStep], height: int) -> None:
         self.layers, self._height = layers, height
         self._steps = [layer.step for layer in layers if isinstance(layer.step, Compute)]
         self._inner = {layer.out.buffer: number for number, layer in enumerate(layers[:-1])}
@@ -207,7 +207,7 @@ class Chain:
         return lead
 
     def steps(self) -> list[Step]:
-        """Bands that do the same to the line buffers become a loop."""
+        """The chain's steps, band by band. Bands that slide the line buffers alike become a loop."""
         bands = list(self._bands())
         lines = [
             allocate(step.out.dtype, [max(window.kept + window.added for window in windows)], Role.MUTABLE)

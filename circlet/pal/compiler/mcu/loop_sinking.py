@@ -1,7 +1,7 @@
-"""On a microcontroller, moves a step into the loop that reads its output a row at a time.
+"""Moves a step into the loop that reads its output a row at a time.
 
 A recurrent layer projects all of its inputs before its loop, which is quicker but takes several times their
-memory. Inside the loop, each turn projects its own.
+memory. Inside the loop, each iteration projects its own.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 from circlet.pal.compiler.mcu.rows import row_axis, with_rows
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Program, Repeat, Step, all_steps, views_of
@@ -18,8 +17,6 @@ from circlet.pal.ir.views import Buffer, Role, View, allocate
 
 
 def sink_into_loops(program: Program, options: Options) -> Program:
-    if not isinstance(options.target, Microcontroller):
-        return program
     users: dict[Buffer, set[int]] = defaultdict(set)
     for position, step in enumerate(program.steps):
         for view in (view for each in all_steps([step]) for view in views_of(each)):

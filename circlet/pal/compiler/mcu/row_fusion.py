@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from circlet.pal.compiler.mcu.line_buffers import Chain, Layer, estimated_cycles, layers_of
+from circlet.pal.compiler.mcu.line_buffers import Chain, RowStep, estimated_cycles, layers_of
 from circlet.pal.ir.program import Compute, Program, Step, all_steps, views_of
 from circlet.pal.ir.views import Buffer, Role
 
@@ -21,7 +21,7 @@ _BAND_COUNTS = (2, 4, 8, 16, 32, 64)
 _TIME_EXPONENT = 4
 """One percent of time is worth this many percent of memory."""
 _OTHER_BYTES = 1024
-"""Roughly the stack, and whatever else makes a few bytes not worth a thought."""
+"""Added to each estimate of memory, for the stack, so that saving a few bytes never decides."""
 
 
 class Fusion(NamedTuple):
@@ -38,7 +38,7 @@ def _cost(memory_bytes: int, cycles: float) -> float:
 
 
 def row_fusions(program: Program, count: int) -> Iterator[Fusion]:
-    """The `count` most promising, by an estimate of their memory. All give the same results."""
+    """The `count` most promising fusions, by estimated memory and time. All give the same results."""
     planner = _Planner(program)
     time = max(
         sum(estimated_cycles(step) for step in all_steps(program.steps) if isinstance(step, Compute)), 1
@@ -51,7 +51,7 @@ class _Option(NamedTuple):
     """A way to run the layers from `start` up to some point."""
 
     start: int
-    part: Layer | Chain
+    part: RowStep | Chain
     overhead: float
     other_bytes: int
     """All that is alive meanwhile, but for the output and any input that it follows."""
@@ -66,7 +66,7 @@ class _Plan:
     peak: int
     drift: int
     """The room that is lost above the last output, since each that follows its input starts lower."""
-    last: tuple[_Plan, Layer | Chain] | None = None
+    last: tuple[_Plan, RowStep | Chain] | None = None
     """The plan that it continues, and with what."""
 
     def steps(self) -> list[Step]:
@@ -145,7 +145,7 @@ class _Planner:
         return all(each.out.buffer is not buffer and buffer not in each.unordered for each in readers)
 
     def _chain_options(self, chain: Chain, start: int, stop: int) -> Iterator[_Option]:
-        """With its output apart, or following the largest input that dies in it."""
+        """Ways to place a chain's output: apart, or overlapping the largest input that dies in the chain."""
         out, (line_bytes, overhead) = chain.layers[-1].out.buffer, chain.estimate()
         before = [buffer for buffer in self._live[start] if self._users[buffer][0] < start]
         others = sum(buffer.nbytes for buffer in before if buffer is not out) + line_bytes

@@ -1,4 +1,4 @@
-"""Integer matrix products on a microcontroller, where each sum has a general register."""
+"""Integer matrix products on a microcontroller, where each sum has a scalar register."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from circlet.pal.compiler.routine import WEIGHTS, X
 
 
 class ScalarDotEmitter(Emitter):
-    """It walks the depth and applies the epilogue. The target multiplies, a step at a time."""
+    """Emits a dot's loops and epilogue, and has the target emit each step's multiplies."""
 
     target: Microcontroller
 

@@ -16,19 +16,18 @@ from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile
 from circlet.pal.ir.operations import Op
 
-_CACHE_BYTES = 1024
 _LOOP_BYTES = 70
-"""For the loops around a tile, and for starting its sums."""
+"""The code size of the loops around a tile, and of starting its sums."""
 _INSTRUCTION_BYTES = 4
 _LEAST_UNROLL = 2
-"""Of a dot's steps. With fewer, counting them costs more than missing the cache once for each tile."""
+"""The fewest steps of a dot to unroll. Below it, the loop costs more than a cache miss for each tile."""
 _HEAVY_DOTS = 16
-"""Only so many, those with the most work, get the quickest code. The others get the shortest."""
+"""How many dots, those with the most work, get the quickest code. The others get the shortest."""
 _MAP_OPERATIONS, _REDUCE_OPERATIONS = 40, 160
-"""About what one turn of the innermost loop does."""
+"""About how many operations one iteration of the innermost loop should do."""
 _FLOAT_ROWS = 4
 _TALL_ROWS = 32
-"""With so many, a dot takes one panel of columns through all of its rows before the next."""
+"""From this many rows, a dot takes one panel of columns through all of them before the next."""
 
 
 class _Step(NamedTuple):
@@ -39,7 +38,7 @@ class _Step(NamedTuple):
     numbers: tuple[Number, ...]
 
 
-def specialize_for_microcontroller(image: Image, target: Microcontroller) -> Image:
+def specialize(image: Image, target: Microcontroller) -> Image:
     """Compile in every number, but for the height of a step's bands of rows where that varies."""
     image = _with_single_rows_as_bands(image)
     bands: dict[_Step, list[tuple[int, ...]]] = defaultdict(list)
@@ -65,7 +64,7 @@ def specialize_for_microcontroller(image: Image, target: Microcontroller) -> Ima
 
 
 def _dots(commands: Sequence[Command], turns: int = 1) -> Iterator[tuple[Call, int]]:
-    """Those that are known to run, and how often."""
+    """Each dot outside branches and open loops, with its trip count."""
     for command in commands:
         if isinstance(command, CountedLoop):
             yield from _dots(command.body, turns * command.turns)
@@ -74,7 +73,7 @@ def _dots(commands: Sequence[Command], turns: int = 1) -> Iterator[tuple[Call, i
 
 
 def _with_single_rows_as_bands(image: Image) -> Image:
-    """A band of one row has lost that axis. With it back, it shares the code of its step's other bands."""
+    """Restores the axis that a band of one row has lost, so that it shares the code of the other bands."""
     bands = {_as_one_row(call): call for call in image.calls if _height_axis(call) < call.routine.kept - 1}
 
     def restored(call: Call) -> Call:
@@ -90,14 +89,14 @@ def _with_single_rows_as_bands(image: Image) -> Image:
 
 
 def _as_one_row(call: Call) -> Hashable:
-    """With an extent of 1 and strides of 0 for its height."""
+    """The key that the call would have if its band were one row high: extent 1 and strides 0."""
     axis, rank = _height_axis(call), len(call.extents)
     numbers = [int(i == axis) if i % rank == axis else n for i, n in enumerate(call.numbers)]
     return call.origin, call.routine.with_numbers(numbers)
 
 
 def _height_axis(call: Call) -> int:
-    """The first along which the output moves. Those before it only make up the number."""
+    """The first axis with a nonzero output stride; earlier ones are padding."""
     return next((axis for axis, stride in enumerate(call.routine.operands[OUT].strides) if stride != 0), 0)
 
 
@@ -118,7 +117,7 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
         return Tile((1, 1, min(count, 8) * lanes), (1, lanes), last)
     is_wide = routine.inner[-1].type in ("i64", "f64")
     height = _most_even(rows, max(target.window_tile >> is_wide, 1))
-    if _epilogue_bytes(routine, height, 1) > _CACHE_BYTES // 2:
+    if _epilogue_bytes(routine, height, 1) > target.code_cache_bytes // 2:
         height = 1
     # Columns go outermost, so that a channel's weights and multiplier are fetched once.
     unroll = max(_REDUCE_OPERATIONS // (height * (len(routine.inner) - 1)), 1)
@@ -126,20 +125,20 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
 
 
 def _shortened(tile: Tile, extents: Sequence[int]) -> Tile:
-    """With little unrolling, and with one row if more would leave an edge, which is a copy of the code."""
+    """A tile with less code: little unrolling, and one row if more would need a copy for the edge."""
     (planes, rows, columns), unroll = tile.size, min(tile.unroll, _LEAST_UNROLL)
     has_edge = extents[0] % planes or extents[1] % rows
     return tile._replace(size=(1, 1, columns) if has_edge else tile.size, unroll=unroll)
 
 
 def _most_even(extent: int, most: int) -> int:
-    """The tile height that leaves the least to an edge, which shares little."""
+    """The tile height, up to `most`, that covers `extent` in the fewest tiles, preferring no partial one."""
     most = min(most, extent)
     return min(range(most, most // 2, -1), key=lambda size: -(-extent // size) + (extent % size > 0) / 2)
 
 
 def _epilogue_bytes(routine: Routine, rows: int, vectors: int) -> int:
-    """Of a tile. Its rows share what they load, and each operand has a pointer to move."""
+    """The code size of a tile's epilogue. Its rows share loads, and each operand has a pointer to move."""
     operations = sum(bool(each.args) for each in routine.value)
     loads = sum(each.op is Op.LOAD for each in routine.value)
     return _INSTRUCTION_BYTES * (vectors * (rows * operations + loads) + 3 * len(routine.operands))
@@ -159,7 +158,9 @@ def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int)
     size = (most, 1) if is_by_planes else (1, min(most, rows))
     outputs = math.prod(size) * routine.panel
     room = (
-        _CACHE_BYTES - _LOOP_BYTES - _epilogue_bytes(routine, math.prod(size), routine.panel // routine.lanes)
+        target.code_cache_bytes
+        - _LOOP_BYTES
+        - _epilogue_bytes(routine, math.prod(size), routine.panel // routine.lanes)
     )
     step_bytes = outputs * routine.multiply.group * routine.split_k * target.product_bytes
     unroll = min(max(int(room / step_bytes), _LEAST_UNROLL), target.most_steps)

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.lowering.weight_packing import PackedDot
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
+from circlet.pal.compiler.steps import PackedDot
 from circlet.pal.formula import Kind, load
 from circlet.pal.ir import intervals
 from circlet.pal.ir.constants import derived

@@ -1,1 +1,1 @@
-"""Program to Program, with the same results. `pipeline.PASSES` lists them in order."""
+"""Optional passes that both pipelines use. They run in any order, and change no result."""

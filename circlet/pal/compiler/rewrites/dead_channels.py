@@ -15,8 +15,8 @@ from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot
 from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import SumOrder, has_order
 from circlet.pal.formula import Kind, Value, rewrite, value_of, walk
 from circlet.pal.ir.constants import derived
 from circlet.pal.ir.extents import is_symbolic
@@ -44,10 +44,10 @@ class _Constants(NamedTuple):
 
 
 def remove_dead_channels(program: Program, options: Options) -> Program:
-    dots = [step for step in program.steps if _is_plain_dot(step) and not isinstance(step, options.opaque)]
+    dots = [step for step in program.steps if _is_plain_dot(step)]
     if not any(_has_unweighted_channel(dot.weights) for dot in dots):
         return program
-    steps = [step for step in program.steps if _is_by_channel(step) and not isinstance(step, options.opaque)]
+    steps = [step for step in program.steps if _is_by_channel(step)]
     bundles = _bundles(program.steps, steps)
     constants = _constant_channels(steps, bundles)
     _mark_live([dot for dot in dots if dot.x.buffer in bundles], bundles, constants)
@@ -56,7 +56,7 @@ def remove_dead_channels(program: Program, options: Options) -> Program:
 
 
 def _is_plain_dot(step: Step) -> TypeGuard[Dot]:
-    if not isinstance(step, Dot) or isinstance(step, InPlaceDot) or step.batch_rank or not step.depth:
+    if not isinstance(step, Dot) or has_order(step, SumOrder.IN_PLACE) or step.batch_rank or not step.depth:
         return False
     return step.weights.is_constant and step.weights.dtype.kind in "iu"
 
@@ -196,7 +196,7 @@ def _written_by(step: Compute, found: dict[Buffer, _Constants]) -> _Constants:
 def _mark_live(
     dots: Sequence[Dot], bundles: dict[Buffer, _Bundle], constants: dict[Buffer, _Constants]
 ) -> None:
-    """From the outputs backward, and again while residuals carry anything round."""
+    """Marks the channels that are needed, from the outputs backward, until nothing changes."""
     is_changed = True
     while is_changed:
         is_changed = False

@@ -17,14 +17,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from circlet.pal.compiler.lowering.float_order import OrderedReduce, term_views
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.rewrites.producer_fusion import join, without_long_epilogue
+from circlet.pal.compiler.steps import OrderedReduce, term_views
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import (
     Compute,
     Dot,
     Map,
+    Opaque,
     Product,
     Program,
     Step,
@@ -56,19 +57,19 @@ class _Uses:
     readers: set[Step] = field(default_factory=set)
     writers: int = 0
     views: set[View] = field(default_factory=set)
-    grained: dict[View, int] = field(default_factory=dict)
-    """Those of `views` that must keep their `_grain`, each with its number of float depth axes."""
+    contiguous: dict[View, int] = field(default_factory=dict)
+    """Those of `views` that must keep their `_contiguous_axes`, each with its number of float depth axes."""
     is_pinned: bool = False
-    """It is a flag, or is reached through computed offsets, so its layout must stay."""
+    """Its layout must stay: it is a flag, is reached through computed offsets, or Python uses it."""
     written_at: int = -1
 
-    def keep_grain(self, view: View, depth_rank: int = 0) -> None:
-        self.grained[view] = max(self.grained.get(view, 0), depth_rank)
+    def keep_contiguous(self, view: View, depth_rank: int = 0) -> None:
+        self.contiguous[view] = max(self.contiguous.get(view, 0), depth_rank)
 
 
 @dataclass
 class _Pending:
-    """A step so far, which a later one may yet take over."""
+    """A step that has been visited, which a later one may still absorb."""
 
     step: Step | None
     original: Step
@@ -77,10 +78,10 @@ class _Pending:
 
 class _Fuser:
     def __init__(self, steps: Sequence[Step], options: Options) -> None:
-        self.opaque, self.target = options.opaque, options.target
+        self.target = options.target
         self.uses: dict[Buffer, _Uses] = defaultdict(_Uses)
         self.redirects: dict[Buffer, tuple[View, View]] = {}
-        """For a buffer that is gone: where the elements of a view of all of it are now, and that view."""
+        """For each removed buffer: the view that now holds its elements, and the view of all of it."""
         self.time = 0
         for step in all_steps(steps):
             self._note_views(step)
@@ -121,12 +122,10 @@ class _Fuser:
                 or step.out.buffer.role is not Role.TEMPORARY
                 or self.uses[step.out.buffer].readers
             ):
-                finished += [step] if isinstance(step, self.opaque) else without_long_epilogue(step)
+                finished += without_long_epilogue(step)
         return finished
 
     def _improve(self, step: Compute, original: Step, producers: dict[Buffer, _Pending]) -> Compute | None:
-        if isinstance(step, self.opaque):
-            return step
         tried: set[Buffer] = set()
         while untried := [v.buffer for v in step.reads if v.buffer in producers and v.buffer not in tried]:
             buffer = untried[0]
@@ -147,7 +146,7 @@ class _Fuser:
 
     def _join(self, pending: _Pending, step: Compute) -> Compute | None:
         producer = pending.step
-        if not isinstance(producer, Compute) or isinstance(producer, self.opaque) or producer.can_fail:
+        if not isinstance(producer, Compute) or producer.can_fail:
             return None
         producer = self._resolved(producer)
         if self.uses[producer.out.buffer].is_pinned or any(
@@ -203,15 +202,18 @@ class _Fuser:
             moved = {view: pulled(target, whole, view) for view in uses.views}
         except Mismatch:
             return False
-        if any(_grain(moved[view], rank) != _grain(view, rank) for view, rank in uses.grained.items()):
+        if any(
+            _contiguous_axes(moved[view], rank) != _contiguous_axes(view, rank)
+            for view, rank in uses.contiguous.items()
+        ):
             return False
         self.redirects[whole.buffer] = target, whole
         heir = self.uses[target.buffer]
         heir.readers |= uses.readers
         heir.writers += uses.writers
         heir.views.update(moved.values())
-        for view, rank in uses.grained.items():
-            heir.keep_grain(moved[view], rank)
+        for view, rank in uses.contiguous.items():
+            heir.keep_contiguous(moved[view], rank)
         return True
 
     def _resolved(self, step: Compute) -> Compute:
@@ -227,22 +229,26 @@ class _Fuser:
     def _note_views(self, step: Step) -> None:
         for view in views_of(step):
             self.uses[view.buffer].views.add(view)
-        pinned = step.moved_by_data if isinstance(step, Compute) else views_of(step)
+        pinned = (
+            step.moved_by_data
+            if isinstance(step, Compute) and not isinstance(step, Opaque)
+            else views_of(step)
+        )
         for view in pinned:
             self.uses[view.buffer].is_pinned = True
         # Sums want contiguous vectors, and a loop would pay for strides in every iteration.
-        grained = [view for view in views_of(step) if view.moves]
+        contiguous = [view for view in views_of(step) if view.moves]
         if isinstance(step, Product):
             is_ordered = isinstance(step, Dot) and step.x.dtype.kind == "f"
-            self.uses[step.x.buffer].keep_grain(step.x, len(step.depth) * is_ordered)
-            grained.append(step.out)
+            self.uses[step.x.buffer].keep_contiguous(step.x, len(step.depth) * is_ordered)
+            contiguous.append(step.out)
         elif isinstance(step, OrderedReduce):
-            grained += term_views(step)
-        for view in grained:
-            self.uses[view.buffer].keep_grain(view)
+            contiguous += term_views(step)
+        for view in contiguous:
+            self.uses[view.buffer].keep_contiguous(view)
 
 
-def _grain(view: View, depth_rank: int) -> tuple[int | None, list[int]]:
+def _contiguous_axes(view: View, depth_rank: int) -> tuple[int | None, list[int]]:
     """The fastest axis, and the runs that the last `depth_rank` axes merge into, which order a float dot."""
     first = view.rank - depth_rank
     return fastest_axis(view), [

@@ -13,7 +13,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.options import Options
 from circlet.pal.formula import Kind, Value, clamp, rewrite, value_of, walk
 from circlet.pal.ir.extents import hint
@@ -25,19 +24,14 @@ from circlet.pal.math.fixedpoint import plain_size
 _CODES = 256
 _LEAST_ELEMENTS = 4096
 """The proof takes about a millisecond, which a smaller tensor would hardly earn back."""
-_LEAST_DEVICE_ELEMENTS = 16
 _LEAST_NODES = 16
 """The weighted sum has nearly so many itself."""
 _NUDGES = sorted(itertools.product(range(-2, 3), repeat=2), key=lambda nudge: abs(nudge[0]) + abs(nudge[1]))
 
 
-def fit_linear(program: Program, options: Options) -> Program:
-    least_elements = (
-        _LEAST_DEVICE_ELEMENTS if isinstance(options.target, Microcontroller) else _LEAST_ELEMENTS
-    )
-
+def fit_linear(program: Program, options: Options, least_elements: int = _LEAST_ELEMENTS) -> Program:
     def fit(step: Compute) -> list[Compute]:
-        is_candidate = isinstance(step, Map) and not isinstance(step, options.opaque) and not step.can_fail
+        is_candidate = isinstance(step, Map) and not step.can_fail
         if is_candidate and plain_size(step.nodes) >= _LEAST_NODES and hint(step.out.size) >= least_elements:
             return [replace(step, value=_fitted(step.value))]
         return [step]

@@ -1,7 +1,7 @@
-"""Replaces long stretches of a formula that depend on one 8-bit value by a table.
+"""Replaces long chains of operations that depend on one 8-bit value by a table.
 
-Fusion makes such stretches: x times its logistic, or DEQUANTIZE, a float function and QUANTIZE. The table
-is filled by the stretch itself, so results cannot change.
+Fusion makes such chains: x times its logistic, or DEQUANTIZE, a float function and QUANTIZE. The table
+is filled by the chain itself, so results cannot change.
 """
 
 from __future__ import annotations
@@ -26,8 +26,6 @@ _LIBRARY_CALL_INSTRUCTIONS, _RESCALE_INSTRUCTIONS = 20, 6
 
 def use_lookup_tables(program: Program, options: Options) -> Program:
     def change(step: Compute) -> list[Compute]:
-        if isinstance(step, options.opaque):
-            return [step]
         value = _tabulated(step.value, hint(step.out.size), options.target)
         return [step if value is step.value else replace(step, value=value)]
 
@@ -52,8 +50,8 @@ def _tabulated(root: Value, elements: int, target: Target) -> Value:
     ends = {
         arg for node in nodes for arg in node.args if arg in sources and sources.get(node) is not sources[arg]
     }
-    tables = {end: _stretch(end, sources[end]) for end in (*ends, root) if end in sources}
-    tables = {end: stretch for end, stretch in tables.items() if _is_worth_a_table(stretch, target)}
+    tables = {end: _chain(end, sources[end]) for end in (*ends, root) if end in sources}
+    tables = {end: chain for end, chain in tables.items() if _is_worth_a_table(chain, target)}
     if not tables:
         return root
     done: dict[Value, Value] = {}
@@ -73,26 +71,26 @@ def _is_pure(node: Value) -> bool:
     return node.op is not Op.CHECK
 
 
-def _stretch(end: Value, source: Value) -> list[Value]:
+def _chain(end: Value, source: Value) -> list[Value]:
     """The operations from `source` to `end`, in order."""
     before = set(walk([source]))
     return [node for node in walk([end]) if node.args and node not in before]
 
 
-def _is_worth_a_table(stretch: list[Value], target: Target) -> bool:
-    if not stretch or stretch[-1].kind not in (Kind.INT, Kind.FLOAT32):
+def _is_worth_a_table(chain: list[Value], target: Target) -> bool:
+    if not chain or chain[-1].kind not in (Kind.INT, Kind.FLOAT32):
         return False
     # In instructions: a permute for each two registers of the table, or else a load for each lane.
-    is_bytes = stretch[-1].kind is Kind.INT and stretch[-1].high - stretch[-1].low < _ENTRIES
+    is_bytes = chain[-1].kind is Kind.INT and chain[-1].high - chain[-1].low < _ENTRIES
     cost = (8 if is_bytes else 20) if target.table_types else 3 * target.lanes
     costs = {Op.LOAD: cost, Op.RESCALE: _RESCALE_INSTRUCTIONS}
     costs |= dict.fromkeys(C_LIBRARY, _LIBRARY_CALL_INSTRUCTIONS)
-    return sum(costs.get(node.op, 1) for node in stretch) > cost + 2
+    return sum(costs.get(node.op, 1) for node in chain) > cost + 2
 
 
-def _entries(stretch: list[Value], source: Value) -> Array:
+def _entries(chain: list[Value], source: Value) -> Array:
     known = {source: value_of(np.arange(source.low, source.high + 1))}
-    for node in stretch:
+    for node in chain:
         args = [known.get(arg, arg) for arg in node.args]
         if node.op is Op.LOAD:
             view = node.detail
@@ -100,4 +98,4 @@ def _entries(stretch: list[Value], source: Value) -> Array:
             known[node] = value_of(np.asarray(elements[view.offset + args[0].known]))
         else:
             known[node] = apply(node.op, *args, detail=node.detail)
-    return np.broadcast_to(known[stretch[-1]].known, source.high - source.low + 1)
+    return np.broadcast_to(known[chain[-1]].known, source.high - source.low + 1)

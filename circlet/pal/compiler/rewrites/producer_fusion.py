@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.lowering.float_order import OrderedReduce
+from circlet.pal.compiler.steps import OrderedReduce
 from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, Value, load, rewrite, walk, wrap
 from circlet.pal.ir.extents import hint
@@ -20,11 +20,11 @@ from circlet.pal.ir.rewriting import Mismatch, covers, fastest_axis, pulled, rel
 from circlet.pal.ir.views import Role, View, allocate
 
 _LARGEST_MAP = 200
-"""In formula nodes."""
+"""The most formula nodes in a fused map."""
 
 
 def join(producer: Compute, step: Compute, target: Target) -> Compute | None:
-    """None if the two cannot be joined, or are quicker apart."""
+    """The two steps as one; or None if they cannot be joined, or are quicker apart."""
     try:
         largest = target.largest_epilogue
         joined = (
@@ -58,7 +58,9 @@ def _inline(producer: Map, step: Compute, largest_epilogue: int) -> Compute | No
     ):
         return None
     values = {view: wrap(_moved_to(producer.value, made, view), made.dtype) for view in wanted}
-    if isinstance(step, OrderedReduce) and not all(_follows_grain(values[view], view) for view in wanted):
+    if isinstance(step, OrderedReduce) and not all(
+        _is_contiguous_like(values[view], view) for view in wanted
+    ):
         return None
     fused = with_loads(step, lambda n: same_as(values[n.detail], n) if n.detail in values else n)
     if isinstance(step, Map) and not step.can_fail and len(producer.nodes) > len(step.nodes):
@@ -66,7 +68,7 @@ def _inline(producer: Map, step: Compute, largest_epilogue: int) -> Compute | No
     return fused if not step.factors or _has_plain_columns(fused) or not _has_plain_columns(step) else None
 
 
-def _follows_grain(value: Value, view: View) -> bool:
+def _is_contiguous_like(value: Value, view: View) -> bool:
     """Whether all that a formula loads is contiguous, or the same, along the fastest axis of `view`."""
     axis, loads = fastest_axis(view), [node.detail for node in walk([value]) if node.op is Op.LOAD]
     return axis is None or all(each.strides[axis] in (0, 1) for each in loads)
@@ -113,7 +115,7 @@ def _is_in_order(step: Compute) -> bool:
 
 
 def without_long_epilogue(step: Compute) -> list[Step]:
-    """A reduction may finish one output at a time, so a long epilogue does better as a map of its own."""
+    """Moves a reduction's long epilogue into a map, since a reduction may finish one output at a time."""
     if not isinstance(step, Reduce) or hint(step.out.size) < 8 or len(nodes := walk([step.value])) < 32:
         return [step]
     total = next((node for node in nodes if node.op is Op.ACCUMULATOR), None)

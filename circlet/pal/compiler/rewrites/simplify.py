@@ -12,7 +12,7 @@ from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, Value, apply, minimum, rewrite
 from circlet.pal.ir import intervals
 from circlet.pal.ir.intervals import Interval
-from circlet.pal.ir.operations import Op
+from circlet.pal.ir.operations import RESCALES, Op
 from circlet.pal.ir.program import Compute, Program
 from circlet.pal.ir.rewriting import same_as, with_formulas
 from circlet.pal.math.fixedpoint import spelled_in_high_words, spelled_out, with_rescales_spelled
@@ -24,9 +24,9 @@ _TRANSPARENT = (Op.ADD, Op.MINIMUM, Op.MAXIMUM, Op.SHIFT_RIGHT, Op.MULTIPLY)
 
 def simplify(program: Program, options: Options) -> Program:
     def change(step: Compute) -> list[Compute]:
-        if isinstance(step, options.opaque) or not any(formula.args for formula in step.formulas):
+        if not any(formula.args for formula in step.formulas):
             return [step]
-        return [with_formulas(step, lambda f: rewrite(_with_rescales_chosen(f, options.target), _simplified))]
+        return [with_formulas(step, lambda f: rewrite(with_rescales_chosen(f, options.target), _simplified))]
 
     return program.transformed(change)
 
@@ -54,13 +54,17 @@ def _is_no_wider(interval: Interval, old: Value) -> bool:
     return interval != intervals.ANY and intervals.signed_bits(interval) <= max(lane_bits(old), 32)
 
 
-def _with_rescales_chosen(root: Value, target: Target) -> Value:
+def with_rescales_chosen(root: Value, target: Target) -> Value:
+    """`root` with each rescale in the form that `target` has instructions for."""
+
     def spell(node: Value) -> Value:
         if target.has_rescale:
             return node
-        if target.has_high_product:  # its addends meet first, since no rule takes them through a left shift
-            return same_as(spelled_in_high_words(rewrite(node, _simplified)), node)
-        return same_as(spelled_out(node), node)
+        if not target.has_high_product:
+            return same_as(spelled_out(node), node)
+        # Its addends meet first, since no rule takes them through a left shift. That may fold it away.
+        simpler = rewrite(node, _simplified)
+        return same_as(spelled_in_high_words(simpler) if simpler.op in RESCALES else simpler, node)
 
     return with_rescales_spelled(root, spell)
 

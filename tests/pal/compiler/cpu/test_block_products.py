@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from circlet.pal.compiler.cpu.block_products import BlockDot, multiply_blocks_as_integers
+from circlet.pal.compiler.cpu.block_products import multiply_blocks_as_integers
+from circlet.pal.compiler.steps import is_blockwise
 from circlet.pal.formula import load, to_float
 from circlet.pal.ir.coding import Coding, coded
-from circlet.pal.ir.program import Dot
 from circlet.pal.ir.views import constant
 from tests.support.programs import TARGETS, VNNI, Draft, assert_untouched
 
@@ -25,10 +25,9 @@ def layer(dtype="int8", zero_points=1, block=32):
 @pytest.mark.parametrize(("target", "dtype"), [("avx512-vnni", "B"), ("avx2", "b"), ("neon-dot", "b")])
 def test_the_inputs_are_the_bytes_that_the_target_multiplies(target, dtype):
     dot = multiply_blocks_as_integers(layer(), replace(VNNI, target=TARGETS[target])).steps[-1]
-    assert (type(dot), dot.x.dtype) == (BlockDot, dtype)
+    assert (is_blockwise(dot), dot.x.dtype) == (True, dtype)
 
 
 def test_other_dots_are_left():
     for program in (layer("int16"), layer(zero_points=64), layer(block=2)):
         assert_untouched(multiply_blocks_as_integers, program)
-    assert_untouched(multiply_blocks_as_integers, layer(), replace(VNNI, opaque=(Dot,)))

@@ -53,9 +53,9 @@ def test_any_machine_compiles_for_any_target(name, elf_machine):
     assert {code[18] for code in compile_routines(image.routines, target, machine)} == {elf_machine}
 
 
-def test_every_pass_has_tests_of_its_own():
+def test_every_rewrite_has_tests_of_its_own():
     tested = {path.stem.removeprefix("test_") for path in Path(__file__).parents[1].rglob("*.py")}
-    assert {run_pass.__module__.rpartition(".")[2] for run_pass in REWRITES} <= tested
+    assert {run_pass.__module__.rpartition(".")[2] for point in REWRITES for run_pass in point} <= tested
 
 
 def test_the_architecture_page_shows_what_the_compiler_prints():

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from circlet.pal.compiler.cpu.packing import pack_weights
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
-from circlet.pal.compiler.lowering.weight_packing import pack_weights
 from circlet.pal.formula import load, maximum
 from circlet.pal.ir.views import constant
 from tests.support.programs import VNNI, Draft, assert_untouched, body

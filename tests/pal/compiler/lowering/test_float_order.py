@@ -1,11 +1,9 @@
 """Float sums get an order of their own. Integer sums, which have none, stay free."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from circlet.pal.compiler.lowering.float_order import ChainedDot, OrderedReduce, settle_float_order
-from circlet.pal.ir.program import Reduce
+from circlet.pal.compiler.lowering.float_order import settle_float_order
+from circlet.pal.compiler.steps import OrderedReduce, SumOrder
 from circlet.pal.ir.views import constant
 from tests.support.programs import VNNI, Draft, assert_prints, assert_untouched
 
@@ -23,9 +21,8 @@ def test_a_float_sum_goes_in_the_order_of_memory():
     assert after.steps[0].is_along
 
 
-def test_an_integer_sum_and_an_overridden_one_are_left():
+def test_an_integer_sum_is_left():
     assert_untouched(settle_float_order, sum_of("int32"))
-    assert_untouched(settle_float_order, sum_of("float32"), replace(VNNI, opaque=(Reduce,)))
 
 
 def test_one_row_by_transposed_data_is_a_sum_but_by_constants_a_dot():
@@ -39,10 +36,10 @@ def test_one_row_by_transposed_data_is_a_sum_but_by_constants_a_dot():
     pal = Draft()
     weights = constant(np.ones((4, 8), np.float32))
     pal.dot(pal.output("float32", 1, 4), pal.input("float32", 1, 8), weights.transpose(1, 0))
-    assert type(settle_float_order(pal.program, VNNI).steps[0]) is ChainedDot
+    assert settle_float_order(pal.program, VNNI).steps[0].order is SumOrder.CHAINED
 
 
 def test_two_rows_need_no_chains():
     pal = Draft()
     pal.dot(pal.output("float32", 2, 4), pal.input("float32", 2, 8), constant(np.ones((8, 4), np.float32)))
-    assert_untouched(settle_float_order, pal.program)
+    assert settle_float_order(pal.program, VNNI).steps[0].order is SumOrder.SEQUENTIAL

@@ -1,12 +1,12 @@
 import numpy as np
 
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
-from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.device.targets import choose_target
 from circlet.pal.ir.views import constant
 from tests.support.programs import Draft, assert_same_results, assert_untouched
 
-M4 = Options(choose_target("cortex-m4"))
+M4 = McuOptions(choose_target("cortex-m4"))
 
 
 def dense(depth, columns, weight):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
-from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.device.targets import choose_target
 from circlet.pal.formula import load
 from circlet.pal.ir.program import Repeat
 from circlet.pal.ir.views import constant
 from tests.support.programs import Draft, assert_same_results, assert_untouched
 
-M4 = Options(choose_target("cortex-m4"))
+M4 = McuOptions(choose_target("cortex-m4"))
 
 
 def recurrent(backwards=False, looks_ahead=False):
@@ -35,7 +35,3 @@ def test_each_turn_projects_its_own_row(backwards):
 
 def test_it_stays_outside_if_the_loop_reads_another_row():
     assert_untouched(sink_into_loops, recurrent(looks_ahead=True), M4)
-
-
-def test_the_host_keeps_one_large_product():
-    assert_untouched(sink_into_loops, recurrent())

@@ -9,20 +9,21 @@ from typing import TypeAlias
 
 from circlet.pal.compiler.codegen.emitter import Emitter
 from circlet.pal.compiler.codegen.loops import Patch
+from circlet.pal.compiler.codegen.nibbles import unshifted_sum
 from circlet.pal.compiler.codegen.operands import Operands, Point, Position, moved
-from circlet.pal.compiler.cpu.in_place.formats import StoredWeights, unshifted_sum
+from circlet.pal.compiler.cpu.in_place.formats import StoredWeights
 from circlet.pal.compiler.cpu.in_place.prefetch import prefetch_epilogue, prefetch_step
 from circlet.pal.compiler.llvm.builder import F32, I32, IR, const, is_float, vector
 from circlet.pal.compiler.routine import OUT, Multiply, X
 
 Factor: TypeAlias = Callable[[int, int], IR]
-"""One step's vector of weights for a column of the tile and a part. Any scales come after the last part."""
+"""Gives one step's vector of weights, for a column of the tile and a part. Scales follow the last part."""
 
 
 class StoredDotEmitter(Emitter):
-    """Each output has a vector of its own, whose lanes run along the depth and are added up after each piece.
+    """Emits a `StoredDot`. Each output has a vector whose lanes run along the depth, summed after each piece.
 
-    With many rows, the first tile leaves its expanded weights in a *panel* on the stack, for the tiles below.
+    With many rows, the first tile leaves its expanded weights in a stack scratch buffer for the rest.
     """
 
     def __init__(self, operands: Operands) -> None:
@@ -32,9 +33,12 @@ class StoredDotEmitter(Emitter):
         self._depth_axis = self.loops.depth_axes[-1]
         self._products = vector(F32 if self.routine.multiply is Multiply.FLOAT else I32, self.routine.lanes)
         self._sums = vector(F32, self.routine.lanes) if self._weights.scales_sums else self._products
-        self._abreast, self._parts = self._storage.abreast, self._weights.parts * self._storage.abreast
+        self._columns_per_vector, self._parts = (
+            self._storage.abreast,
+            self._weights.parts * self._storage.abreast,
+        )
         self._per_column = self._parts + self._weights.scales_sums
-        self._panel: IR | None = None
+        self._scratch: IR | None = None
 
     def emit(self) -> None:
         if not self._storage.has_panel:
@@ -42,21 +46,23 @@ class StoredDotEmitter(Emitter):
             return
         width, axis = self.routine.tile.size[2], self.loops.column_axis
         steps = -(-self.operands.extents[-1] // self._weights.per_step)
-        self._panel = self.builder.reserve(self._products, steps * width // self._abreast * self._per_column)
+        self._scratch = self.builder.reserve(
+            self._products, steps * width // self._columns_per_vector * self._per_column
+        )
         for columns in self.loops.stretches(axis, width):
             for patch in self.loops.tiles(columns):
                 prefetch_epilogue(self.operands, patch)
                 place = reduce(lambda a, b: a.add(self.builder, b), patch.at[:axis])
                 if place.variable is None or place.constant:
-                    self.tile(patch, reads_panel=place.constant > 0)
+                    self.tile(patch, reads_scratch=place.constant > 0)
                     continue
                 for test in ("==", "!="):
                     first = const(self.builder.index, 0)
                     with self.builder.when(self.builder.pure("icmp_signed", test, place.variable, first)):
-                        self.tile(patch, reads_panel=test == "!=")
+                        self.tile(patch, reads_scratch=test == "!=")
 
-    def tile(self, patch: Patch, reads_panel: bool = False) -> None:
-        (planes, height, width), abreast = patch.size, self._abreast
+    def tile(self, patch: Patch, reads_scratch: bool = False) -> None:
+        (planes, height, width), abreast = patch.size, self._columns_per_vector
         points = list(itertools.product(range(planes), range(height), range(0, width, abreast)))
         is_by_row = self.routine.operands[OUT].strides[self.loops.column_axis] == 1
         order = sorted(range(len(points)), key=lambda i: 0 if is_by_row else points[i][2])
@@ -71,9 +77,11 @@ class StoredDotEmitter(Emitter):
             for step, length in self._steps(at, totals):
                 prefetch_step(self.operands, self._weights, step, patch)
                 factor = (
-                    partial(self._from_panel, step) if reads_panel else self._expanded(step, length, width)
+                    partial(self._from_scratch, step)
+                    if reads_scratch
+                    else self._expanded(step, length, width)
                 )
-                self._accumulate(step, points, totals, factor, by_column=not reads_panel)
+                self._accumulate(step, points, totals, factor, by_column=not reads_scratch)
             registers = self.unsplit(patch, outputs, [totals[i] for i in order], split)
             for i, (_, total) in enumerate(registers):
                 sums[i] = self.builder.pure(add, sums[i], self._unshifted(total))
@@ -81,43 +89,43 @@ class StoredDotEmitter(Emitter):
             self.formulas.store([(lanes, total)])
 
     def _steps(self, at: Position, carry: list[IR]) -> Iterator[tuple[Position, int]]:
-        """Through one piece: where each starts, and how many stored elements it has."""
+        """The steps through one piece: where each starts, and how many stored elements it has."""
         for stretch in self.loops.stretches(self._depth_axis, self._weights.per_step, carry=carry):
             yield moved(at, self._depth_axis, stretch.start), stretch.length
 
     def _expanded(self, at: Position, length: int, width: int) -> Factor:
-        """From the stored weights. Any panel keeps what it gives."""
+        """Expands the stored weights. Any scratch buffer keeps a copy."""
 
         @cache
         def factor(first: int, part: int) -> IR:
-            columns = (min(column, width - 1) for column in range(first, first + self._abreast))
-            whole, share = divmod(part, self._abreast)
+            columns = (min(column, width - 1) for column in range(first, first + self._columns_per_vector))
+            whole, share = divmod(part, self._columns_per_vector)
             starts = (self.operands.at_point(at, (0, 0, column)) for column in columns)
             sources = [self._weights.step(start, length)[whole] for start in starts]
-            if self._abreast > 1:
+            if self._columns_per_vector > 1:
                 words = [self.vectors.cast(source, I32) for source in sources]
-                sources = self.vectors.deal_all(words, self.routine.lanes // self._abreast)
-            if self._panel is not None:
-                self.builder.write(sources[share], self._in_panel(at, first, part))
+                sources = self.vectors.deal_all(words, self.routine.lanes // self._columns_per_vector)
+            if self._scratch is not None:
+                self.builder.write(sources[share], self._in_scratch(at, first, part))
             return sources[share]
 
         return factor
 
-    def _from_panel(self, at: Position, column: int, part: int) -> IR:
+    def _from_scratch(self, at: Position, column: int, part: int) -> IR:
         kind = self._sums if part == self._parts else self._products
-        return self.builder.read(self._in_panel(at, column, part), kind, pinned=True)
+        return self.builder.read(self._in_scratch(at, column, part), kind, pinned=True)
 
     def _accumulate(
         self, at: Position, points: list[Point], totals: list[IR], factor: Factor, by_column: bool
     ) -> None:
         """`by_column` keeps fewer vectors waiting in registers, when one load of weights gives several."""
         weights, lanes = self._weights, self.routine.lanes
-        words = vector(self._products.element, lanes // self._abreast)
+        words = vector(self._products.element, lanes // self._columns_per_vector)
         products = [const(self._products, 0)] * len(totals) if weights.scales_sums else totals
         turns = itertools.product(range(self._parts), range(len(points)))
         for part, i in sorted(turns, key=lambda turn: (0 if by_column else turn[0], points[turn[1]][2])):
             plane, row, column = points[i]
-            start = part * weights.per_vector // self._abreast
+            start = part * weights.per_vector // self._columns_per_vector
             address = self.operands.address(X, self.operands.at_point(at, (plane, row, 0)), start)
             x = self.builder.read(address, words, pinned=True)
             x = self.vectors.shuffle(x, [lane % words.count for lane in range(lanes)])
@@ -130,10 +138,10 @@ class StoredDotEmitter(Emitter):
             return total
         return unshifted_sum(self.builder, total)
 
-    def _in_panel(self, at: Position, column: int, part: int) -> IR:
+    def _in_scratch(self, at: Position, column: int, part: int) -> IR:
         step, pitch = at[-1].over(self.builder, self._weights.per_step), self.routine.tile.size[2]
-        pitch, column = pitch // self._abreast, column // self._abreast
-        start = self._panel
+        pitch, column = pitch // self._columns_per_vector, column // self._columns_per_vector
+        start = self._scratch
         if step.variable is not None:
             start = self.builder.advance_by(start, self._products, step.variable, pitch * self._per_column)
         return self.builder.advance(

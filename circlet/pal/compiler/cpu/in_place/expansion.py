@@ -8,15 +8,16 @@ scales into them, they need 24.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot
-from circlet.pal.compiler.lowering.weight_packing import PackedProduct, input_layout, unshifted
+from circlet.pal.compiler.cpu.packing import input_layout
+from circlet.pal.compiler.lowering.weight_packing import unshifted
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import SEGMENT_WORDS, Multiply, Storage
+from circlet.pal.compiler.steps import StoredDot, SumOrder, has_order
 from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, load, value_of
 from circlet.pal.ir.coding import Coding, coding_of
@@ -27,44 +28,37 @@ from circlet.pal.ir.rewriting import same_as, with_accumulator
 from circlet.pal.ir.views import Array, Buffer, Extents, View, allocate, bits, merge_axes
 
 _COMPACT_BYTES, _COMPACT_SHARE = 350 << 20, 0.4
-"""Compact copies may take so much, or this share of the originals if that is more."""
+"""The budget for compact copies: these bytes, or this share of the originals if that is more."""
 _WEIGHT_BYTES = {"bfloat16": 2, "float16": 2, "float24": 3}
 _CHECKED_AT_ONCE = 2**16
 _PIECE_WORDS = 1024
-"""So deep a panel stays in the nearest cache while many rows go past."""
+"""The longest piece of depth. Its expanded weights stay in the first cache while many rows use them."""
 _LEAST_PIECE_WORDS = 128
-_LEAST_PANEL_ROWS = 8
-"""Fewer would not repay writing a panel."""
-_MOST_ABREAST = 4
-"""More gain little, and take longer to shuffle into place."""
+_LEAST_SCRATCH_ROWS = 8
+"""Fewer rows would not repay keeping expanded weights in a scratch buffer."""
+_MOST_COLUMNS_PER_VECTOR = 4
+"""Columns that share a vector. More gain little, and take longer to shuffle into place."""
 _SCALING_COST = 1.5
-"""Of converting and scaling a vector of sums, in multiply-add instructions."""
-
-
-@dataclass(frozen=True, eq=False)
-class StoredDot(PackedProduct, Dot):
-    """Its depth counts pieces, whose sums are added in turn, and then the stored elements of a piece."""
-
-    storage: Storage
+"""The cost of converting and scaling a vector of sums, in multiply-add instructions."""
 
 
 def expand_in_registers(program: Program, options: Options) -> Program:
     compact = _compact_copies(program, options.target)
 
     def expand(step: Compute) -> list[Step]:
-        if not isinstance(step, InPlaceDot):
+        if not has_order(step, SumOrder.IN_PLACE):
             return [step]
         steps: list[Step] = []
         dot = _stored_dot(
             step, compact.get(step.weights.buffer) or coding_of(step.weights), options.target, steps
         )
-        return [*steps, *(_by_panels(dot) if _repays_panels(dot) else [dot])]
+        return [*steps, *(_by_pieces(dot) if _repays_scratch(dot) else [dot])]
 
     return program.transformed(expand)
 
 
 def _stored_dot(step: Dot, coding: Coding, target: Target, steps: list[Step]) -> StoredDot:
-    """`steps` gains what arranges its inputs."""
+    """`step` on weights in `coding`. The steps that rearrange its inputs are appended to `steps`."""
     columns, depth, unit = int(step.out.shape[-1]), int(math.prod(step.depth)), coding.unit
     multiply = (
         Multiply.FLOAT if step.x.dtype.kind == "f" else Multiply.QUAD if target.quad_input else Multiply.PAIR
@@ -89,7 +83,7 @@ def _stored_dot(step: Dot, coding: Coding, target: Target, steps: list[Step]) ->
 
 
 def _piece(depth: int, unit: int, multiply: Multiply) -> int:
-    """The longest that divides the depth into whole `unit`s and suits a panel; or else the whole depth."""
+    """The length of a piece: the longest in range that divides the depth in whole `unit`s, or all."""
     lengths = range(_PIECE_WORDS * multiply.group // unit * unit, _LEAST_PIECE_WORDS * multiply.group, -unit)
     return next((length for length in lengths if depth % length == 0), depth)
 
@@ -119,17 +113,19 @@ def _piece_words(dot: StoredDot) -> int:
     return -(-dot.depth[-1] * dot.x.strides[-1] // dot.multiply.group)
 
 
-def _repays_panels(dot: StoredDot) -> bool:
-    return _piece_words(dot) <= _PIECE_WORDS and dot.rows >= _LEAST_PANEL_ROWS
+def _repays_scratch(dot: StoredDot) -> bool:
+    return _piece_words(dot) <= _PIECE_WORDS and dot.rows >= _LEAST_SCRATCH_ROWS
 
 
-def _by_panels(dot: StoredDot) -> list[Step]:
+def _by_pieces(dot: StoredDot) -> list[Step]:
     """A step for each piece, so that its inputs stay in cache while all the columns go past."""
     steps: list[Step] = []
     own = next(node for node in dot.nodes if node.op is Op.ACCUMULATOR)
     total, pieces, (*rows, columns) = own, dot.depth[0], dot.out.shape
     fitting = _PIECE_WORDS // _piece_words(dot) if own.kind is Kind.INT else 1  # a float sum keeps its order
-    storage = dot.storage._replace(has_panel=True, abreast=min(1 << fitting.bit_length() - 1, _MOST_ABREAST))
+    storage = dot.storage._replace(
+        has_panel=True, abreast=min(1 << fitting.bit_length() - 1, _MOST_COLUMNS_PER_VECTOR)
+    )
     for piece in range(pieces):
         out, value = dot.out, with_accumulator(dot.value, total)
         if piece < pieces - 1:
@@ -146,7 +142,7 @@ def _by_panels(dot: StoredDot) -> list[Step]:
 
 
 def _compact_copies(program: Program, target: Target) -> dict[Buffer, Coding]:
-    dots = [step for step in all_steps(program.steps) if isinstance(step, InPlaceDot)]
+    dots = [step for step in all_steps(program.steps) if has_order(step, SumOrder.IN_PLACE)]
     codings = {dot.weights.buffer: coding_of(dot.weights) for dot in dots}
     floats = {buffer: coding.codes for buffer, coding in codings.items() if coding.format == "float32"}
     room = max(_COMPACT_BYTES, sum(buffer.nbytes for buffer in floats) * _COMPACT_SHARE)
@@ -179,7 +175,7 @@ def _copy_as(format: str, weights: View) -> View:
         return derived(weights, format, lambda: weights.array.view(np.uint16)[1::2])
 
     def triples() -> Array:
-        """And room for a vector to start at the last."""
+        """The high three bytes of each weight, padded so that a vector can be loaded at the last."""
         padded = np.zeros(weights.size + ALIGNMENT // 3, "V3")
         padded[: weights.size] = weights.array.view("u1,V3")["f1"]
         return padded.view(np.uint8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from circlet.pal.compiler.codegen.nibbles import shifted_nibbles
 from circlet.pal.compiler.codegen.operands import Operands, Position, moved
 from circlet.pal.compiler.llvm.builder import (
     F16,
@@ -10,41 +11,16 @@ from circlet.pal.compiler.llvm.builder import (
     I16,
     I32,
     IR,
-    Builder,
-    Type,
-    bits,
     const,
     const_lanes,
-    element,
-    is_float,
     vector,
 )
-from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import SCALES, SEGMENT_WORDS, WEIGHTS, ZERO_POINTS, Multiply
 from circlet.pal.ir.coding import NIBBLE_RANGES
 
-_NIBBLE_SHIFT = 4
-"""As an integer, an int4 code stays in the high half of its byte, which saves extending its sign."""
-
-
-def shifted_nibbles(vectors: Vectors, words: IR, lane: Type = I8) -> list[IR]:
-    """The low and the high int4 code of each byte, shifted. A wider `lane` holds one byte, extended."""
-    builder, pairs = vectors.builder, vectors.cast(words, lane)
-    even = builder.pure("shl", pairs, const(pairs.type, bits(lane) - _NIBBLE_SHIFT))
-    if lane is not I8:
-        even = builder.pure("ashr", even, const(pairs.type, bits(lane) - 8))
-    return [even, builder.pure("and_", pairs, const(pairs.type, -1 << _NIBBLE_SHIFT))]
-
-
-def unshifted_sum(builder: Builder, total: IR) -> IR:
-    """A sum of products of `shifted_nibbles`, as that of the codes."""
-    if is_float(element(total)):
-        return builder.pure("fmul", total, const(total.type, 2.0**-_NIBBLE_SHIFT))
-    return builder.pure("ashr", total, const(total.type, _NIBBLE_SHIFT))
-
 
 class StoredWeights:
-    """A step has `Storage.words` vectors of stored elements. 4-bit pairs give two for each: even and odd."""
+    """Loads weights a step at a time: `Storage.words` vectors, or for 4-bit pairs twice as many."""
 
     def __init__(self, operands: Operands) -> None:
         routine = operands.routine
@@ -146,7 +122,7 @@ class StoredWeights:
         return numbers if self._operands.types[operand] is F32 else self._from_float16(numbers)
 
     def _from_float24(self, at: Position, length: int) -> IR:
-        """Whole vectors shuffle far better, so it reads on into what follows."""
+        """Widens 3-byte floats. It loads past the last, because whole vectors shuffle far better."""
         size = 4 * self._lanes
         triples, zero = self._read(WEIGHTS, at, size, size), const(vector(I8, size), 0)
         picks = [size if i % 4 == 0 or i >= 4 * length else i - 1 - i // 4 for i in range(size)]

@@ -1,4 +1,4 @@
-"""Asks for stored weights before they are needed, since a core does not foresee their order."""
+"""Prefetches in-place weights, which are read in an order that the hardware does not predict."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from circlet.pal.ir.constants import ALIGNMENT
 _STREAM_AHEAD_BYTES = 16 * 1024
 """Nearer, a prefetch comes too late to keep memory busy."""
 _USUAL_ROWS = 16
-"""Where their number is an argument."""
+"""Assumed when the number of rows is only known at run time."""
 
 
 def prefetch_step(operands: Operands, weights: StoredWeights, at: Position, patch: Patch) -> None:
     storage = operands.routine.storage
     assert storage is not None
     if storage.has_panel:
-        _prefetch_panel(operands, weights, at, patch.size[1])
+        _prefetch_next_columns(operands, weights, at, patch.size[1])
         return
     _prefetch_stream(
         operands, WEIGHTS, at, patch.size[2], weights.per_step, pitch=3 if storage.format == "float24" else 1
@@ -31,7 +31,7 @@ def prefetch_step(operands: Operands, weights: StoredWeights, at: Position, patc
 
 
 def prefetch_epilogue(operands: Operands, patch: Patch) -> None:
-    """Rows of the output are far apart, and seldom still in cache."""
+    """Prefetches what the epilogue touches, since the output's rows are far apart and seldom in cache."""
     axis, (_, height, width) = operands.routine.kept - 1, patch.size
     for number, operand in enumerate(operands.routine.operands):
         if operand.strides[axis] == 1 and operand.strides[axis - 1] != 0:
@@ -52,8 +52,8 @@ def _prefetch_stream(
         operands.prefetch(operand, (*at[:kept], *spread), ahead + line)
 
 
-def _prefetch_panel(operands: Operands, weights: StoredWeights, at: Position, height: int) -> None:
-    """The next panel's weights, evenly over the steps of all the rows."""
+def _prefetch_next_columns(operands: Operands, weights: StoredWeights, at: Position, height: int) -> None:
+    """Prefetches the next tile's columns of weights, evenly over the steps of all the rows."""
     builder, routine, depth = operands.builder, operands.routine, operands.extents[-1]
     axis, width = routine.kept - 1, routine.tile.size[2]
     rows = routine.extents[axis - 1] or _USUAL_ROWS

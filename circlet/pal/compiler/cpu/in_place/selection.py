@@ -10,9 +10,8 @@ from __future__ import annotations
 import math
 from typing import TypeGuard
 
-from circlet.pal.compiler.cpu.block_products import BlockDot
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import OrderedDot, SumOrder, is_blockwise
 from circlet.pal.ir.coding import LEAST_CODED_ELEMENTS, CodedBuffer, coding_of
 from circlet.pal.ir.program import Compute, Dot, Program, Step, all_steps
 from circlet.pal.ir.views import merge_axes
@@ -21,29 +20,23 @@ from circlet.pal.ir.weights import is_by_column
 _FEW_ROWS = 4
 # The weights of a program, past which a layer keeps its own in place.
 _MOST_EXPANDED = 2**23
-"""For codes and few rows. Once expanded, so many fill the last cache."""
+"""For quantized weights and few rows: expanded to floats, so many take 32 MiB."""
 _MOST_PACKED = 2**26
-"""For most others: memory comes to matter more than the little that packing gains."""
+"""The limit for most other layers: past it, memory matters more than the little that packing gains."""
 _MOST_PACKED_FLOATS = 2**27
-"""For float32 and many rows, where it gains a fifth."""
+"""The limit for float32 and many rows, where packing gains a fifth."""
 
 _LEAST_DEPTH = 128
 """A vector's lanes run along the depth, and must be added up at the end."""
 _MOST_INTEGER_DEPTH = 2**16
-"""So many products of bytes fit 32 bits."""
+"""The most products of bytes whose sum fits 32 bits."""
 _BLOCKS = [32 << doublings for doublings in range(6)]
-"""No lane straddles two blocks of these sizes."""
+"""The supported sizes of quantization blocks: no lane straddles two of them."""
 _INTEGER_FORMATS = ("int4", "uint4", "int8")
 _FLOAT_FORMATS = (*_INTEGER_FORMATS, "uint8", "float16", "float32")
 
 
-class InPlaceDot(Dot):
-    """Its weights are all of one constant, a column after another, and will not be packed."""
-
-
 def keep_weights_in_place(program: Program, options: Options) -> Program:
-    if isinstance(options.target, Microcontroller):
-        return program
     dots = [step for step in all_steps(program.steps) if _can_stay(step, options)]
     count = sum({dot.weights.buffer: dot.weights.size for dot in dots}.values())
     if count <= _MOST_EXPANDED:  # before asking after rows, which would guard an open shape
@@ -52,7 +45,7 @@ def keep_weights_in_place(program: Program, options: Options) -> Program:
 
     def mark(step: Compute) -> list[Step]:
         if isinstance(step, Dot) and step in chosen:
-            return [InPlaceDot(step.origin, step.out, step.value, step.x, step.weights)]
+            return [OrderedDot.of(step, SumOrder.IN_PLACE)]
         return [step]
 
     return program.transformed(mark)
@@ -60,13 +53,13 @@ def keep_weights_in_place(program: Program, options: Options) -> Program:
 
 def _most_weights(dot: Dot, samples: int) -> int:
     is_exact = dot.weights.dtype.kind != "f"
-    if dot.rows * (samples if is_exact else 1) <= _FEW_ROWS or isinstance(dot, BlockDot):
+    if dot.rows * (samples if is_exact else 1) <= _FEW_ROWS or is_blockwise(dot):
         return _MOST_EXPANDED if isinstance(dot.weights.buffer, CodedBuffer) else _MOST_PACKED
     return _MOST_PACKED_FLOATS if coding_of(dot.weights).format == "float32" else _MOST_PACKED
 
 
 def _can_stay(step: Step, options: Options) -> TypeGuard[Dot]:
-    if not isinstance(step, Dot) or isinstance(step, options.opaque) or step.batch_rank:
+    if not isinstance(step, Dot) or step.batch_rank:
         return False
     weights, depth = step.weights, math.prod(step.depth)
     if not weights.is_constant or weights.size < LEAST_CODED_ELEMENTS or depth < _LEAST_DEPTH:

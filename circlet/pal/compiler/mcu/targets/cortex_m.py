@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from circlet.pal.compiler.llvm.builder import I32, IR, Builder, const, suffix, vector
+from circlet.pal.compiler.llvm.builder import I32, IR, Builder, bits, const, element, suffix, vector
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller, Totals, lane_type
 from circlet.pal.compiler.routine import Multiply
@@ -171,3 +171,13 @@ class Helium(Microcontroller):
         rounding = [const(I32, flag) for flag in (0, 1, 0)]  # not saturating, rounding, signed
         shifted = builder.intrinsic("llvm.arm.mve.vshl.vector.v4i32.v4i32", x.type, product, right, *rounding)
         return vectors.shuffle(shifted, range(lanes))
+
+    def select(self, vectors: Vectors, condition: IR, a: IR, b: IR) -> IR:
+        """64-bit lanes go one at a time: LLVM has no code to select them by a comparison of floats."""
+        if bits(element(a)) < 64:
+            return super().select(vectors, condition, a, b)
+        builder, chosen = vectors.builder, b
+        for lane in range(a.type.count):
+            picked = builder.pure("select", *(vectors.lane(each, lane) for each in (condition, a, b)))
+            chosen = builder.pure("insert_element", chosen, picked, const(I32, lane))
+        return chosen

@@ -1,4 +1,4 @@
-"""Cores that sum in their general registers. The methods here need nothing but a 32-bit multiply."""
+"""The base of microcontroller targets, which sum in scalar registers. It needs only a 32-bit multiply."""
 
 from __future__ import annotations
 
@@ -31,25 +31,25 @@ class DotStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Microcontroller(Target):
-    """It favours memory: activations keep their type, and layers run a band of rows at a time."""
+    """A core with little memory, so activations keep their type and layers run a band of rows at a time."""
 
     vector_bytes: int = 4
     registers: int = 32
     has_fma: bool = False
     quad_input: str | None = "int8"
     pointer_bits: int = 32
-    reads_unaligned: bool = True
     pipelines_loads: bool = True
-    """A load takes half the time if it follows another."""
+    code_cache_bytes: int = 1024
+    """The size of the cache in front of the flash, which a tile's code should fit in."""
     dot_tile: tuple[int, int] = (2, 4)
     """The rows and columns of sums that leave just enough registers for factors and addresses."""
     widest_panel: int = 8
-    """The columns instead, where there is one row."""
+    """The most columns of sums in a dot of one row."""
     sum_registers: tuple[str, ...] = ()
     """If a tile fills the registers, LLVM spills unless it is told where each sum goes. Factors then take
     those from r0 up, and what is left is for the two addresses."""
     most_steps: int = 8
-    """Of a dot, in one turn of its loop."""
+    """The most steps of depth that one iteration of a dot's loop unrolls."""
     window_tile: int = 5
     """The neighbouring windows that are summed together. Each takes a sum and an input."""
 
@@ -58,9 +58,9 @@ class Microcontroller(Target):
     has_packs: ClassVar[bool] = False
     has_high_product: ClassVar[bool] = True
     widens_inputs: ClassVar[bool] = False
-    """A dot is quicker on int16 than on bytes."""
+    """Whether a dot is quicker on int16 inputs than on bytes."""
     product_bytes: ClassVar[float] = 7
-    """Of code, for each multiply-add of a dot."""
+    """The bytes of code for each multiply-add of a dot."""
 
     def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
         """What a dot wants its activations in."""

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from circlet.pal.compiler.cpu.in_place.expansion import expand_in_registers
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot
+from circlet.pal.compiler.steps import OrderedDot, SumOrder
 from circlet.pal.ir.views import constant
 from tests.support.programs import VNNI, assert_prints, assert_untouched, dense
 
 
 def expanded(weights, rows=1):
     (dot,) = (program := dense(weights, rows)).steps
-    marked = InPlaceDot(dot.origin, dot.out, dot.value, dot.x, dot.weights)
+    marked = OrderedDot.of(dot, SumOrder.IN_PLACE)
     return expand_in_registers(program.with_steps([marked]), VNNI)
 
 

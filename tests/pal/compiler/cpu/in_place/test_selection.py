@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from circlet.pal.compiler.cpu.in_place.selection import InPlaceDot, keep_weights_in_place
+from circlet.pal.compiler.cpu.in_place.selection import keep_weights_in_place
+from circlet.pal.compiler.steps import SumOrder, has_order
 from circlet.pal.ir.coding import Coding, coded
-from circlet.pal.ir.program import Dot
 from circlet.pal.ir.views import constant
 from tests.support.programs import TARGETS, VNNI, assert_untouched, dense
 
@@ -35,19 +35,18 @@ def halves(units, depth):
 )
 def test_what_stays_in_place(make, units, depth, rows, stays):
     (step,) = keep_weights_in_place(dense(make(units, depth), rows), VNNI).steps
-    assert isinstance(step, InPlaceDot) == stays
+    assert has_order(step, SumOrder.IN_PLACE) == stays
 
 
 @pytest.mark.parametrize(("dtype", "format", "stays"), [("f", "float16", True), ("b", "int4", False)])
 def test_a_batch_changes_the_choice_only_for_an_exact_sum(dtype, format, stays):
     weights = coded(dtype, (4096, 4096), Coding(format, constant(np.zeros(4096 * 4096, "B"))), None)
     alone, batched = (keep_weights_in_place(dense(weights), replace(VNNI, samples=n)) for n in (1, 16))
-    assert [isinstance(each.steps[0], InPlaceDot) for each in (alone, batched)] == [True, stays]
+    assert [has_order(each.steps[0], SumOrder.IN_PLACE) for each in (alone, batched)] == [True, stays]
 
 
 def test_what_cannot_be_read_in_place_is_left():
     assert_untouched(keep_weights_in_place, dense(floats(8193, 8192).transpose(1, 0)))
-    assert_untouched(keep_weights_in_place, dense(halves(4096, 4096)), replace(VNNI, opaque=(Dot,)))
     assert_untouched(
         keep_weights_in_place, dense(halves(4096, 4096)), replace(VNNI, target=TARGETS["x86-64"])
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from circlet.pal.compiler.cpu.byte_weights import narrow_weights
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.rewrites.byte_weights import narrow_weights
 from circlet.pal.ir.views import constant
 from tests.support.programs import TARGETS, VNNI, Draft, assert_prints, assert_same_results, assert_untouched
 

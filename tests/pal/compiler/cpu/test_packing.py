@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from circlet import LimitError, Limits
-from circlet.pal.compiler.lowering.weight_packing import pack_weights
+from circlet.pal.compiler.cpu.packing import pack_weights
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import Multiply
-from circlet.pal.ir.program import Dot, Reduce
+from circlet.pal.ir.program import Reduce
 from circlet.pal.ir.views import constant
-from tests.support.programs import TARGETS, VNNI, Draft, assert_prints, assert_untouched
+from tests.support.programs import TARGETS, VNNI, Draft, assert_prints
 
 WEIGHTS = np.random.default_rng(0).integers(-127, 128, (8, 16), np.int8)
 
@@ -50,7 +50,6 @@ def test_the_instruction_follows_the_types_and_the_target(dtype, target, multipl
 def test_sums_beyond_32_bits_go_in_pieces_and_wide_factors_are_not_packed():
     assert len(pack_weights(dense("int16", np.full((1024, 16), 127, np.int8)), VNNI).steps) > 1
     assert [type(step) for step in pack_weights(dense("int32"), VNNI).steps] == [Reduce]
-    assert_untouched(pack_weights, dense("int8"), replace(VNNI, opaque=(Dot,)))
 
 
 def test_packed_weights_count_against_a_limit():

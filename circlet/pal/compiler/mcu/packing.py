@@ -1,0 +1,43 @@
+"""Packs weights for a microcontroller. Only dots are packed: a depthwise step becomes a plain reduction."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from circlet.pal.compiler.lowering.float_order import as_reduction
+from circlet.pal.compiler.lowering.weight_packing import Packer, PanelShape, layout_as, value_range
+from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.steps import InputLayout
+from circlet.pal.ir.program import Depthwise, Dot, Product, Program, Step
+from circlet.pal.ir.views import Extents, Role
+
+
+def pack_weights(program: Program, options: McuOptions) -> Program:
+    return program.transformed(_McuPacker(options).pack)
+
+
+class _McuPacker(Packer):
+    def __init__(self, options: McuOptions) -> None:
+        super().__init__(options.limits)
+        self.target = options.target
+
+    def integer_product(self, step: Dot | Depthwise) -> list[Step]:
+        if isinstance(step, Depthwise) or not step.weights.is_constant:
+            return [as_reduction(step)]
+        return self._dot(step, Multiply.QUAD if value_range(step.weights).fits(np.int8) else Multiply.PAIR)
+
+    def panel_shape(self, dot: Dot, group: int, columns: int, depth: Extents, can_split: bool) -> PanelShape:
+        """The columns are shared evenly among the fewest panels. Integer lanes run along the depth."""
+        target = self.target
+        widest, unit = target.widest_panel if dot.rows == 1 else target.dot_tile[1], max(target.lanes, 2)
+        panels = -(-columns // widest)
+        split_k = target.lanes if can_split and group > 1 else 1
+        return PanelShape(-(-columns // (panels * unit)) * unit, split_k, chains=1)
+
+    def input_layout(self, step: Product, multiply: Multiply, read: int, used: int) -> InputLayout:
+        if multiply is Multiply.FLOAT:
+            return layout_as(step.x.dtype, step.x, read, used)
+        if step.x.buffer.role is not Role.CONSTANT:  # the arena and the state have spare bytes at their ends
+            read = used
+        return layout_as(self.target.input_type(step.x.dtype, multiply), step.x, read, used)

@@ -1,0 +1,88 @@
+"""The microcontrollers' pipeline: required stages in a fixed order, with optional rewrites between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from circlet.pal.compiler.image import Image
+from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
+from circlet.pal.compiler.lowering.assembly import assemble
+from circlet.pal.compiler.lowering.float_order import settle_float_order
+from circlet.pal.compiler.lowering.rescales import spell_out_rescales
+from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
+from circlet.pal.compiler.mcu.input_widening import widen_inputs
+from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
+from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.mcu.packing import pack_weights
+from circlet.pal.compiler.mcu.row_fusion import row_fusions
+from circlet.pal.compiler.mcu.tiling import specialize
+from circlet.pal.compiler.mcu.weight_recoding import recode_weights
+from circlet.pal.compiler.passes import Pass, run_passes
+from circlet.pal.compiler.rewrites.byte_weights import narrow_dots
+from circlet.pal.compiler.rewrites.dead_channels import remove_dead_channels
+from circlet.pal.compiler.rewrites.fusion import fuse
+from circlet.pal.compiler.rewrites.linear_fit import fit_linear
+from circlet.pal.compiler.rewrites.lookup_tables import use_lookup_tables
+from circlet.pal.compiler.rewrites.simplify import simplify
+from circlet.pal.ir.program import Program
+from circlet.pal.memory.layout import Layout
+from circlet.pal.memory.overlap import lay_out_arena
+
+_TRIED_FUSIONS = 5
+
+
+class Rewrites(NamedTuple):
+    """The rewrites to run at each point. Any may be left out, and their order affects only speed and size."""
+
+    before_packing: Sequence[Pass[McuOptions]] = ()
+    after_packing: Sequence[Pass[McuOptions]] = ()
+    """Only those that change nothing but formulas can also run here."""
+
+
+def fit_linear_eagerly(program: Program, options: McuOptions) -> Program:
+    """A device's code is compiled ahead of time, so even a small tensor repays the proof."""
+    return fit_linear(program, options, least_elements=16)
+
+
+REWRITES = Rewrites(
+    before_packing=(
+        fit_linear_eagerly,  # while an ADD is still a step of its own
+        fuse,
+        remove_dead_channels,  # once padding and residuals are no longer steps between
+        sink_into_loops,
+        narrow_dots,
+        split_dense_layers,  # once sinking has left dots of one row
+    ),
+    after_packing=(use_lookup_tables, simplify),
+)
+
+
+def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
+    return [
+        settle_float_order,
+        *rewrites.before_packing,
+        pack_weights,
+        lay_out_activations,
+        *rewrites.after_packing,
+        spell_out_rescales,
+    ]
+
+
+def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> tuple[Program, Layout]:
+    """`program` after all passes, with its arena's layout, ready for `lower`.
+
+    Row fusion and widened inputs trade time against memory, so a few candidates are laid out and compared.
+    """
+    target, variants = options.target, [run_passes(program, options, passes(rewrites))]
+    if target.widens_inputs and len((widened := widen_inputs(variants[0])).steps) > len(variants[0].steps):
+        variants.append(widened)
+    fusions = [f for each in variants for f in row_fusions(recode_weights(each, target), _TRIED_FUSIONS)]
+    tried = [(fusion, lay_out_arena(fusion.program)) for fusion in fusions]
+    fusion, layout = min(tried, key=lambda pair: pair[0].cost(pair[1].size))
+    return fusion.program, layout
+
+
+def lower(optimized: Program, options: McuOptions, layout: Layout) -> Image:
+    """An image whose routines are specialized and tiled."""
+    return specialize(assemble(optimized, options, layout), options.target)
