@@ -24,6 +24,7 @@ COMMANDS = {
     "eval": "score a classifier against the true classes",
     "inspect": "show a model's inputs, outputs, nodes and needs",
     "compile": "write a model as an object file and a header for a microcontroller",
+    "front-end": "write the model that turns sound into another model's features",
     "preflight": "check a model against TFLite Micro, and size its arena",
     "plan": "show where the arena goes, or write a smaller plan into the model",
     "diff": "compare two runs layer by layer",
@@ -72,7 +73,7 @@ def _dispatch(words: list[str]) -> int:
     for name in COMMANDS:
         length = len(name.split())
         if words[:length] == name.split():
-            command = importlib.import_module(f"circlet.cli.{name.replace(' ', '_')}")
+            command = importlib.import_module(f"circlet.cli.{name.replace(' ', '_').replace('-', '_')}")
             parser = _Parser(
                 f"circlet {name}", command.__doc__, f"examples:\n{command.EXAMPLES.strip(chr(10))}"
             )

@@ -38,11 +38,20 @@ class _StoreOnce(argparse.Action):
         setattr(args, self.dest, value)
 
 
-def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
-    """`model`, `--json` and `--limit`, which every command has."""
+def add_json(parser: argparse.ArgumentParser) -> None:
+    """`--json`, which every command adds first. From here on, a flag that is given twice must agree."""
     parser.register("action", None, _StoreOnce)
-    parser.add_argument("model", metavar=metavar, help="a .circle or .tflite file, or an nnpackage folder")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def add_model(parser: argparse.ArgumentParser, metavar: str = "MODEL") -> None:
+    """`model`, `--json` and `--limit`, for a command that reads a model."""
+    add_json(parser)
+    parser.add_argument(
+        "model",
+        metavar=metavar,
+        help="a .circle or .tflite file, C source (FILE:ARRAY picks one), or an nnpackage",
+    )
     parser.add_argument(
         "--limit",
         action="append",
@@ -124,7 +133,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("inputs").add_argument
     add("--values", choices=("real", "codes"), help="what the numbers for a quantized input are")
-    add("--stack", action="store_true", help="cut each file into samples along its first axis")
+    add("--stack", action="store_true", help="cut each file into consecutive samples, joining rows as needed")
     add(
         "--format",
         choices=("npy", "npz", "raw", "text", "json", "jsonl", "hdf5", "c", "image", "audio"),
@@ -160,13 +169,19 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         choices=("pillow", "tensorflow"),
         help="whose bilinear resize: Pillow's antialiases (default); TensorFlow's, like OpenCV's, does not",
     )
-    add("--rate", type=whole_number(1), metavar="HZ", help="sound: resample it to this rate")
+    add(
+        "--rate",
+        type=whole_number(1),
+        metavar="HZ",
+        help="sound: resample it to this rate; an array is sound at this rate",
+    )
+    add("--full-scale", action="store_true", help="sound: scale each recording to a peak of 1")
     add("--front-end", metavar="MODEL", help="sound: the model that turns each window of it into features")
     add(
         "--hop",
         type=whole_number(1),
         metavar="N",
-        help="sound: the samples from one window's start to the next",
+        help="slide a window over each file, N rows or samples of sound at a time",
     )
 
 

@@ -26,7 +26,7 @@ _PROCESS_UNIT = layout("options_type:B options:table")
 _NORMALIZATION_OPTIONS = layout("mean:[f] std:[f]")
 _ASSOCIATED_FILE = layout("name:str description:str type:b")
 # Members of the unions ContentProperties and ProcessUnitOptions, and of AssociatedFileType.
-_AUDIO, _NORMALIZATION, _TENSOR_AXIS_LABELS = 4, 1, 2
+_AUDIO, _NORMALIZATION, _TENSOR_AXIS_LABELS, _TENSOR_VALUE_LABELS = 4, 1, 2, 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class TensorMetadata:
     """The model takes (value - mean) / std, for pixels of 0 to 255. One pair, or one for each channel."""
     sample_rate: int | None = None
     labels: tuple[str, ...] = ()
-    """A name for each class that an output scores."""
+    """A name for each class that an output scores or, in a detector, gives the number of."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ def _tensor(table: Table, index: int, model: Model) -> TensorMetadata:
         audio = content.child("content_properties", _AUDIO_PROPERTIES)
     # Of several label files the first is the default, and the others are translations.
     files = table.children("associated_files", _ASSOCIATED_FILE)
-    labels = next((_lines(model, file["name"]) for file in files if file["type"] == _TENSOR_AXIS_LABELS), ())
+    names = (file["name"] for file in files if file["type"] in (_TENSOR_AXIS_LABELS, _TENSOR_VALUE_LABELS))
+    labels = next((_lines(model, name) for name in names), ())
     return TensorMetadata(
         index, table["name"], mean, std, (audio["sample_rate"] or None) if audio else None, labels
     )

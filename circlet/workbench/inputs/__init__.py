@@ -2,7 +2,8 @@
 
 `binding` says which files feed which input. A reader in `formats` turns each file into `blocks`,
 `sample_shapes` says how a block divides into samples, and `conversion` turns their numbers into the input's
-type. A `feed` does all that for one input, and `reading` pairs the feeds up.
+type. On the way, `rows` cuts windows from a table and `recordings` from sound, by the rule in `framing` if
+there is a front end. A `feed` does all that for one input, and `reading` pairs the feeds up.
 """
 
 from circlet.workbench.inputs.options import ReadOptions

@@ -19,7 +19,7 @@ from circlet.schema.source import split_key as split_key
 from circlet.workbench.files import Path
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.folders import folder_files, in_numeric_order
+from circlet.workbench.inputs.folders import LeftOut, folder_files, in_numeric_order
 from circlet.workbench.inputs.formats import FORMATS, format_of, read_blocks
 from circlet.workbench.inputs.options import ReadOptions
 
@@ -35,14 +35,14 @@ class Binding(NamedTuple):
     from_folder: bool
 
 
-def bind(runner: Runner, sources: Sources, options: ReadOptions, notes: list[str]) -> list[Binding]:
-    """A binding for each input. Files that are left out of a folder are added to `notes`."""
+def bind(runner: Runner, sources: Sources, options: ReadOptions, left_out: LeftOut) -> list[Binding]:
+    """A binding for each input. What folders hold besides samples is added to `left_out`."""
     named: dict[int, list[Binding]] = {}
     unnamed: list[Binding] = []
     pairs = sources.items() if isinstance(sources, Mapping) else [_split_name(source) for source in sources]
     for name, source in pairs:
         group = unnamed if name is None else named.setdefault(runner.input_position(name), [])
-        group.append(_expand(source, options, notes))
+        group.append(_expand(source, options, left_out))
     free = [position for position in range(len(runner.inputs)) if position not in named]
     bound = {position: _joined(group, is_sole=True) for position, group in named.items()}
     files = [source for binding in unnamed for source in binding.sources]
@@ -114,7 +114,7 @@ def _split_name(source: Path | ArrayLike) -> tuple[str | None, Path | ArrayLike]
     return None, source
 
 
-def _expand(source: Path | ArrayLike, options: ReadOptions, notes: list[str]) -> Binding:
+def _expand(source: Path | ArrayLike, options: ReadOptions, left_out: LeftOut) -> Binding:
     if not isinstance(source, str | os.PathLike):
         if isinstance(source, np.ndarray) and np.any(getattr(source, "mask", False)):
             raise InputError("an input array has masked elements; fill them first")
@@ -127,9 +127,9 @@ def _expand(source: Path | ArrayLike, options: ReadOptions, notes: list[str]) ->
     if format is not None and format not in FORMATS:
         raise InputError(f"--format takes one of {', '.join(FORMATS)}, not {format!r}")
     if os.path.isdir(path):
-        return Binding([*folder_files(path, format, notes)], True, True)
+        return Binding([*folder_files(path, format, left_out)], True, True)
     if not os.path.exists(path) and (matches := in_numeric_order(glob.glob(path))):  # Windows' shells do not
-        bindings = [_expand(match, options, notes) for match in matches]
+        bindings = [_expand(match, options, left_out) for match in matches]
         return _joined(bindings, is_sole=True)
     if not os.path.isfile(path):
         cause = "it is not a regular file" if os.path.exists(path) else "there is no such file"

@@ -47,7 +47,7 @@ class Block(NamedTuple):
     placement: Placement | None = None
     """For a picture."""
     format: str | None = None
-    """The format that it was read as, where that is not its file's: a .txt file may hold a C array."""
+    """The format that it was read as, if not its file's: a .txt may hold C, and C may hold sound."""
 
 
 def in_memory(array: Array, content: Content, advice: str = "") -> Block:

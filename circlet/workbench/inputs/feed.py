@@ -17,9 +17,11 @@ from circlet.workbench.files import blamed
 from circlet.workbench.inputs.binding import Binding
 from circlet.workbench.inputs.blocks import Block, File, Timing, in_memory, require_numbers
 from circlet.workbench.inputs.conversion.converter import Conversion, Converter
+from circlet.workbench.inputs.conversion.sound import is_sound
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.formats import ARRAY_OPTIONS, FORMATS, read_blocks
+from circlet.workbench.inputs.formats import FORMATS, read_blocks
 from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs.rows import windowed
 from circlet.workbench.inputs.sample_shapes import Partition, partition
 from circlet.workbench.inputs.samples import Batch, SampleOrigin, batch_size
 
@@ -98,8 +100,7 @@ class Feed:
         source = self._sources[position]
         try:
             blocks = self._blocks(source)
-            if (block := next(blocks, None)) is None:
-                raise InputError("it holds no samples")
+            block = next(blocks)
             count, shape, is_stack = partition(block, self.destination)
             units = self._converter.choose(block.content).units
             self.obeyed |= self._options_for(source, block)
@@ -113,10 +114,10 @@ class Feed:
         return Partition(count * block.siblings * len(self._sources), shape, is_stack)
 
     def _options_for(self, source: File | Array, block: Block) -> set[str]:
-        listed = ARRAY_OPTIONS
+        format = block.format or (source.format if isinstance(source, File) else "npy")
+        obeyed = {*FORMATS[format].options.split(), *self._converter.obeyed(block.content)}
         if isinstance(source, File):
-            listed = f"format {FORMATS[block.format or source.format].options}"
-        obeyed = {*listed.split(), *self._converter.obeyed(block.content)}
+            obeyed |= {"format", "raw_type"} if source.format in ("raw", "c") else {"format"}
         if block.placement and len(block.shape) == 1:
             obeyed.add("bgr")  # only the reader knows the colours of a flat input
         return obeyed - {"stack"} if block.is_sample and not block.timing else obeyed
@@ -134,7 +135,8 @@ class Feed:
                     if block.placement:
                         self._placements[self.count] = block.placement
                     for stack in self._cut(block):
-                        restarts = has_state and bool(block.timing) and 0 < self.count == self._starts[-1]
+                        is_recording = bool(block.timing or self.destination.options.hop)
+                        restarts = has_state and is_recording and 0 < self.count == self._starts[-1]
                         # Once a file's numbers have shown a fraction, its later whole ones are real too.
                         before, chosen = chosen, converter.choose(block.content)
                         if chosen != before or conversion is None:
@@ -148,9 +150,17 @@ class Feed:
 
     def _blocks(self, source: File | Array) -> Iterator[Block]:
         if isinstance(source, File):
-            return read_blocks(source, self.destination)
-        require_numbers(source.dtype)
-        return iter([in_memory(source, source.dtype)])
+            blocks = read_blocks(source, self.destination)
+        else:
+            require_numbers(source.dtype)
+            blocks = iter([in_memory(source, source.dtype)])
+        if (first := next(blocks, None)) is None:
+            raise InputError("it holds no samples")
+        if is_sound(first, self.destination):
+            from circlet.workbench.inputs.recordings import array_as_sound
+
+            first = array_as_sound(first, self.destination)
+        return windowed(first, blocks, self.destination)
 
     def _cut(self, block: Block) -> Iterator[Array]:
         count, shape, _ = partition(block, self.destination)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from circlet.errors import InputError, quoted
 from circlet.workbench.inputs.blocks import File
@@ -13,20 +14,39 @@ from circlet.workbench.inputs.formats import format_of
 _DIGITS = re.compile(r"\d+")
 _LITTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
 """What macOS and Windows leave in folders."""
-_UNREAD_MEDIA = {
-    "image": (".avif", ".heic", ".heif", ".jp2", ".jxl", ".dng", ".tga"),
-    "audio": (".aac", ".aif", ".aiff", ".m4a", ".mp3", ".opus", ".wma"),
-}
-"""Beside files of their kind these are samples too, so a result without them would be of part of the data."""
 
 
-def folder_files(folder: str, format: str | None, notes: list[str]) -> list[File]:
-    """The data files at any depth. What is left out is added to `notes`."""
-    hidden: list[str] = []
+@dataclass
+class LeftOut:
+    """What the folders of a data set hold besides samples."""
+
+    truth: str | None = None
+    """The file of true answers, which may lie among the samples."""
+    unread: list[str] = field(default_factory=list)
+    """Files of no known format."""
+    hidden: list[str] = field(default_factory=list)
+
+    def notes(self) -> list[str]:
+        kinds = {
+            "file(s) of no known format": self.unread,
+            "hidden file(s) or folder(s)": sorted(self.hidden),
+        }
+        return [
+            f"left out {len(paths)} {kind}, such as {quoted(paths[0])}"
+            for kind, paths in kinds.items()
+            if paths
+        ]
+
+
+def folder_files(folder: str, format: str | None, left_out: LeftOut) -> list[File]:
+    """The data files at any depth. The rest are added to `left_out`."""
     try:
-        paths = in_numeric_order(_walk(folder, (), hidden))
+        paths = in_numeric_order(_walk(folder, (), left_out.hidden))
     except OSError as error:
         raise InputError(f"cannot read {quoted(error.filename)}: {error.strerror}") from None
+    if (truth := left_out.truth) is not None and len(paths) > 1:
+        name = os.path.basename(truth)
+        paths = [path for path in paths if not (path.endswith(name) and os.path.samefile(path, truth))]
     files = [File(path, found) for path in paths if (found := format or format_of(path))]
     formats = sorted({file.format for file in files})
     if len(formats) != 1:
@@ -36,17 +56,7 @@ def folder_files(folder: str, format: str | None, notes: list[str]) -> list[File
             else f"{quoted(folder)} has no file with a known extension; pass --format"
         )
     if len(files) < len(paths):
-        if lost := [path for path in paths if path.lower().endswith(_UNREAD_MEDIA.get(formats[0], ()))]:
-            raise InputError(
-                f"{len(lost)} {formats[0]} file(s), such as {quoted(lost[0])}, are in an unknown format; "
-                "convert them, or move them out of the folder"
-            )
-        other = next(path for path in paths if format_of(path) is None)
-        notes.append(
-            f"left out {len(paths) - len(files)} file(s) of no known format, such as {quoted(other)}"
-        )
-    if hidden:
-        notes.append(f"left out {len(hidden)} hidden file(s) or folder(s), such as {quoted(min(hidden))}")
+        left_out.unread += [path for path in paths if format_of(path) is None]
     return files
 
 

@@ -19,7 +19,7 @@ class ReadOptions:
     values: Literal["real", "codes"] | None = None
     """What the numbers for a quantized input are."""
     stack: bool = False
-    """Cut each file into samples along its first axis, even if it would do as one."""
+    """Cut each file into consecutive samples along its first axis, even if it would do as one."""
     format: str | None = None
     """The files' format, whatever their extension."""
     raw_type: str | None = None
@@ -43,9 +43,11 @@ class ReadOptions:
     front_end: ModelSource | None = None
     """A model that turns each window of sound into a frame of features."""
     hop: int | None = None
-    """The sound samples from the start of one window to the next."""
+    """The rows, or samples of sound, from the start of one window to the next."""
     interpolation: Literal["pillow", "tensorflow"] | None = None
     """Whose bilinear resize to use. Pillow's, the default, antialiases; TensorFlow's does not."""
+    full_scale: bool = False
+    """Scale each recording so that its loudest sample is at full scale."""
 
     def __post_init__(self) -> None:
         for name, least in (("skip_rows", 0), ("rate", 1), ("hop", 1)):

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
-from circlet.workbench.inputs.binding import Sources, bind
+from circlet.schema.source import split_key
+from circlet.workbench.inputs.binding import Binding, Sources, bind
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.feed import Feed
+from circlet.workbench.inputs.folders import LeftOut
 from circlet.workbench.inputs.options import ReadOptions
 from circlet.workbench.inputs.sample_shapes import Partition
 from circlet.workbench.inputs.samples import Batch, Samples, side_by_side
@@ -43,16 +46,19 @@ def read_samples(
     """
     if isinstance(sources, str | os.PathLike | np.ndarray):
         sources = [sources]
-    notes: list[str] = []
     options = options or ReadOptions()
-    bindings = bind(runner, sources, options, notes)
-    paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     truth_path, truth_key = truth
+    left_out = LeftOut(truth_path)
+    bindings = bind(runner, sources, options, left_out)
+    notes = left_out.notes()
+    paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     if truth_path is not None and not any(os.path.samefile(truth_path, path) for path in paths[:1]):
         truth_key = None
     feeds = [
-        Feed(binding, Destination(runner, position, options, binding.is_sole, truth_key))
-        for position, binding in enumerate(bindings)
+        Feed(binding, Destination(runner, position, own_options, binding.is_sole, truth_key))
+        for position, (binding, own_options) in enumerate(
+            zip(bindings, _share_out(options, bindings), strict=True)
+        )
     ]
     obeyed = {option for feed in feeds for option in feed.obeyed}
     options.refuse_others(obeyed, ", or ".join(map(_describe, feeds)) or "a model without inputs")
@@ -63,7 +69,7 @@ def read_samples(
     for feed in feeds:
         feed.splits_rows = rows > 0
     if isinstance(options.front_end, str | os.PathLike):
-        paths.append(os.fspath(options.front_end))
+        paths.append(split_key(os.fspath(options.front_end))[0])
     return Samples(
         batches=lambda: _paired(feeds),
         expected=rows or max(each.samples for each in partitions),
@@ -77,7 +83,16 @@ def read_samples(
         is_sequence=options.front_end is not None and bool(runner.runtime.context.state),
         are_codes=any(feed.are_codes for feed in feeds),
         is_split=rows > 0,
+        is_sliding=options.hop is not None or options.front_end is not None,
+        unread=left_out.unread,
     )
+
+
+def _share_out(options: ReadOptions, bindings: list[Binding]) -> list[ReadOptions]:
+    """Each input's options. If only some inputs get sound files, the options for sound are theirs alone."""
+    hear = [any(isinstance(s, File) and s.format == "audio" for s in each.sources) for each in bindings]
+    silent = replace(options, hop=None, rate=None, front_end=None) if any(hear) else options
+    return [options if hears else silent for hears in hear]
 
 
 def _describe(feed: Feed) -> str:

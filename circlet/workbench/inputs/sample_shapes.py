@@ -1,4 +1,4 @@
-"""Decides whether an array is one sample or many, and of what shape. Elements are never reordered."""
+"""Decides whether an array is one sample or many, and of what shape."""
 
 from __future__ import annotations
 
@@ -21,6 +21,23 @@ class Partition(NamedTuple):
     """The array has an axis of samples."""
 
 
+class RowLayout(NamedTuple):
+    """How consecutive rows of an array fill an input."""
+
+    rows: int
+    width: int
+    length: int
+    """The rows in one sample."""
+    hop_unit: int = 1
+    """Each value of a flat array is a row here, but a hop counts the input's rows, of this many values."""
+    is_transposed: bool = False
+    """The input has time last, as PyTorch's 1-D convolutions do."""
+
+    @property
+    def unit(self) -> str:
+        return "row(s)" if self.width > 1 else "value(s)"
+
+
 def partition(block: Block, destination: Destination) -> Partition:
     """The samples that `block` holds for the input."""
     if found := try_partition(block.shape, destination, block.is_sample):
@@ -40,18 +57,18 @@ def try_partition(shape: Shape, destination: Destination, is_sample: bool = Fals
 
 
 def _advice(block: Block, stored: Shape) -> str:
-    count, left = _consecutive(block.shape, stored)
-    if count and not block.is_sample:
-        if not left:
-            return "to cut it into consecutive samples, pass --stack"
-        dims = squeezed(block.shape)
-        unit = "row(s)" if len(dims) > 1 else "value(s)"
-        return (
-            f"--stack would cut its {dims[0]:,} {unit} into {count:,} sample(s) of "
-            f"{(dims[0] - left) // count:,} with a remainder of {left:,} left over, so trim or pad it"
-        )
-    is_transposed = sorted(squeezed(block.shape)) == sorted(squeezed(stored))
-    return "its axes are in another order, so transpose it" if is_transposed else ""
+    if sorted(squeezed(block.shape)) == sorted(squeezed(stored)):
+        return "its axes are in another order, so transpose it"
+    layout = row_layout(block.shape, stored)
+    if layout is None or layout.rows < layout.length or block.is_sample:
+        return ""
+    count, left = divmod(layout.rows, layout.length)
+    if not left:
+        return "to cut it into consecutive samples, pass --stack, or --hop N to slide a window over it"
+    return (
+        f"--stack would cut its {layout.rows:,} {layout.unit} into {count:,} sample(s) of {layout.length:,} "
+        f"with a remainder of {left:,} left over, so trim or pad it, or slide a window with --hop N"
+    )
 
 
 def squeezed(shape: Shape) -> Shape:
@@ -65,8 +82,7 @@ def _partition(shape: Shape, signature: Shape, stored: Shape, one: bool, many: b
             return Partition(1, sample, False)
         if many and shape and (sample := match(shape[1:], signature, stored)) is not None:
             return Partition(shape[0], sample, True)
-    count, left = _consecutive(shape, stored)
-    return Partition(count, stored, True) if count and not left and not one else None
+    return None
 
 
 def _strictly(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
@@ -91,12 +107,19 @@ def _loosely(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
     return None
 
 
-def _consecutive(shape: Shape, stored: Shape) -> tuple[int, int]:
-    """How many samples follow each other along the first axis, and how much of that axis is left over."""
-    dims, wanted = squeezed(shape) or (1,), squeezed(stored)
-    if not math.prod(stored) or (len(dims) > 1 and dims[1:] != wanted[1:]):
-        return 0, 0
-    return divmod(dims[0], wanted[0] if len(dims) > 1 else math.prod(stored))
+def row_layout(shape: Shape, stored: Shape) -> RowLayout | None:
+    """None unless whole rows fill the input: a flat one, or one with an axis of such rows."""
+    (rows, *row), (steps, *step) = (squeezed(each) or (1,) for each in (shape, stored))
+    width, size = math.prod(row), math.prod(stored)
+    if not width or not size:
+        return None
+    if not row:
+        return RowLayout(rows, 1, size, hop_unit=math.prod(step))
+    if row in (step, [steps, *step]) or (not step and size % width == 0):
+        return RowLayout(rows, width, size // width)
+    if row == [steps] and len(step) == 1:
+        return RowLayout(rows, width, step[0], is_transposed=True)
+    return None
 
 
 def _allows(signature: Shape, shape: Shape) -> bool:

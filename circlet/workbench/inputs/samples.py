@@ -77,6 +77,10 @@ class Samples:
     """Some input's files hold its quantized codes, which would mean something else to another model."""
     is_split: bool = False
     """The samples are the rows of one large sample, whose outputs are theirs joined along the batch axis."""
+    is_sliding: bool = False
+    """They are windows that slide over their files by a hop, so their outputs are a series."""
+    unread: Sequence[str] = ()
+    """The files of no known format that folders hold."""
 
     def __iter__(self) -> Iterator[Arrays]:
         for batch in self.batches():

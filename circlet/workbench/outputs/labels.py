@@ -83,7 +83,11 @@ def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]
     header, rows = ([], rows) if titles is None else (rows[titles], rows[titles + 1 :])
     # Above numbered labels, any line without a number is a title.
     first = next((n for n, cells in enumerate(rows[:5]) if re.fullmatch(r"0([\s:].*)?", cells[0])), 0)
-    if first and not rows[0][0][:1].isdecimal() and all(re.fullmatch(r"\d+[\s:]+\D.*", " ".join(cells)) for cells in rows[first:]):
+    if (
+        first
+        and not rows[0][0][:1].isdecimal()
+        and all(re.fullmatch(r"\d+[\s:]+\D.*", " ".join(cells)) for cells in rows[first:])
+    ):
         rows = rows[first:]
     width = min(map(len, rows), default=0)
     if key is not None or (header and width > 1):

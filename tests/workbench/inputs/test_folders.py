@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from circlet import InputError
+from circlet import InputError, Interpreter
+from circlet.workbench.inputs import read_samples
 from tests.support.commands import identity
 from tests.support.input_files import read, samples, write
 from tests.support.links import symlink
@@ -44,8 +45,7 @@ def test_hidden_files_are_left_out_with_a_note():
     assert "1 hidden" in found.notes()[0]
 
 
-def test_pictures_that_cannot_be_read_are_not_left_out():
-    write("d/1.pgm", "P2 1 1 255 7")
-    write("d/2.HEIC", b"")
-    with pytest.raises(InputError, match=r"1 image file.*2\.HEIC"):
-        samples(identity("uint8", (1, 1, 1, 1)), "d")
+def test_the_truth_may_lie_among_the_samples():
+    files = write("d/1.csv", "1,2,3"), write("d/2.heic", b""), write("d/metadata.jsonl", "{}")
+    found = read_samples(Interpreter(identity(), pal="reference"), "d", truth=(files[2], "label"))
+    assert (len(list(found)), found.unread) == (1, [os.path.join("d", "2.heic")])

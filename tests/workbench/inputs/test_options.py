@@ -37,6 +37,7 @@ SETTINGS = {
     "rate": 8000,
     "front_end": identity(shape=(1, 3)),
     "hop": 1,
+    "full_scale": True,
     "interpolation": "tensorflow",
 }
 # What is true of these files, and so is obeyed with no change.

@@ -5,12 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from circlet.errors import InputError
+from circlet.workbench.inputs.blocks import Block
 from circlet.workbench.inputs.conversion.quantizing import real_range
 from circlet.workbench.inputs.destination import Destination
+from circlet.workbench.inputs.sample_shapes import squeezed
 
-FEATURES_ADVICE = "pass the model that computes them as --front-end MODEL --hop N"
+FEATURES_ADVICE = "pass the model that computes them as --front-end MODEL; `circlet front-end` writes one"
 _LOPSIDED = 4
 """A waveform swings both ways, so one end of its calibrated range is never this many times the other."""
+
+
+def is_sound(block: Block, destination: Destination) -> bool:
+    """Whether a flat array is a recording: 16-bit samples or floats, where sound is what is wanted."""
+    if block.is_sample or block.timing or isinstance(block.content, str) or len(squeezed(block.shape)) > 1:
+        return False
+    options = destination.options
+    is_asked = options.front_end is not None or options.rate is not None
+    if block.content == np.int16:
+        return is_asked or (options.values is None and destination.metadata.sample_rate is not None)
+    return is_asked and block.content.kind == "f" and len(destination.runner.inputs) == 1
 
 
 def require_waveform_input(destination: Destination) -> None:

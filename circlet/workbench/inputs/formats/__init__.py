@@ -24,24 +24,24 @@ class Format(NamedTuple):
     library: str = "numpy"
 
 
-ARRAY_OPTIONS = "stack"
-_TEXT_OPTIONS = f"{ARRAY_OPTIONS} skip_rows columns decimal=point decimal=comma"
+_ARRAY_OPTIONS = "stack hop"
+_TEXT_OPTIONS = f"{_ARRAY_OPTIONS} skip_rows columns decimal=point decimal=comma"
 _IMAGE_OPTIONS = (
     "resize=stretch resize=crop resize=letterbox interpolation=pillow interpolation=tensorflow "
     "raw_type=int8 raw_type=uint8"
 )
-_SOUND_OPTIONS = "stack hop front_end rate resize=crop"
+_SOUND_OPTIONS = "stack hop front_end rate full_scale resize=crop"
 _IMAGE_EXTENSIONS = ".png .jpg .jpeg .jpe .jfif .bmp .gif .pgm .ppm .pbm .pnm .tif .tiff .webp"
 
 FORMATS = {
-    "npy": Format("arrays", ".npy", ARRAY_OPTIONS),
-    "npz": Format("arrays", ".npz", ARRAY_OPTIONS, has_names=True),
-    "raw": Format("arrays", ".bin .raw", f"{ARRAY_OPTIONS} raw_type"),
+    "npy": Format("arrays", ".npy", _ARRAY_OPTIONS),
+    "npz": Format("arrays", ".npz", _ARRAY_OPTIONS, has_names=True),
+    "raw": Format("arrays", ".bin .raw", f"{_ARRAY_OPTIONS} raw_type"),
     "text": Format("text", ".csv .tsv .txt", _TEXT_OPTIONS, has_names=True),
-    "json": Format("json_documents", ".json", ARRAY_OPTIONS, has_names=True),
-    "jsonl": Format("json_documents", ".jsonl .ndjson", ARRAY_OPTIONS, has_names=True),
-    "hdf5": Format("hdf5", ".h5 .hdf5", f"{ARRAY_OPTIONS} raw_type", has_names=True, library="h5py"),
-    "c": Format("c_source", ".c .cc .cpp .h .hpp .inc", f"{ARRAY_OPTIONS} raw_type", has_names=True),
+    "json": Format("json_documents", ".json", _ARRAY_OPTIONS, has_names=True),
+    "jsonl": Format("json_documents", ".jsonl .ndjson", _ARRAY_OPTIONS, has_names=True),
+    "hdf5": Format("hdf5", ".h5 .hdf5", f"{_ARRAY_OPTIONS} raw_type", has_names=True, library="h5py"),
+    "c": Format("c_source", ".c .cc .cpp .h .hpp .inc", f"{_ARRAY_OPTIONS} raw_type", has_names=True),
     "image": Format("images", _IMAGE_EXTENSIONS, _IMAGE_OPTIONS, library="pillow"),
     "audio": Format("audio", ".wav .flac .ogg", _SOUND_OPTIONS, library="soundfile"),
 }

@@ -66,6 +66,8 @@ def raw_form(nbytes: int, destination: Destination) -> tuple[np.dtype[Any], tupl
     if not odd and count == size:
         return dtype, (1, *info.shape) if is_stack else info.shape
     if stated and not odd and count:
+        if options.hop or options.front_end is not None or options.rate:  # a recording, of any length
+            return dtype, (count,)
         if not is_stack and (sample := try_partition((count,), destination, is_sample=True)):
             return dtype, sample.shape
         if size and count % size == 0:

@@ -95,3 +95,8 @@ def test_sound_that_would_mostly_clip_is_refused():
     soundfile.write("a.wav", [100.0, -3000, 0, 0.5], 16000, "FLOAT")
     with pytest.raises(InputError, match="beyond -1 to 1"):
         read(identity("int16", (4,)), "a.wav")
+
+
+def test_each_recording_is_scaled_to_its_own_peak_on_request():
+    files = write_wav("a.wav", np.array([100, -400])), write_wav("silent.wav", np.zeros(2))
+    assert read(identity(shape=(2,)), *files, full_scale=True).tolist() == [[0.25, -1], [0, 0]]
