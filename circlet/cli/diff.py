@@ -2,15 +2,16 @@
 
 B is another model, the same model under other settings, or tensors dumped from a device: a serial log
 (.log, .txt) with lines such as "node3: 12 -4 ...", a .npz file, or a folder of .npy, .bin or .txt files,
-each named after a node (node3), a tensor's index (12) or its name. The exit status is 1 if a layer diverges.
+each named after a node (node3), a tensor's index (12) or its name. The exit status is 1 if a layer diverges,
+and 2 if none does but a dump is incomplete.
 """
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 from functools import partial
+from typing import get_args
 
 from circlet.cli import display, options
 from circlet.cli.views.diff import print_diff
@@ -18,7 +19,7 @@ from circlet.errors import CircletError, InputError, ModelError
 from circlet.interpreter.runner import Runner
 from circlet.schema.packages import MANIFEST
 from circlet.workbench.diff import Tolerance, choose_samples, diff, diff_dump
-from circlet.workbench.diff.dumps import LOG_EXTENSIONS
+from circlet.workbench.diff.dumps import LOG_EXTENSIONS, Reading
 from circlet.workbench.diff.report import DEFAULT_MIN_SQNR, DEFAULT_RTOL, DUMP_ATOL
 
 EXAMPLES = """
@@ -58,6 +59,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DB",
         help=f"judge by SQNR alone (default: {DEFAULT_MIN_SQNR:g} dB where quantization differs)",
     )
+    add = parser.add_argument_group("where B is a dump").add_argument
+    add(
+        "--partial",
+        action="store_true",
+        help="let it pass although a tensor is cut short, or some numbers belong to no layer",
+    )
+    add(
+        "--dump-values",
+        choices=get_args(Reading),
+        help="what its numbers for a quantized tensor are, if they could be either",
+    )
     options.add_inputs(parser)
 
 
@@ -69,7 +81,10 @@ def execute(args: argparse.Namespace) -> int:
             raise InputError(
                 "B is a dump, so it has no PAL or numerics; choose A's with --pal and --numerics"
             )
-        samples, compare = options.samples_from(args, a), partial(diff_dump, a, args.other)
+        samples = options.samples_from(args, a)
+        compare = partial(diff_dump, a, args.other, partial=args.partial, values=args.dump_values)
+    elif args.partial or args.dump_values:
+        raise InputError("--partial and --dump-values are for a dump, and B is a model")
     else:
         pal, numerics = args.pal_b or args.pal, args.numerics_b or args.numerics
         b = _runner(args, "B", model=args.other, pal=pal, numerics=numerics)
@@ -77,7 +92,6 @@ def execute(args: argparse.Namespace) -> int:
         compare = partial(diff, a, b, source=source)
     with display.progress("comparing", samples.expected) as advance:
         found = compare(samples, tolerance=tolerance, sequence=args.sequence, progress=advance)
-    found = dataclasses.replace(found, notes=(*samples.notes(), *found.notes))
     if args.plot is not None:
         from circlet.workbench import figures
         from circlet.workbench.diff.plot import plot_diff
@@ -88,7 +102,7 @@ def execute(args: argparse.Namespace) -> int:
         display.print_json(found)
     else:
         print_diff(found, is_dump, args.all)
-    return int(found.first_divergence is not None)
+    return int(not found.passed)
 
 
 def _runner(args: argparse.Namespace, side: str, **overrides: str) -> Runner:
@@ -97,7 +111,7 @@ def _runner(args: argparse.Namespace, side: str, **overrides: str) -> Runner:
     except CircletError as error:
         is_forgotten = side == "B" and not args.inputs and not args.random and (args.pal_b or args.numerics_b)
         hint = "; to compare a model with itself, name it twice" if is_forgotten else ""
-        if not hint and side == "B" and isinstance(error, ModelError):
+        if not hint and side == "B" and isinstance(error, ModelError) and os.path.isfile(args.other):
             hint = "; if it is a serial log, end its name in .log"
         error.args = (f"model {side}: {error}{hint}",)
         raise

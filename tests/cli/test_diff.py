@@ -89,3 +89,19 @@ def test_weights_of_another_type_are_pointed_out(capsys):
     a, b = (corpus.ROOT / f"converter/cnn_{kind}/model.tflite" for kind in ("float32", "float16"))
     assert "--min-sqnr 15" in call(capsys, "diff", a, b, "--random", 5).err
     assert call(capsys, "diff", a, b, "--random", 5, "--min-sqnr", 15).status == 0
+
+
+@pytest.mark.parametrize(
+    ("files", "status"),
+    [
+        ("pressure_float.tflite pressure_negated.tflite pressure_samples.npy", 1),
+        ("pressure_float.tflite pressure_int8.tflite pressure_samples.npy", 0),
+        ("relu_fused_float.circle relu_apart_quantized.circle relu_samples.npy", 0),
+    ],
+)
+def test_real_conversions_get_the_right_verdict(capsys, files, status):
+    if not corpus.cases():
+        pytest.skip("the corpus is absent")
+    paths = [corpus.ROOT.parent / "failing/models" / name for name in files.split()]
+    shown = call(capsys, "diff", *paths, "--pal", "reference", "--json")
+    assert (shown.status, shown.json["passed"]) == (status, not status)

@@ -10,6 +10,7 @@ from circlet.cli.display import print_table, print_text
 from circlet.cli.views.names import shortened_apart
 from circlet.errors import printable
 from circlet.workbench.diff import Diff, Layer, LayerDiff
+from circlet.workbench.diff.report import VARYING_MARGIN
 
 _COLUMNS = "A,B,operator,differ,max error,steps,rms,SQNR,loss,cosine,saturated,name"
 _MOST_LISTED = 40
@@ -114,7 +115,10 @@ def _unmatched(heading: str, layers: Sequence[Layer]) -> str:
 def _evidence(layer: LayerDiff) -> str:
     at = layer.first_difference
     if at is None:
-        return f"whose SQNR is {layer.sqnr:.1f} dB"
+        sqnr, varying = f"whose SQNR is {layer.sqnr:.1f} dB", layer.varying_sqnr
+        if varying is None or varying >= layer.sqnr - VARYING_MARGIN:
+            return sqnr
+        return f"{sqnr}, but {varying:.1f} dB in what varies between samples"
     if at.index is None:
         found = "them in another shape" if at.a == at.b else f"{at.b:,}"
         return f"in sample {at.sample}: A has {at.a:,} values and B has {found}"

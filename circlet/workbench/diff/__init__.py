@@ -5,7 +5,7 @@
 """
 
 from circlet.workbench.comparing.shared_inputs import choose_samples
-from circlet.workbench.diff.comparison import diff, diff_dump
+from circlet.workbench.diff.diffing import diff, diff_dump
 from circlet.workbench.diff.report import Diff, Difference, Layer, LayerDiff, Tolerance
 
 __all__ = ["Diff", "Difference", "Layer", "LayerDiff", "Tolerance", "choose_samples", "diff", "diff_dump"]

@@ -1,4 +1,4 @@
-"""Sums up how the layers of two sides differ."""
+"""Sums up how the layers of two sides differ, and gives the verdict."""
 
 from __future__ import annotations
 
@@ -6,21 +6,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import TypeAlias
 
-from numpy.typing import ArrayLike
-
-from circlet.errors import InputError, quoted
+from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
-from circlet.pal.interface import restoring
-from circlet.schema import Tensor, TensorType
-from circlet.workbench.codes import code_range, code_sources, same_encoding
+from circlet.schema import Tensor
+from circlet.workbench.codes import code_range, code_sources, quantization_of, same_encoding
 from circlet.workbench.comparing.float_noise import FloatNoise
-from circlet.workbench.diff.dumps import Dump, open_streams
-from circlet.workbench.diff.known_causes import known_causes
 from circlet.workbench.diff.layer_errors import Criterion, LayerErrors
-from circlet.workbench.diff.matching import layers_of, match_layers
+from circlet.workbench.diff.matching import Match, layers_of
 from circlet.workbench.diff.report import (
     DEFAULT_MIN_SQNR,
     DEFAULT_RTOL,
@@ -30,9 +24,7 @@ from circlet.workbench.diff.report import (
     LayerDiff,
     Tolerance,
 )
-from circlet.workbench.diff.runs import RunPair, traced_runs
-from circlet.workbench.files import Path
-from circlet.workbench.inputs import Samples
+from circlet.workbench.diff.runs import RunPair
 
 Progress: TypeAlias = Callable[[int], None]
 
@@ -42,108 +34,28 @@ _LEAST_LOSS = 0.1
 _DECIBELS_PER_BIT = 20 * math.log10(2)
 
 
-def diff(
-    a: Runner,
-    b: Runner,
-    samples: Iterable[Sequence[ArrayLike]],
-    *,
-    source: Runner | None = None,
-    tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
-    sequence: bool = False,
-    progress: Progress = lambda count: None,
-) -> Diff:
-    """Compare `b` with the reference `a`: two interpreters, or signatures. Their state is left as it is.
+class Comparison:
+    """Holds each matched layer of B to its criterion. `tensors_b` say how B's values are encoded."""
 
-    Args:
-        samples: each has one array for each input of `source`: its codes, or real values as floats.
-        source: `a` (the default) or `b`.
-        sequence: carry state from each sample to the next, rather than starting each afresh.
-        progress: called with each number of samples done.
-    """
-    if sequence and a.runtime is b.runtime:
-        raise InputError("a sequence needs two interpreters, each with its own state")
-    with (
-        restoring(a.runtime.context.state_buffers, always=True),
-        restoring(b.runtime.context.state_buffers, always=True),
-    ):
-        runs = traced_runs([a, b], source or a, samples, sequence)
-        chunks = (RunPair(inputs, *sides) for inputs, sides in runs)
-        first = next(chunks)
-        matches = match_layers(a, b, first.a, first.b)
-        for output in a.outputs:
-            if output.index not in matches.values():
-                raise InputError(
-                    f"B computes nothing like A's output {quoted(output.name)}; to compare a part of a "
-                    "model with the whole, give the part as A"
-                )
-        comparison = _Comparison(a, b, b.graph.tensors, matches, tolerance, sequence)
-        found = comparison.over(chain([first], chunks), progress)
-    at = found.first_divergence
-    if (
-        at
-        and at.first_difference
-        and at.a.type == at.b.type
-        and _weight_types(a, at.a) != _weight_types(b, at.b)
-    ):
-        advice = "the two sides store their weights in other types; --min-sqnr 15 would allow for that"
-        found = replace(found, notes=(*found.notes, advice))
-    return found
-
-
-def diff_dump(
-    runner: Runner,
-    dump: Path,
-    samples: Iterable[Sequence[ArrayLike]],
-    *,
-    tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
-    sequence: bool = False,
-    progress: Progress = lambda count: None,
-) -> Diff:
-    """`diff` against the tensors that a device dumped while it ran the same model on the same samples."""
-
-    def count_samples() -> int:
-        nonlocal samples
-        if isinstance(samples, Samples):
-            return sum(batch.size for batch in samples.batches())
-        samples = list(samples)
-        return len(samples)
-
-    files = samples.paths if isinstance(samples, Samples) else ()
-    notes: list[str] = []
-    with (
-        open_streams(dump, runner, count_samples, files, notes) as streams,
-        restoring(runner.runtime.context.state_buffers, always=True),
-    ):
-        dumped = Dump(streams, runner.graph.tensors, always_codes=tolerance.steps is not None)
-        runs = traced_runs([runner], runner, samples, sequence)
-        chunks = (pair for inputs, (computed,) in runs for pair in dumped.beside(inputs, computed))
-        first = next(chunks)
-        matches = {index: index for index in dumped.tensors}
-        comparison = _Comparison(runner, runner, dumped.tensors, matches, tolerance, sequence, is_dump=True)
-        found = comparison.over(chain([first], chunks), progress)
-    if found.first_divergence is not None:
-        found = replace(found, known_causes=known_causes(runner, found.first_divergence.b.tensor, matches))
-    return replace(found, only_in_b=(), notes=(*notes, *dumped.finish(), *found.notes))
-
-
-class _Comparison:
     def __init__(
         self,
         a: Runner,
         b: Runner,
         tensors_b: Sequence[Tensor] | Mapping[int, Tensor],
-        matches: Mapping[int, int],
+        found: Mapping[int, Match],
         tolerance: Tolerance,
         sequence: bool,
         is_dump: bool = False,
     ) -> None:
+        matches = {index: match.tensor for index, match in found.items()}
+        self._uncertain = {index for index, match in found.items() if not match.is_certain}
         self._b, self._matches, self._tolerance, self._sequence = b, matches, tolerance, sequence
         self._layers_a, self._layers_b = layers_of(a), layers_of(b)
         self._noise = FloatNoise(a, set(matches.values()), sequence)
         self._errors: dict[int, LayerErrors] = {}
         if tolerance.atol is None:
             tolerance = replace(tolerance, atol=DUMP_ATOL if is_dump else 0.0)
-        outputs, codes = {info.index for info in b.outputs}, code_sources(a)
+        outputs, codes, codes_b = {info.index for info in b.outputs}, code_sources(a), code_sources(b)
         requantized: set[int] = set()  # B's layers at or after one that A encodes in another way
         for index in self._layers_b:
             pair = (a.graph.tensors[matches[index]], tensors_b[index]) if index in matches else None
@@ -151,13 +63,17 @@ class _Comparison:
             follows = not is_dump and not requantized.isdisjoint(self._sources(index))
             if follows or (pair and not same_encoding(*pair)):
                 requantized.add(index)
-            if pair is None or any(t.type.dtype.kind == "c" for t in pair):
+            if pair is None:
                 continue
             min_sqnr = tolerance.min_sqnr
-            if all(t.type.dtype.kind != "f" and t.quantization is None for t in pair):
+            if all(t.type.dtype.kind not in "fc" and t.quantization is None for t in pair):
                 min_sqnr = None
             elif min_sqnr is None and index in requantized:
                 min_sqnr = DEFAULT_MIN_SQNR
+            elif min_sqnr is None and any(t.type.dtype.kind == "c" for t in pair):
+                # An FFT's rounding is relative to its largest bin, so `rtol` applies to the whole.
+                min_sqnr = -20 * math.log10(tolerance.rtol or 1e-300)
+            grids = map(quantization_of, (codes.get(matches[index], pair[0]), codes_b.get(index, pair[1])))
             is_between_codes = is_dump and index in requantized and tolerance.min_sqnr is None
             unexplained = partial(self._noise.unexplained, matches[index])
             criterion = Criterion(
@@ -166,6 +82,7 @@ class _Comparison:
                 is_between_codes,
                 index in outputs,
                 codes.get(matches[index]),
+                max((float(grid.scale.max()) for grid in grids if grid), default=0.0),
                 unexplained,
             )
             self._errors[index] = LayerErrors(*pair, criterion)
@@ -180,6 +97,9 @@ class _Comparison:
             progress(chunk.inputs.size)
         if not any(errors.values for errors in self._errors.values()):
             raise InputError("every tensor is empty, so there is nothing to compare")
+        notes = [*self._drop_wrong_pairs(), *self._notes()]
+        if not any(errors.diverges for errors in self._errors.values()):
+            self._require_numbers()
         losses = self._losses()
         layers = [self._layer(index, losses[index]) for index in self._errors]
         diverging = [layer for layer in layers if layer.diverges]
@@ -189,14 +109,35 @@ class _Comparison:
         hurt = [layer for layer in layers if diverging and layer.sqnr_loss >= _LEAST_LOSS]
         matched = set(self._matches.values())
         return Diff(
+            passed=not diverging,
             samples=done,
             first_divergence=next(iter(diverging), None),
             most_hurt=max(hurt, key=lambda layer: layer.sqnr_loss, default=None),
             layers=tuple(layers),
             only_in_a=tuple(layer for index, layer in self._layers_a.items() if index not in matched),
             only_in_b=tuple(layer for index, layer in self._layers_b.items() if index not in self._matches),
-            notes=tuple(self._notes()),
+            notes=tuple(notes),
         )
+
+    def _drop_wrong_pairs(self) -> Iterator[str]:
+        """A pair that is not certain diverges only if its error goes on to a certain one."""
+        feeds_an_error: set[int] = set()
+        for index in reversed(self._layers_b):
+            errors = self._errors.get(index)
+            if errors is not None and not errors.diverges:
+                continue
+            if index in feeds_an_error or (errors is not None and index not in self._uncertain):
+                feeds_an_error.update(self._sources(index))
+            elif errors is not None:
+                del self._errors[index]
+                other = self._layers_a[self._matches.pop(index)]
+                yield f"B's {self._layers_b[index].label} resembles A's {other.label}, but is not that layer"
+
+    def _require_numbers(self) -> None:
+        for index, errors in self._errors.items():
+            if errors.criterion.is_output and errors.both_nan == errors.values > 0:
+                label = self._layers_b[index].label
+                raise InputError(f"{label} gives only NaN on both sides, so there is nothing to compare")
 
     def _notes(self) -> Iterator[str]:
         """What would make the verdict mean less than it seems to."""
@@ -204,6 +145,9 @@ class _Comparison:
             if errors.both_nan == errors.values > 0:
                 yield f"{self._layers_b[index].label} is NaN throughout on both sides"
                 break
+        by_sqnr = (e for e in self._errors.values() if e.criterion.min_sqnr is not None)
+        if any(e.criterion.is_output and e.varying_sqnr is None and not e.diverges for e in by_sqnr):
+            yield "A's output hardly varies between these samples, so they cannot show that B follows it"
         tolerance = self._tolerance
         by_element = [errors for errors in self._errors.values() if errors.criterion.min_sqnr is None]
         if tolerance.steps is not None and not any(e.quantized or e.criterion.codes for e in by_element):
@@ -245,21 +189,12 @@ class _Comparison:
             max_steps=errors.max_steps,
             rms_steps=errors.rms_steps,
             sqnr=errors.sqnr,
+            varying_sqnr=errors.varying_sqnr,
             sqnr_loss=loss,
             cosine=errors.cosine,
             saturated=errors.saturated,
             first_difference=errors.first_difference,
         )
-
-
-def _weight_types(runner: Runner, layer: Layer) -> set[TensorType]:
-    """Those of its node's constants as the file stores them, before any DEQUANTIZE."""
-    graph = runner.graph.subgraph
-    read = set(graph.operators[layer.node].inputs if layer.node is not None else ())
-    for bound in reversed(runner.graph.operators):
-        if bound.is_folded and read.intersection(bound.operator.outputs):
-            read.update(bound.operator.inputs)
-    return {graph.tensors[index].type for index in read if index >= 0}
 
 
 def _ideal_sqnr(tensor: Tensor) -> float:

@@ -17,7 +17,7 @@ from circlet.workbench.codes import (
     real_values,
     same_encoding,
 )
-from circlet.workbench.diff.report import Difference, Tolerance
+from circlet.workbench.diff.report import VARYING_MARGIN, Difference, Tolerance
 
 _FAR_OFF = 10 / 255
 """As a share of a quantized tensor's range: more than a well-calibrated model is off from its float one."""
@@ -40,6 +40,8 @@ class Criterion(NamedTuple):
     is_output: bool
     codes: Tensor | None
     """What A is dequantized from, if anything."""
+    step: float
+    """The coarser of the two sides' quantization steps, also if they are dequantized; or 0."""
     unexplained: Callable[[Array, Array, Array], Array]
     """`FloatNoise.unexplained` for A."""
 
@@ -50,16 +52,19 @@ class LayerErrors:
     def __init__(self, a: Tensor, b: Tensor, criterion: Criterion) -> None:
         self._a, self._b, self.criterion = a, b, criterion
         self._is_alike = same_encoding(a, b)
-        self.has_floats = "f" in (a.type.dtype.kind, b.type.dtype.kind)
+        self.has_floats = a.type.dtype.kind in "fc" or b.type.dtype.kind in "fc"
         self.quantized = next((tensor for tensor in (b, a) if quantization_of(tensor)), None)
         """The side whose steps and saturation count."""
         self.values = self.differing = self.both_nan = self._saturated = 0
         self.max_error = self._max_steps = 0.0
         self._power_a = self._power_b = self._product = self._noise = self._squared_steps = 0.0
         self.first_difference: Difference | None = None
+        self._variation = _Variation() if criterion.is_output and criterion.min_sqnr is not None else None
 
     def add(self, a: Array, b: Array, first_sample: int) -> None:
         """Take in two stacks of samples."""
+        if "c" in (a.dtype.kind, b.dtype.kind):
+            a, b = (np.stack([stack.real, stack.imag], -1) for stack in (a, b))
         is_reshaped = self.criterion.is_output and a.squeeze().shape != b.squeeze().shape
         if a.size != b.size or is_reshaped:
             self.values, self.differing = self.values + a.size, self.differing + a.size
@@ -67,7 +72,7 @@ class LayerErrors:
             self.first_difference = self.first_difference or Difference(
                 first_sample, None, a[0].size, b[0].size
             )
-        elif a.size and self._is_alike and not self.has_floats and np.array_equal(a, b):
+        elif a.size and self._is_alike and not (self.has_floats or self._variation) and np.array_equal(a, b):
             self._add_equal(b)
         elif a.size:
             with np.errstate(all="ignore"):
@@ -75,15 +80,26 @@ class LayerErrors:
 
     @property
     def sqnr(self) -> float:
-        if not self._noise:
-            return math.inf
-        ratio = self._power_a / self._noise
-        return 10 * math.log10(ratio) if ratio > 0 else -math.inf
+        return _decibels(self._power_a, self._noise)
+
+    @property
+    def varying_sqnr(self) -> float | None:
+        """A large mean, such as a pressure's, fills the SQNR whatever B makes of its input."""
+        if (variation := self._variation) is None:
+            return None
+        # Scores hardly vary if the samples are alike, and rounding that away does no harm.
+        is_measurement = variation.lowest > 1 or variation.highest < -1
+        step = 0 if is_measurement else self.criterion.step
+        if variation.variance <= step**2:
+            return None
+        return _decibels(variation.variance, max(self._noise / self.values - step**2 / 4, 0))
 
     @property
     def diverges(self) -> bool:
-        min_sqnr = self.criterion.min_sqnr
-        return self.first_difference is not None or (min_sqnr is not None and self.sqnr < min_sqnr)
+        least, varying = self.criterion.min_sqnr, self.varying_sqnr
+        if least is None or self.first_difference is not None:
+            return self.first_difference is not None
+        return self.sqnr < least or (varying is not None and varying < least - VARYING_MARGIN)
 
     @property
     def cosine(self) -> float | None:
@@ -132,6 +148,8 @@ class LayerErrors:
         self._power_b += _dot(real_b, real_b)
         self._product += _dot(real_a, real_b)
         self._noise += _dot(error, error)
+        if self._variation is not None:
+            self._variation.add(real_a)
         if self.quantized is not None:
             self._add_steps(b if self.quantized is self._b else a, error)
         if self.first_difference is not None or not differs.any():
@@ -184,6 +202,38 @@ class LayerErrors:
         if not tolerance.rtol:
             return np.asarray(excess > 0)
         return self.criterion.unexplained(real_a, error, excess)
+
+
+class _Variation:
+    """The variance of each element between samples, pooled over the elements, by Chan's update."""
+
+    def __init__(self) -> None:
+        self._mean: Array = np.zeros(())
+        self._count = self._degrees = 0
+        self._squares = 0.0
+        self.lowest, self.highest = math.inf, -math.inf
+
+    @property
+    def variance(self) -> float:
+        return self._squares / max(self._degrees, 1)
+
+    def add(self, stack: Array) -> None:
+        self.lowest, self.highest = min(self.lowest, stack.min()), max(self.highest, stack.max())
+        if stack.shape[1:] != self._mean.shape:
+            self._mean, self._count = np.zeros(stack.shape[1:]), 0
+        # Counted from one sample, so that equal samples have no variance at all.
+        offsets = stack - stack[0]
+        shift, centred = stack[0] + offsets.mean(axis=0) - self._mean, offsets - offsets.mean(axis=0)
+        share = len(stack) / (self._count + len(stack))
+        self._squares += _dot(centred, centred) + _dot(shift, shift) * self._count * share
+        self._degrees += stack.size - (0 if self._count else stack[0].size)
+        self._mean, self._count = self._mean + shift * share, self._count + len(stack)
+
+
+def _decibels(signal: float, noise: float) -> float:
+    if not noise:
+        return math.inf
+    return 10 * math.log10(signal / noise) if signal / noise > 0 else -math.inf
 
 
 def _ruined_scores(real: Array, error: Array, min_sqnr: float) -> Array:

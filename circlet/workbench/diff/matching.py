@@ -4,16 +4,21 @@ Names cannot settle this: converters renumber them, and reuse one for another te
 taken in order, and each gets the tensor of A that has its number of elements and the best evidence:
 
 - wiring: the same operator, reading tensors that already correspond, but for conversions and reshapes;
-- values: how close the two are on the first samples, which bridges nodes that only one side has fused;
+- values: how close the two are on the first samples;
 - names, which break ties.
 
 Wiring holds where quantization has ruined a layer, and values hold where the graphs differ.
+
+One converter fuses a ReLU, a bias or a batch norm into a node, and another leaves it apart. So a node and
+the fusible steps that follow it form a chain, and a layer's wiring is that of its chain's first node plus
+the steps still to come. The ends of two chains are then wired alike, however much each side has fused.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +34,15 @@ from circlet.workbench.diff.report import Layer
 _WIRING, _NAME, _OPERATOR, _CLOSEST = 12.0, 2.0, 1.0, 40.0
 _ENOUGH = 10.0
 _PROBES, _FEWEST_PROBES = 512, 8
+_FUSIBLE = {"RELU", "RELU6", "RELU_N1_TO_1", "TANH", "ADD", "SUB", "MUL", "DIV", "TRANSPOSE"}
+"""Where their other operand is a constant. A converter also moves a TRANSPOSE across the others."""
+
+
+class Match(NamedTuple):
+    tensor: int
+    """A's."""
+    is_certain: bool = True
+    """False if the two merely resemble each other, so that a difference may only show a wrong pair."""
 
 
 def layers_of(runner: Runner) -> dict[int, Layer]:
@@ -49,30 +63,44 @@ def layers_of(runner: Runner) -> dict[int, Layer]:
 
 def match_layers(
     a: Runner, b: Runner, stacks_a: Mapping[int, Array], stacks_b: Mapping[int, Array]
-) -> dict[int, int]:
-    """A's tensor for each tensor of B that has one. The stacks are their layers on the first samples."""
+) -> dict[int, Match]:
+    """For each tensor of B that has a counterpart. The stacks are their layers on the first samples."""
     if _structure(a) == _structure(b) and pair_positions(a, b, "outputs") == list(range(len(a.outputs))):
-        return {index: index for index in layers_of(b).keys() & layers_of(a).keys()}
+        return {index: Match(index) for index in layers_of(b).keys() & layers_of(a).keys()}
     first, second = _Side(a, stacks_a), _Side(b, stacks_b)
-    matches: dict[int, int] = {}
+    matches: dict[int, Match] = {}
     for side in ("inputs", "outputs"):
         for info, position in zip(getattr(b, side), pair_positions(a, b, side) or (), strict=False):
             counterpart = getattr(a, side)[position].index
             if info.index in second.layers and counterpart in first.layers:
-                matches.setdefault(info.index, counterpart)
-    candidates = _Candidates(first)
-    for index in second.layers:
-        if index in matches:
-            continue
-        sources = [matches.get(source) for source in second.sources(index)]
-        known = [first.roots[source] for source in sources if source is not None]
-        wiring = second.wiring(index, known) if len(known) == len(sources) else None
-        # A conversion that only B has is compared with what it converts.
-        inherited = sources[0] if second.roots[index] != index else None
-        found = candidates.take(second, index, wiring, only_wired=inherited is not None)
-        if (counterpart := inherited if found is None else found) is not None:
-            matches[index] = counterpart
+                matches.setdefault(info.index, Match(counterpart))
+    candidates = _Candidates(first, second)
+    for head, chain in second.chains.items():
+        sources = [matches.get(source) for source in second.sources(head)]
+        known = [first.roots[source.tensor] for source in sources if source is not None]
+        roots = known if len(known) == len(sources) else None
+        converted = sources[0] if second.roots[head] != head else None
+        matches |= candidates.take(chain, matches, roots, only_wired=converted is not None)
+        if converted is not None:
+            # A conversion that only B has is compared with what it converts.
+            matches.setdefault(head, converted)
     return matches
+
+
+def closest_outputs(
+    a: Runner, b: Runner, stacks_a: Mapping[int, Array], stacks_b: Mapping[int, Array]
+) -> list[int] | None:
+    """For each output of B, the position of the one of A's that is nearest it; None if that pairs none up."""
+    first, second = _Side(a, stacks_a), _Side(b, stacks_b)
+
+    def distance(ours: int, theirs: int) -> float:
+        if first.size(ours) != second.size(theirs):
+            return np.inf
+        return float(np.abs(first.probes(ours) - second.probes(theirs)).sum())
+
+    distances = [[distance(ours.index, theirs.index) for ours in a.outputs] for theirs in b.outputs]
+    order = [row.index(min(row)) for row in distances]
+    return order if sorted(order) == list(range(len(a.outputs))) else None
 
 
 def _structure(runner: Runner) -> list[Hashable]:
@@ -88,9 +116,20 @@ class _Side:
         self._kept = {index for bound in keepers for index in bound.operator.outputs}
         self.roots: dict[int, int] = {}
         """For each layer, the first one that holds its values, perhaps in another type or shape."""
-        for index in self.layers:
+        self.chains: dict[int, list[int]] = defaultdict(list)
+        """By their first layer. A conversion or reshape is a chain by itself, and breaks no other."""
+        self._heads: dict[int, int] = {}
+        readers = Counter([*self._graph.outputs, *(i for index in self.layers for i in self.sources(index))])
+        ends: dict[int, int] = {}  # the layers that a chain can go on from, and its first layer
+        for index, layer in self.layers.items():
             sources = self.sources(index)
             self.roots[index] = self.roots[sources[0]] if index in self._kept and sources else index
+            is_step = layer.operator in _FUSIBLE or index in self._kept
+            head = ends.get(sources[0], index) if is_step and len(sources) == 1 else index
+            self._heads[index] = index if index in self._kept else head
+            self.chains[self._heads[index]].append(index)
+            if layer.node is not None and readers[index] == 1 and head not in self._kept:
+                ends[index] = head
 
     def size(self, index: int) -> int:
         return self._stacks[index][:1].size
@@ -103,15 +142,24 @@ class _Side:
         return [source for source in read if source in self.layers]
 
     def wiring(self, index: int, roots: Sequence[int]) -> Hashable:
-        writer = self._writer(index)
-        return writer and (writer.name, writer.outputs.index(index), *sorted(roots))
+        """`roots` are A's tensors for what the first node of its chain reads."""
+        head = self._heads[index]
+        chain, writer = self.chains[head], self._writer(head)
+        later = [step for layer in chain[chain.index(index) + 1 :] for step in self._steps(layer)]
+        return writer and (writer.name, writer.outputs.index(head), tuple(later), *sorted(roots))
 
     def probes(self, index: int) -> Array:
         """Some of its real values, taken from the same places in every tensor of its size."""
-        real = real_values(self._graph.tensors[index], self._stacks[index]).ravel()
+        real = real_values(self._graph.tensors[index], self._stacks[index].real).ravel()
         if real.size > _PROBES:
             real = real[np.random.default_rng(0).integers(real.size, size=_PROBES)]
         return np.nan_to_num(real).clip(-1e30, 1e30)
+
+    def _steps(self, index: int) -> Iterator[str]:
+        if writer := self._writer(index):
+            yield writer.name
+            if (activation := writer.options.get("fused_activation_function", "NONE")) != "NONE":
+                yield activation
 
     def _writer(self, index: int) -> Operator | None:
         node = self.layers[index].node
@@ -121,39 +169,47 @@ class _Side:
 class _Candidates:
     """A's layers that are not taken yet."""
 
-    def __init__(self, side: _Side) -> None:
-        self._side = side
-        self._free = set(side.layers)
+    def __init__(self, a: _Side, b: _Side) -> None:
+        self._a, self._b = a, b
+        self._free = set(a.layers)
         self._by_size: dict[int, list[int]] = defaultdict(list)
         self._by_wiring: dict[Hashable, set[int]] = defaultdict(set)
-        for index, layer in side.layers.items():
-            if layer.node is not None:
-                self._by_size[side.size(index)].append(index)
-                self._by_wiring[side.wiring(index, [side.roots[i] for i in side.sources(index)])].add(index)
-        self._probes = {
-            size: np.stack([side.probes(i) for i in group]) for size, group in self._by_size.items()
-        }
+        for head, chain in a.chains.items():
+            for index in chain if a.layers[head].node is not None else ():
+                self._by_size[a.size(index)].append(index)
+                self._by_wiring[a.wiring(index, [a.roots[i] for i in a.sources(head)])].add(index)
+        self._probes = {size: np.stack([a.probes(i) for i in group]) for size, group in self._by_size.items()}
 
-    def take(self, other: _Side, index: int, wiring: Hashable, only_wired: bool = False) -> int | None:
-        """The best counterpart of the `other` side's layer, if the evidence for it is enough."""
-        size, layer = other.size(index), other.layers[index]
-        group, wired = self._by_size.get(size, []), self._by_wiring.get(wiring, set())
-        if not group:
-            return None
-        closeness = _closeness(self._probes[size], other.probes(index))
-        best, most = None, 0.0
-        for candidate, close in zip(group, closeness.tolist(), strict=True):
-            own = self._side.layers[candidate]
+    def take(
+        self, chain: Sequence[int], known: Mapping[int, Match], roots: Sequence[int] | None, only_wired: bool
+    ) -> dict[int, Match]:
+        """Counterparts for the layers of one of B's chains. The pair with the best evidence goes first."""
+        offers = [(*offer, index) for index in chain for offer in self._offers(index, roots, only_wired)]
+        found = {index: known[index] for index in chain if index in known}
+        self._free -= {match.tensor for match in found.values() if len(chain) > 1}
+        for _, match, index in sorted(offers, key=lambda offer: -offer[0]):
+            if index not in found and match.tensor in self._free:
+                found[index] = match
+                self._free.remove(match.tensor)
+        return found
+
+    def _offers(
+        self, index: int, roots: Sequence[int] | None, only_wired: bool
+    ) -> Iterator[tuple[float, Match]]:
+        """Each candidate that has enough evidence, after the weight of it."""
+        size, layer = self._b.size(index), self._b.layers[index]
+        if size not in self._by_size:
+            return
+        wired = set() if roots is None else self._by_wiring[self._b.wiring(index, roots)]
+        closeness = _closeness(self._probes[size], self._b.probes(index))
+        for candidate, close in zip(self._by_size[size], closeness.tolist(), strict=True):
+            own = self._a.layers[candidate]
             is_named = bool(layer.name) and own.name == layer.name
-            is_alike = own.operator == layer.operator
-            is_likely = candidate in wired or (
-                not only_wired and (close >= _ENOUGH or (is_named and is_alike))
-            )
-            evidence = close + _WIRING * (candidate in wired) + _NAME * is_named + _OPERATOR * is_alike
-            if is_likely and evidence > most and candidate in self._free:
-                best, most = candidate, evidence
-        self._free -= {best}
-        return best
+            is_alike, is_wired = own.operator == layer.operator, candidate in wired
+            if is_wired or (not only_wired and (close >= _ENOUGH or (is_named and is_alike))):
+                is_certain = is_wired and (len(wired) == 1 or is_named or close >= _ENOUGH)
+                evidence = close + _WIRING * is_wired + _NAME * is_named + _OPERATOR * is_alike
+                yield evidence, Match(candidate, is_certain)
 
 
 def _closeness(candidates: Array, probes: Array) -> Array:

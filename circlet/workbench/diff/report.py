@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from circlet.errors import InputError, node_label
 
 DEFAULT_MIN_SQNR, DEFAULT_RTOL = 15.0, 2e-3
+VARYING_MARGIN = 9.0
+"""In dB: how much less is asked of what varies between samples, since samples may be much alike."""
 DUMP_ATOL = 1e-6
 """printf's %f has six decimals, and a device's own exp or erf is no more exact near zero."""
 
@@ -82,6 +84,9 @@ class LayerDiff:
     """In quantization steps: B's, or else A's. None if neither is quantized."""
     sqnr: float
     """A's power over that of the error, in dB; infinite if they are equal."""
+    varying_sqnr: float | None
+    """For an output that is judged by SQNR: the same, with only what varies between samples as A's power.
+    None if too little varies."""
     sqnr_loss: float
     """How far `sqnr` is below that of the node's noisiest input: the harm done by this very layer."""
     cosine: float | None
@@ -94,9 +99,12 @@ class LayerDiff:
 
 @dataclass(frozen=True)
 class Diff:
+    """How B differs from A, layer by layer."""
+
+    passed: bool
     samples: int
     first_divergence: LayerDiff | None
-    """None if the two sides agree within the tolerance."""
+    """None if it passed: the two sides agree within the tolerance."""
     most_hurt: LayerDiff | None
     """The layer that loses most SQNR, if the two sides diverge."""
     layers: tuple[LayerDiff, ...]

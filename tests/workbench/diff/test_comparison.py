@@ -13,7 +13,9 @@ from circlet.workbench.inputs import random_samples
 from tests.support import commands, corpus
 from tests.support.commands import affine, identity
 from tests.support.comparisons import (
+    DIGITS,
     FLOAT,
+    INT8,
     ROWS,
     loaded,
 )
@@ -121,6 +123,56 @@ def test_boxes_do_not_hide_scores_that_quantization_has_ruined(axis, type, diver
     assert (layer.sqnr > 40, layer.diverges) == (True, diverges)
 
 
-def test_a_layer_without_a_number_is_pointed_out():
-    found = diff(*loaded(affine(np.nan), affine(np.nan, offset=2)), ROWS[:, None])
-    assert found.notes == ("node 0 (MUL) is NaN throughout on both sides",)
+def test_outputs_without_a_number_give_no_verdict():
+    with pytest.raises(InputError, match="only NaN on both sides"):
+        diff(*loaded(affine(np.nan), affine(np.nan, offset=2)), ROWS[:, None])
+
+
+@pytest.mark.parametrize("error", [0, 1j])
+def test_a_complex_tensor_is_compared(tmp_path, error):
+    builder = circlet.ModelBuilder()
+    graph = builder.subgraph()
+    x, spectrum = graph.input("x", "float32", [1, 4]), graph.tensor("complex64", [1, 3])
+    graph.operator("RFFT2D", [x, graph.constant(np.int32([1, 4]))], [spectrum])
+    graph.operator("COMPLEX_ABS", [spectrum], [y := graph.tensor("float32", [1, 3])])
+    graph.outputs(y)
+    np.complex64(np.fft.rfft([1, 2, 3, 5]) + error).tofile(tmp_path / "node0.bin")
+    assert diff_dump(builder.build(), tmp_path, np.float32([[[1, 2, 3, 5]]])).passed == (not error)
+
+
+def regressor(gain, step=None):
+    """1,013 + 8 * gain * x, with its output rounded to `step`."""
+    builder = circlet.ModelBuilder()
+    graph = builder.subgraph()
+    x, y = graph.input("x", "float32", [1, 1]), graph.tensor("float32", [1, 1])
+    weights, bias = graph.constant(np.float32([[8 * gain]])), graph.constant(np.float32([1013]))
+    graph.operator("FULLY_CONNECTED", [x, weights, bias], [y])
+    if step:
+        graph.operator("QUANTIZE", [y], [y := graph.tensor("int8", [1, 1], scale=step, zero_point=-128)])
+    graph.outputs(y)
+    return builder.build()
+
+
+@pytest.mark.parametrize(
+    ("gain", "step", "passes"), [(1, 4.2, True), (-1, 4.2, False), (0, 4.2, False), (1, 50, False)]
+)
+def test_a_large_mean_does_not_hide_what_varies(gain, step, passes):
+    samples = np.random.default_rng(0).normal(size=(5000, 1, 1)).astype(np.float32)  # several batches
+    a, b = loaded(regressor(1), regressor(gain, step))
+    output = diff(a, b, samples).layers[-1]
+    real, coded = a.run_batch(samples)[0], b.outputs[0].dequantize(b.run_batch(samples)[0])
+    assert output.varying_sqnr == pytest.approx(
+        10 * np.log10(real.var() / np.mean((real - coded) ** 2)), abs=0.01
+    )
+    assert (output.sqnr > 30, not output.diverges) == (True, passes)
+
+
+def test_one_sample_is_said_to_show_little():
+    found = diff(*loaded(regressor(1), regressor(-1, 4.2)), np.ones((1, 1, 1), np.float32))
+    assert "hardly varies" in found.notes[0]
+
+
+def test_models_and_samples_may_be_paths():
+    assert diff(str(FLOAT), INT8, DIGITS).passed
+    with pytest.raises(circlet.CircletError, match="cannot read 'absent"):
+        diff("absent.circle", INT8, DIGITS)

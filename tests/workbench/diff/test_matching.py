@@ -1,5 +1,6 @@
 """Layers find their counterparts, whatever a converter has done to the graph."""
 
+import itertools
 import math
 
 import numpy as np
@@ -103,3 +104,75 @@ def test_an_output_that_b_lacks_is_not_passed_over():
 def test_a_constant_output_is_compared():
     found = diff(*loaded(with_outputs("double"), with_outputs("constant")), ROWS[:, None])
     assert found.first_divergence.b.operator == "constant"
+
+
+def dense_stack(steps, ruined=None, width=32):
+    """Three dense layers, each with a batch norm and a ReLU; `steps` are the nodes that are left unfused."""
+    rng, builder = np.random.default_rng(0), ModelBuilder()
+    graph = builder.subgraph()
+    x = graph.input("x", "float32", [1, width])
+    for layer in range(3):
+        weights = rng.normal(size=(width, width)) / width**0.5 * (-1 if layer == ruined else 1)
+        gain, offset = rng.uniform(0.9, 1.1, width), rng.uniform(0, 1, width)
+        constants = {"MUL": [gain], "ADD": [offset], "RESHAPE": [np.int32([1, width])], "RELU": []}
+        folded = [weights if "MUL" in steps else weights * gain[:, None], offset * ("ADD" not in steps)]
+        for name, given in [("FULLY_CONNECTED", folded), *((step, constants[step]) for step in steps)]:
+            is_last = "RELU" not in steps and name == ["FULLY_CONNECTED", *steps][-1]
+            operands = [graph.constant(c if c.dtype == np.int32 else np.float32(c)) for c in given]
+            y = graph.tensor("float32", [1, width], name=f"{layer}.{name}")
+            graph.operator(
+                name, [x, *operands], [x := y], **{"fused_activation_function": "RELU"} if is_last else {}
+            )
+    graph.outputs(x)
+    return builder.build()
+
+
+FUSIONS = [(), ("RELU",), ("RESHAPE", "RELU"), ("ADD",), ("ADD", "RELU"), ("MUL", "ADD", "RELU")]
+
+
+@pytest.mark.parametrize("width", [2, 32])
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(FUSIONS, 2)), ids=str)
+def test_layers_match_however_much_each_side_has_fused(first, second, width):
+    a, b, ruined = loaded(
+        *(dense_stack(*form, width) for form in ((first, None), (second, None), (second, 1)))
+    )
+    samples = list(random_samples(a, 2))
+    found = diff(a, b, samples)
+    assert found.passed
+    assert {(x.a.name[0], x.b.name[0]) for x in found.layers} == {(n, n) for n in "x012"}
+    assert diff(a, ruined, samples).first_divergence.b.name[0] == "1"
+
+
+def test_a_pair_that_merely_resembles_each_other_fails_nothing():
+    def detour(operator, *constants):
+        builder = ModelBuilder()
+        graph = builder.subgraph()
+        x, near = graph.input("x", "float32", [1, 32]), graph.tensor("float32", [1, 32])
+        graph.operator(operator, [x, *map(graph.constant, np.float32(constants))], [near])
+        graph.operator("MAXIMUM", [x, near], [y := graph.tensor("float32", [1, 32])])
+        graph.outputs(y)
+        return builder.build()
+
+    a, b = loaded(detour("ADD", -0.04), detour("SUB", 0.05))
+    found = diff(a, b, random_samples(a, 2))
+    assert (found.passed, [layer.operator for layer in found.only_in_b]) == (True, ["SUB"])
+    assert "resembles" in found.notes[0]
+
+
+@pytest.mark.parametrize(("names", "passes"), [("pq", True), ("uv", False)])
+def test_outputs_in_another_order_are_pointed_out(names, passes):
+    def two_outputs(names, step):
+        builder = ModelBuilder()
+        graph = builder.subgraph()
+        x, outputs = (
+            graph.input("x", "float32", [1, 3]),
+            [graph.tensor("float32", [1, 3], name=n) for n in names],
+        )
+        for operator, y in zip(("NEG", "SQUARE"), outputs, strict=True):
+            graph.operator(operator, [x], [y])
+        graph.outputs(*outputs[::step])
+        return builder.build()
+
+    found = diff(*loaded(two_outputs("pq", 1), two_outputs(names, -1)), ROWS[:, None])
+    assert found.passed == passes
+    assert "outputs in another order" in found.notes[0]

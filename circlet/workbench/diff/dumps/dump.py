@@ -1,52 +1,87 @@
-"""Lines a dump's numbers up with the model's own run, a few samples at a time."""
+"""Lines a dump's numbers up with the model's own run, a few samples at a time, and in the model's types."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
 
 from circlet.errors import InputError
+from circlet.interpreter.runner import Runner
+from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor, TensorType
-from circlet.workbench.diff.dumps.elements import as_elements, is_unquantized
+from circlet.workbench.codes import code_range, parameters, quantization_of, real_values
+from circlet.workbench.diff.dumps.names import NAMING
 from circlet.workbench.diff.dumps.streams import Stream
 from circlet.workbench.diff.report import DUMP_ATOL
 from circlet.workbench.diff.runs import RunPair, Stacks
 from circlet.workbench.files import blaming
 from circlet.workbench.inputs import Batch
 
+Reading: TypeAlias = Literal["codes", "real"]
+"""What the numbers for a quantized tensor are."""
+
+_GRID_SLACK = 0.05
+"""In steps: how far from a code's real value float arithmetic may leave it."""
+
 
 class Dump:
-    def __init__(self, streams: Mapping[int, Stream], tensors: Sequence[Tensor], always_codes: bool) -> None:
-        """With `always_codes`, real values are rounded to codes even if they lie between them."""
-        self._streams, self._declared, self._always_codes = streams, tensors, always_codes
-        self._samples = 0
-        self._partial: dict[int, str] = {}
-        self.tensors: dict[int, Tensor] = {}
-        """What each dumped tensor's elements are, once the first sample has shown that."""
+    """Keeps a list of the gaps in the evidence, which starts with what was left `unread`.
+
+    With `always_codes`, real values are rounded to codes even if they lie between them.
+    """
+
+    def __init__(
+        self,
+        streams: Mapping[int, Stream],
+        unread: Sequence[str],
+        runner: Runner,
+        samples: int,
+        allows_gaps: bool,
+        reading: Reading | None,
+        always_codes: bool,
+    ) -> None:
+        if reading not in (None, *get_args(Reading)):
+            raise InputError(f"a dump's values are 'codes' or 'real', not {reading!r:.80}")
+        if not any(stream.size for stream in streams.values()):
+            why = unread[0] if unread else NAMING
+            raise InputError(f"nothing in the dump is a tensor that the model computes; {why}")
+        self._streams, self._declared, self._samples = streams, runner.graph.tensors, samples
+        self._allows_gaps, self._reading, self._always_codes = allows_gaps, reading, always_codes
+        self._gaps: dict[object, str] = dict(enumerate(unread))
+        if streams.keys() <= {info.index for info in runner.inputs} - {info.index for info in runner.outputs}:
+            self._gaps["inputs"] = "the dump has only the model's inputs"
+        self._done = 0
+        self._readings: dict[int, Reading] = {}
+        self.tensors = {index: self._declared[index] for index in streams}
+        """What each dumped tensor's elements are, once the first samples have shown that."""
 
     def beside(self, inputs: Batch, computed: Stacks) -> Iterator[RunPair]:
         """As much of the next samples' layers as the dump has, beside their dumped counterparts."""
+        lengths = [self._lengths(stream, computed[index]) for index, stream in self._streams.items()]
         start = 0
-        while start < inputs.size:
-            stop = start + min(s.alike(self._samples, inputs.size - start) for s in self._streams.values())
+        for counts, alike in groupby(zip(*lengths, strict=True)):
+            stop = start + len(list(alike))
             ours, theirs = {}, {}
-            for index, stream in self._streams.items():
-                with blaming(f"{stream.name} in the dump"):
-                    ours[index], theirs[index] = self._pair(index, stream, computed[index][start:stop])
+            for (index, stream), count in zip(self._streams.items(), counts, strict=True):
+                with blaming(f"{self._place(stream)} in the dump"):
+                    ours[index], theirs[index] = self._pair(index, count, computed[index][start:stop])
             yield RunPair(inputs.rows(start, stop), ours, theirs)
-            self._samples, start = self._samples + stop - start, stop
+            self._done, start = self._done + stop - start, stop
 
-    def finish(self) -> list[str]:
-        """Check that nothing is left over, and give notes on what was compared."""
+    def finish(self, has_passed: bool) -> list[str]:
+        """Notes on what was compared. Raises an InputError if a pass would rest on part of the evidence."""
         notes = []
         for index, stream in self._streams.items():
             if stream.taken < stream.size:
-                is_repeated = stream.taken and not stream.size % stream.taken
-                raise InputError(
-                    f"{stream.name} in the dump has {stream.size:,} values, but {self._samples:,} sample(s) "
-                    f"of its tensor have {stream.taken:,}"
-                    + ("; give an input for each time that the device ran" if is_repeated else "")
+                self._misfit(
+                    stream,
+                    f"has {stream.size:,} values, but {self._done:,} sample(s) of its tensor have "
+                    f"{stream.taken:,}; give an input for each time that the device ran",
                 )
             if self.tensors[index] is not self._declared[index]:
                 notes.append(
@@ -57,21 +92,110 @@ class Dump:
             notes.append(
                 f"{coarse[0].name} has too few decimals to show an error below {coarse[0].rounding:g}"
             )
-        if partial := list(self._partial.values()):
-            others = f", and the start of {len(partial) - 1} more tensor(s)" if len(partial) > 1 else ""
-            notes.append(f"compared only the first {partial[0]}{others}")
-        return notes
+        gaps = list(self._gaps.values())
+        summary = "; ".join(gaps[:2]) + (f"; and {len(gaps) - 2:,} more like that" if gaps[2:] else "")
+        if gaps and has_passed and not self._allows_gaps:
+            raise InputError(f"what was read agrees, but {summary}. --partial accepts that")
+        return [*notes, summary] if gaps else notes
 
-    def _pair(self, index: int, stream: Stream, like: Array) -> tuple[Array, Array]:
-        values, tensor = stream.take(like, self._samples), self._declared[index]
-        if values.size < like.size:
-            count, whole = values[0].size, like[0].size
-            self._partial.setdefault(index, f"{count:,} of the {whole:,} values of {stream.name}")
+    def _lengths(self, stream: Stream, like: Array) -> Sequence[int]:
+        """How many values the stream has for each sample of the stack."""
+        if stream.lengths is not None:
+            return stream.lengths[self._done : self._done + len(like)]
+        size, left = like[0].size, stream.size - stream.taken
+        if left < like.size and self._samples > 1:
+            whole = f"{self._done + len(like):,} sample(s) of its tensor have {stream.taken + like.size:,}"
+            self._misfit(stream, f"ends after {stream.size:,} values, but {whole}")
+        return [min(max(left - size * sample, 0), size) for sample in range(len(like))]
+
+    def _misfit(self, stream: Stream, fault: str) -> None:
+        """It is unknown which sample each value is from, so not even a difference would be evidence."""
+        message = f"{stream.name} in the dump {fault}"
+        if not self._allows_gaps:
+            causes = "; ".join([message, *list(self._gaps.values())[:1]])
+            raise InputError(f"{causes}. --partial compares from the first sample on")
+        self._gaps.setdefault(stream.name, message)
+
+    def _place(self, stream: Stream) -> str:
+        return stream.places[self._done] if stream.places else stream.name
+
+    def _pair(self, index: int, count: int, like: Array) -> tuple[Array, Array]:
+        stream, size = self._streams[index], like[0].size
+        values = stream.read(len(like) * count).reshape(len(like), count)
+        stream.taken += values.size
+        if count == like[0].nbytes > size and values.dtype.kind == "i" and not (values >> 8).any():
+            values, count = values.astype(np.uint8).view(like.dtype), size  # wide elements, byte by byte
+        if count > size:
+            raise InputError(f"it has {count:,} values, but its tensor has {size:,}")
+        if count < size:
+            gap = f"{self._place(stream)} has only the first {count:,} of its {size:,} values"
+            self._gaps.setdefault(stream.name, gap)
             like = like.reshape(len(like), -1)[:, :count]
-        if index not in self.tensors:
-            is_real = not self._always_codes and is_unquantized(values, tensor, stream.rounding)
-            real = replace(tensor, type=TensorType.FLOAT64, quantization=None)
-            self.tensors[index] = real if is_real else tensor
+        return like, self._elements(index, values.reshape(like.shape), like) if count else like
+
+    def _elements(self, index: int, values: Array, like: Array) -> Array:
+        """`values` as elements of the tensor, so that codes are compared as codes."""
+        stream, tensor = self._streams[index], self._declared[index]
+        is_quantized = quantization_of(tensor) is not None
+        if is_quantized and index not in self._readings:
+            self._readings[index] = self._reading or _reading(values, tensor, stream.rounding)
+            is_loose = self._readings[index] == "real" and not self._always_codes
+            if is_loose and 2 * _off_grid(values, tensor, stream.rounding).sum() > np.count_nonzero(values):
+                self.tensors[index] = replace(tensor, type=TensorType.FLOAT64, quantization=None)
+        if stream.rounding > DUMP_ATOL and not values.any() and real_values(tensor, like).any():
+            self._gaps.setdefault(stream.name, f"{stream.name} has too few decimals to show anything but 0")
         if self.tensors[index] is not tensor:
-            return like, values
-        return like, as_elements(values, tensor, like, stream)
+            return values
+        if like.dtype.kind in "fc":
+            with np.errstate(over="ignore"):
+                return _unrounded(values, like, stream.rounding).astype(like.dtype)
+        if not np.isfinite(values).all():
+            raise InputError("it holds NaN or an infinity, which no code stands for")
+        if self._readings.get(index) == "real":
+            # Not clipped to the type, or any value beyond its range would pass for a saturated one.
+            real = _unrounded(values, real_values(tensor, like), stream.rounding)
+            return np.asarray(np.rint(_on_scale(real, tensor)).clip(-(2**62), 2**62), np.int64)
+        plain = replace(tensor, quantization=None) if values.dtype.kind == "f" else tensor
+        codes = _signed(values, like) if stream.is_text else values
+        return TensorInfo(tensor.name, 0, like.shape, None, plain).accept(codes)
+
+
+def _reading(values: Array, tensor: Tensor, rounding: float) -> Reading:
+    """Integers are codes. So are floats that are all whole, as numpy.savetxt writes codes, if not real."""
+    if values.dtype.kind != "f":
+        return "codes"
+    low, high = code_range(tensor)
+    if (np.rint(values) != values).any() or values.min() < low or values.max() > max(high, high - low):
+        return "real"
+    codes = np.rint(_on_scale(values, tensor))
+    is_in_range = low <= codes.min() and codes.max() <= high + 1  # a softmax's 1.0 is one step beyond
+    if is_in_range and (codes != values).any() and not _off_grid(values, tensor, rounding).any():
+        raise InputError("its whole numbers could be codes or real values; say which with --dump-values")
+    return "codes"
+
+
+def _unrounded(values: Array, expected: Array, rounding: float) -> Array:
+    """Of all that would have been printed as these values, the nearest to the `expected` ones."""
+    if not rounding:
+        return values
+    return np.where(np.isnan(expected), values, np.clip(expected, values - rounding, values + rounding))
+
+
+def _on_scale(values: Array, tensor: Tensor) -> Array:
+    scale, zero_point = parameters(tensor, values)
+    return np.asarray(values.astype(np.float64) / scale + zero_point)
+
+
+def _off_grid(values: Array, tensor: Tensor, rounding: float) -> Array:
+    with np.errstate(all="ignore"):
+        nearest = real_values(tensor, np.rint(_on_scale(values, tensor)))
+        return np.asarray(np.abs(values - nearest) > _GRID_SLACK * parameters(tensor, values)[0] + rounding)
+
+
+def _signed(values: Array, like: Array) -> Array:
+    """Signed elements that were printed as unsigned ones, such as 252 for -4."""
+    span = 256**like.itemsize
+    is_unsigned = values.dtype != like.dtype and values.min() >= 0 and values.max().item() < span
+    if like.dtype.kind != "i" or like.itemsize > 4 or not is_unsigned:
+        return values
+    return np.where(values >= span // 2, values - span, values)

@@ -4,33 +4,35 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
-
-import numpy as np
+from typing import TypeAlias
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor
+from circlet.workbench.diff.dumps.log import Line, read_log
 from circlet.workbench.diff.dumps.names import NAMING, DumpNames
-from circlet.workbench.diff.dumps.text import (
+from circlet.workbench.diff.dumps.numbers import (
+    count_numbers,
     is_hexadecimal,
-    log_lines,
     parse_lines,
     printed_rounding,
     read_text,
     spaced,
 )
+from circlet.workbench.diff.dumps.unread import unread_values
 from circlet.workbench.files import Path, blaming
 from circlet.workbench.files.npy import ArrayReader, NpzReader, open_npz, read_elements
 from circlet.workbench.inputs.blocks import flat_reader, require_numbers
 
 LOG_EXTENSIONS = (".log", ".txt")
 _RAW, _TEXT = (".bin", ".raw"), (*LOG_EXTENSIONS, ".csv")
+_PROSE = (*_TEXT, ".md", ".json")
+_NO_TENSORS = (".tflite", ".circle", ".elf", ".png", ".svg", ".pdf", ".py", ".sh")
 
 
 @dataclass
@@ -43,126 +45,105 @@ class Stream:
     is_text: bool = False
     lengths: Sequence[int] | None = None
     """How many each sample has, where the dump shows that."""
+    places: Sequence[str] = ()
+    """Likewise, where each sample is."""
     rounding: float = 0.0
     """How far printing a fixed number of decimals may have moved each value."""
     taken: int = 0
 
-    def alike(self, sample: int, most: int) -> int:
-        """How many samples from this one on, up to `most`, have one length."""
-        if self.lengths is None:
-            return most
-        return len(list(next(groupby(self.lengths[sample : sample + most]))[1]))
 
-    def take(self, like: Array, sample: int) -> Array:
-        """Shaped as the stack `like`, which starts at `sample`; or as rows of only the first few."""
-        rows, size = len(like), like[0].size
-        count = size if self.lengths is None else self.lengths[sample]
-        if self.taken + rows * count > self.size:
-            raise InputError(
-                f"it ends after {self.size:,} values, but {sample + rows:,} sample(s) of its tensor "
-                f"have {self.taken + rows * count:,}"
-            )
-        self.taken += rows * count
-        values = self.read(rows * count).reshape(rows, count)
-        if _are_bytes(values, like):
-            values = values.astype(np.uint8).view(like.dtype)
-        if values.size > like.size:
-            raise InputError(f"sample {sample} has {count:,} values, but its tensor has {size:,}")
-        return values.reshape(like.shape) if values.size == like.size else values
-
-
-def _are_bytes(rows: Array, like: Array) -> bool:
-    """Whether wide elements were dumped byte by byte. Of the first few, only a match can show that."""
-    count = rows.shape[1]
-    if like.itemsize == 1 or not rows.size or count % like.itemsize or rows.dtype.kind != "i":
-        return False
-    if (rows >> 8).any():
-        return False
-    expected = np.ascontiguousarray(like).reshape(len(like), -1).view(np.uint8)
-    return count == expected.shape[1] or bool(rows.any() and np.array_equal(rows, expected[:, :count]))
+_Found: TypeAlias = tuple[dict[int, Stream], list[str]]
+"""The streams by tensor, and a message for each place that may hold values but was not read."""
 
 
 @contextmanager
 def open_streams(
-    path: Path, runner: Runner, count_samples: Callable[[], int], inputs: Collection[str], notes: list[str]
-) -> Iterator[dict[int, Stream]]:
-    """By tensor. `inputs` are the files of the samples, which may lie in the same folder."""
+    path: Path, runner: Runner, sizes: Mapping[int, int], samples: int, inputs: Collection[str]
+) -> Iterator[_Found]:
+    """`sizes` are the layers' element counts. `inputs` are the samples' files, which may be in it."""
     place, names = os.fspath(path), DumpNames(runner)
-    with ExitStack() as stack:
-        if os.path.isdir(place):
-            read = set(map(os.path.realpath, inputs))
-            stems = {
-                name: os.path.splitext(name)[0]
-                for name in sorted(os.listdir(place))
-                if not name.startswith(".") and os.path.realpath(os.path.join(place, name)) not in read
-            }
-            _refuse_nested(place, stems, names, read)
-            streams = _named(stems, partial(_from_file, place), names, notes)
-        elif place.lower().endswith(LOG_EXTENSIONS):
-            streams = _from_log(place, count_samples(), names, notes)
-        else:
+    if os.path.isdir(place):
+        yield _from_folder(place, names, inputs)
+    elif place.lower().endswith(LOG_EXTENSIONS):
+        yield _from_log(place, names, sizes, samples)
+    else:
+        with ExitStack() as stack:
             with blaming(quoted(place)):
                 archive = stack.enter_context(open_npz(place))
-            streams = _named(
-                {name: name for name in archive.members}, partial(_from_archive, archive), names, notes
-            )
-        if not streams:
-            raise InputError(f"nothing in {quoted(place)} is a tensor that the model computes; {NAMING}")
-        yield streams
+            yield _named({name: name for name in archive.members}, partial(_from_archive, archive), names)
 
 
-def _refuse_nested(folder: str, entries: Iterable[str], names: DumpNames, inputs: Collection[str]) -> None:
-    """A layer's file in a subfolder would otherwise go uncompared."""
-    for entry in entries:
-        for parent, _, files in os.walk(os.path.join(folder, entry)):
-            for path in (os.path.join(parent, file) for file in files):
-                stem = os.path.splitext(os.path.basename(path))[0]
-                if (
-                    not stem.isdecimal()
-                    and names.tensors_named(stem)
-                    and os.path.realpath(path) not in inputs
-                ):
-                    raise InputError(f"{quoted(path)} is in a subfolder of the dump; move it up, or out")
+def _from_folder(folder: str, names: DumpNames, inputs: Collection[str]) -> _Found:
+    read = set(map(os.path.realpath, inputs))
+    stems = {}
+    for parent, subfolders, files in os.walk(folder):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for file in sorted(files):
+            path = os.path.join(parent, file)
+            if not file.startswith(".") and os.path.realpath(path) not in read:
+                name = os.path.relpath(path, folder)
+                stem = os.path.splitext(name)[0]
+                with blaming(f"{quoted(name)} in the dump"):
+                    if not name.endswith(_NO_TENSORS) and (
+                        names.layer(stem) is not None or not _is_prose(path)
+                    ):
+                        stems[name] = stem
+    return _named(stems, partial(_from_file, folder), names)
+
+
+def _is_prose(path: str) -> bool:
+    """Whether a file is text without values, such as a README."""
+    if not path.lower().endswith(_PROSE) or not os.path.isfile(path):
+        return False
+    text = read_text(path)
+    lines = map(Line._make, enumerate(text.splitlines(), 1))
+    return not count_numbers(spaced(text)) and not any(unread_values(lines, (), ()))
 
 
 def _named(
-    stems: Mapping[str, str], open_stream: Callable[[str, Tensor], Stream], names: DumpNames, notes: list[str]
-) -> dict[int, Stream]:
+    stems: Mapping[str, str], open_stream: Callable[[str, Tensor], Stream], names: DumpNames
+) -> _Found:
     """`stems` has, for each file or array, the part of its name that may name a layer."""
     streams: dict[int, Stream] = {}
-    strays = []
+    unread = []
     for name, stem in stems.items():
         with blaming(f"{quoted(name)} in the dump"):
             if (index := names.layer(stem)) is None:
-                strays.append(name)
+                unread.append(f"{quoted(name)} in the dump is no layer of the model; {NAMING}")
             elif index in streams:
                 raise InputError(f"it and {streams[index].name} are both tensor {index}")
             else:
                 streams[index] = open_stream(name, names.tensors[index])
-    if strays:
-        notes.append(f"left out {len(strays)} name(s) of no layer, such as {quoted(strays[0])}; {NAMING}")
-    return streams
+    return streams, unread
 
 
-def _from_log(path: str, samples: int, names: DumpNames, notes: list[str]) -> dict[int, Stream]:
-    """A tensor has a line for each sample, which may stop early; or else its lines just run on."""
+def _from_log(path: str, names: DumpNames, sizes: Mapping[int, int], samples: int) -> _Found:
+    """A tensor has an entry for each sample, which may stop early; or else its entries just run on."""
     with blaming(quoted(path)):
-        found = log_lines(read_text(path), names, notes)
-    is_all_hex = is_hexadecimal([line.values for lines in found.values() for line in lines])
+        found, surplus, others = read_log(read_text(path), names, sizes)
+    texts = {index: [entry.values for entry in entries] for index, entries in found.items()}
+    is_all_hex = is_hexadecimal([text for each in texts.values() for text in each])
     streams = {}
-    for index, lines in found.items():
-        name = f"{quoted(lines[0].label)} ({len(lines):,} line(s), from line {lines[0].number})"
-        texts = [line.values for line in lines]
+    for index, entries in found.items():
+        label, tensor = quoted(entries[0].label), names.tensors[index]
+        name = f"{label} at line {entries[0].line}"
         with blaming(f"{name} in the dump"):
-            stream = _from_text(name, texts, names.tensors[index], is_all_hex or is_hexadecimal(texts))
-        streams[index] = stream if len(lines) == samples else replace(stream, lengths=None)
-    return streams
+            stream = _from_text(name, texts[index], tensor, is_all_hex or is_hexadecimal(texts[index]))
+        if len(entries) == samples:
+            streams[index] = replace(stream, places=[f"{label} at line {e.line}" for e in entries])
+        else:
+            streams[index] = replace(stream, lengths=None)
+    missing = {size for index, size in sizes.items() if index not in streams}
+    unread = sorted({*surplus, *unread_values(others, names.by_name.keys() - {""}, missing)})
+    return streams, [
+        f"line {n} has numbers that no layer claims; print them as 'node3: 12 -4 ...'" for n in unread
+    ]
 
 
 def _from_text(name: str, texts: Sequence[str], tensor: Tensor, is_hex: bool) -> Stream:
     values, lengths = parse_lines(texts, tensor.type.dtype, is_hex)
     rounding = printed_rounding(texts) if values.dtype.kind == "f" and not is_hex else 0.0
-    return Stream(name, values.size, flat_reader(iter([values])), True, lengths, rounding)
+    return Stream(name, values.size, flat_reader(iter([values])), True, lengths, rounding=rounding)
 
 
 def _from_archive(archive: NpzReader, name: str, tensor: Tensor) -> Stream:

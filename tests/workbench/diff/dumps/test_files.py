@@ -1,5 +1,6 @@
 """Dumps as files: nothing that differs passes, and nothing that agrees fails."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import circlet
 from circlet import InputError
 from circlet.workbench.diff import Tolerance, diff_dump
+from tests.support import corpus
 from tests.support.commands import call, identity
 from tests.support.comparisons import (
     INT8,
@@ -123,7 +125,7 @@ def test_codes_stay_exact_after_a_tensor_of_values_between_codes(device, tmp_pat
 @pytest.mark.parametrize("real", [[255 / 256, 1 / 256, 0], [0.25 + 1 / 256, 11 / 256, 0.5]])
 def test_two_decimals_are_compared_as_far_as_they_go(tmp_path, model, real, error):
     np.savetxt(tmp_path / "x.txt", np.add(real, [0, error, 0]), "%.2f")
-    found = diff_dump(*loaded(model), tmp_path, [np.float32([real])])
+    found = diff_dump(*loaded(model), tmp_path, [np.float32([real])], values="real")
     assert found.layers[0].diverges == bool(error)
     assert "below 0.005" in found.notes[0]
 
@@ -135,15 +137,40 @@ def test_a_real_value_beyond_the_range_is_not_taken_for_a_saturated_one(tmp_path
     assert diff_dump(interpreter, tmp_path, [np.int8([[-128, -128, 127]])]).layers[0].diverges == diverges
 
 
-def test_real_zeros_are_not_taken_for_codes(tmp_path):
+@pytest.mark.parametrize("code", [-128, 0])
+def test_the_expected_values_do_not_choose_between_codes_and_real_values(tmp_path, code):
     np.savetxt(tmp_path / "x.txt", np.zeros(3))
-    (interpreter,) = loaded(identity("int8", scale=0.5, zero_point=-128))
-    assert diff_dump(interpreter, tmp_path, [np.full((1, 3), -128, np.int8)]).first_divergence is None
+    compare = partial(
+        diff_dump, identity("int8", scale=0.5, zero_point=-128), tmp_path, np.full((1, 1, 3), code)
+    )
+    with pytest.raises(InputError, match="--dump-values"):
+        compare()
+    assert (compare(values="real").passed, compare(values="codes").passed) == (code == -128, code == 0)
+
+
+def test_a_file_that_is_cut_short_passes_only_with_the_flag(capsys, tmp_path):
+    (tmp_path / "dump").mkdir()
+    (tmp_path / "dump/README.md").write_text("Taken on 2027-01-04 from board 2")
+    (tmp_path / "model.circle").write_bytes(identity("int8"))
+    np.int8([1, 2, 3]).tofile(tmp_path / "in.bin")
+    words = ["diff", tmp_path / "model.circle", tmp_path / "dump", tmp_path / "in.bin", "--json"]
+    for dumped, statuses in (([1, 2, 3], [0, 0]), ([1, 2], [2, 0]), ([1, 9], [1, 1]), ([1, 2, 3, 4], [2, 0])):
+        np.int8(dumped).tofile(tmp_path / "dump/x.bin")
+        assert [call(capsys, *words, *flag).status for flag in ([], ["--partial"])] == statuses
 
 
 @pytest.mark.parametrize(
     "name",
-    ["node3.dat", "node3", "node3_out.bin", "node99.bin", "hiden.bin", "node3.bin.1", "run2/node3.bin"],
+    [
+        "node3.dat",
+        "node3",
+        "node3_out.bin",
+        "node99.bin",
+        "hiden.bin",
+        "node3.bin.1",
+        "run2/node3.bin",
+        "out.dat",
+    ],
 )
 def test_a_file_that_is_meant_for_a_layer_is_never_skipped(device, tmp_path, name):
     interpreter, samples, tensors = device
@@ -158,3 +185,12 @@ def test_a_log_in_a_folder_is_read(device, tmp_path):
     interpreter, samples, tensors = device
     np.savetxt(tmp_path / "node3.log", tensors["hidden"][:, 0] ^ 1, "%d")
     assert diff_dump(interpreter, tmp_path, samples).first_divergence.b.node == 3
+
+
+@pytest.mark.parametrize("name", ["tico/conv2d_variants", "tico/resnet"])
+def test_a_model_of_ticos_agrees_with_pytorchs_own_tensors(tmp_path, name):
+    case = corpus.case(name)
+    (model,), (inputs, outputs) = loaded(case.model_path), case.steps[0]
+    tensors = {f"tensor{info.index}": output for info, output in zip(model.outputs, outputs, strict=True)}
+    np.savez(tmp_path / "torch.npz", **tensors)
+    assert diff_dump(model, tmp_path / "torch.npz", [inputs]).passed

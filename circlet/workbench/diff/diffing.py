@@ -1,0 +1,157 @@
+"""Compares a model with another model, or with a device's dump."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
+
+from circlet.errors import InputError, quoted
+from circlet.interpreter.interpreter import Interpreter, ModelSource
+from circlet.interpreter.runner import Runner
+from circlet.pal.interface import restoring
+from circlet.schema import TensorType
+from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions
+from circlet.workbench.diff.comparison import Comparison, Progress
+from circlet.workbench.diff.dumps import Dump, Reading, open_streams
+from circlet.workbench.diff.known_causes import known_causes
+from circlet.workbench.diff.matching import Match, closest_outputs, match_layers
+from circlet.workbench.diff.report import Diff, Layer, Tolerance
+from circlet.workbench.diff.runs import RunPair, traced_runs
+from circlet.workbench.files import Path
+from circlet.workbench.inputs import Samples, read_samples
+
+SampleSource: TypeAlias = Path | Iterable[Sequence[ArrayLike]]
+
+
+def diff(
+    a: Runner | ModelSource,
+    b: Runner | ModelSource,
+    samples: SampleSource,
+    *,
+    source: Runner | None = None,
+    tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
+    sequence: bool = False,
+    progress: Progress = lambda count: None,
+) -> Diff:
+    """Compare `b` with the reference `a`: models, interpreters or signatures. State is left as it is.
+
+    Args:
+        samples: a file or folder; or samples that each have one array for each input of `source`: its
+            codes, or real values as floats.
+        source: `a` (the default) or `b`.
+        sequence: carry state from each sample to the next, rather than starting each afresh.
+        progress: called with each number of samples done.
+    """
+    a, b = _runner(a), _runner(b)
+    if isinstance(samples, str | os.PathLike):
+        path = samples
+        samples, source = choose_samples(a, b, lambda runner: read_samples(runner, [path]))
+    if sequence and a.runtime is b.runtime:
+        raise InputError("a sequence needs two interpreters, each with its own state")
+    with (
+        restoring(a.runtime.context.state_buffers, always=True),
+        restoring(b.runtime.context.state_buffers, always=True),
+    ):
+        runs = traced_runs([a, b], source or a, samples, sequence)
+        chunks = (RunPair(inputs, *sides) for inputs, sides in runs)
+        first = next(chunks)
+        matches = match_layers(a, b, first.a, first.b)
+        # An output must be compared, so even a pair that merely resembles each other decides.
+        outputs = {info.index for info in a.outputs}
+        matches |= {index: Match(match.tensor) for index, match in matches.items() if match.tensor in outputs}
+        for output in a.outputs:
+            if Match(output.index) not in matches.values():
+                raise InputError(
+                    f"B computes nothing like A's output {quoted(output.name)}; to compare a part of a "
+                    "model with the whole, give the part as A"
+                )
+        comparison = Comparison(a, b, b.graph.tensors, matches, tolerance, sequence)
+        found = comparison.over(chain([first], chunks), progress)
+    return replace(found, notes=(*_sample_notes(samples), *found.notes, *_model_notes(a, b, first, found)))
+
+
+def diff_dump(
+    model: Runner | ModelSource,
+    dump: Path,
+    samples: SampleSource,
+    *,
+    tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
+    sequence: bool = False,
+    partial: bool = False,
+    values: Reading | None = None,
+    progress: Progress = lambda count: None,
+) -> Diff:
+    """`diff` against the tensors that a device dumped while it ran the same model on the same samples.
+
+    Args:
+        partial: let it pass although a tensor is cut short, or some numbers belong to no layer.
+        values: what the numbers for a quantized tensor are, "codes" or "real", if they do not show it.
+
+    Raises:
+        InputError: nothing that was read differs, but the evidence is not complete.
+    """
+    runner = _runner(model)
+    if isinstance(samples, str | os.PathLike):
+        samples = read_samples(runner, [samples])
+    if isinstance(samples, Samples):
+        count, files = sum(batch.size for batch in samples.batches()), samples.paths
+    else:
+        samples = list(samples)
+        count, files = len(samples), ()
+    with restoring(runner.runtime.context.state_buffers, always=True):
+        runs = traced_runs([runner], runner, samples, sequence)
+        first_run = next(runs)
+        sizes = {index: stack[0].size for index, stack in first_run[1][0].items()}
+        with open_streams(dump, runner, sizes, count, files) as (streams, unread):
+            dumped = Dump(streams, unread, runner, count, partial, values, tolerance.steps is not None)
+            chunks = (
+                pair for inputs, (ours,) in chain([first_run], runs) for pair in dumped.beside(inputs, ours)
+            )
+            first = next(chunks)
+            matches = {index: Match(index) for index in streams}
+            comparison = Comparison(
+                runner, runner, dumped.tensors, matches, tolerance, sequence, is_dump=True
+            )
+            found = comparison.over(chain([first], chunks), progress)
+    notes = dumped.finish(found.passed)
+    if found.first_divergence is not None:
+        found = replace(found, known_causes=known_causes(runner, found.first_divergence.b.tensor, matches))
+    return replace(found, only_in_b=(), notes=(*_sample_notes(samples), *notes, *found.notes))
+
+
+def _runner(model: Runner | ModelSource) -> Runner:
+    return model if isinstance(model, Runner) else Interpreter(model)
+
+
+def _sample_notes(samples: object) -> list[str]:
+    return samples.notes() if isinstance(samples, Samples) else []
+
+
+def _model_notes(a: Runner, b: Runner, first: RunPair, found: Diff) -> Iterator[str]:
+    """How the two files differ in ways that the table does not show."""
+    for side in ("inputs", "outputs"):
+        if (order := pair_positions(a, b, side)) and order != sorted(order):
+            yield f"B has its {side} in another order: by their names, they are A's {side} {order}"
+    if any(layer.is_output and layer.diverges for layer in found.layers):
+        order = closest_outputs(a, b, first.a, first.b)
+        if order and order != pair_positions(a, b, "outputs"):
+            yield f"B seems to have its outputs in another order: by their values, they are A's {order}"
+    at = found.first_divergence
+    is_strict = at and at.first_difference and at.a.type == at.b.type
+    if at and is_strict and _weight_types(a, at.a) != _weight_types(b, at.b):
+        yield "the two sides store their weights in other types; --min-sqnr 15 would allow for that"
+
+
+def _weight_types(runner: Runner, layer: Layer) -> set[TensorType]:
+    """Those of its node's constants as the file stores them, before any DEQUANTIZE."""
+    graph = runner.graph.subgraph
+    read = set(graph.operators[layer.node].inputs if layer.node is not None else ())
+    for bound in reversed(runner.graph.operators):
+        if bound.is_folded and read.intersection(bound.operator.outputs):
+            read.update(bound.operator.inputs)
+    return {graph.tensors[index].type for index in read if index >= 0}
