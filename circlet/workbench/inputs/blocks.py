@@ -15,6 +15,9 @@ Content: TypeAlias = np.dtype[Any] | Literal["numerals", "pixels", "sound"]
 """What a file shows of its numbers: an element type, nothing, a range of 0 to 255, or one of -1 to 1."""
 
 
+_NOTHING: Array = np.empty(0)
+
+
 class File(NamedTuple):
     path: str
     format: str
@@ -63,7 +66,7 @@ def one_sample(
 
 def flat_reader(pieces: Iterator[Array]) -> Callable[[int], Array]:
     """A `Block.read` over arrays that arrive in sizes of their own."""
-    rest: Array = np.empty(0)
+    rest = _NOTHING
 
     def read(count: int) -> Array:
         nonlocal rest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +33,12 @@ class ImageLayout(NamedTuple):
 
 def image_layout(info: TensorInfo) -> ImageLayout | None:
     """None if the input's axes are not those of an image."""
-    axes = info.shape_signature or ()
-    if len(axes) > 3 or (len(axes) > 1 and info.shape[0] == 1 and -1 not in axes[1:]):
+    return _image_layout(info.shape_signature or (), info.shape)
+
+
+@lru_cache(maxsize=16)
+def _image_layout(axes: tuple[int, ...], stored: tuple[int, ...]) -> ImageLayout | None:
+    if len(axes) > 3 or (len(axes) > 1 and stored[0] == 1 and -1 not in axes[1:]):
         axes = axes[1:]  # the batch axis
     if len(axes) == 3 and (axes[2] in (1, 3) or (axes[2] == 4 and axes[0] not in (1, 3))):
         return ImageLayout(axes[0], axes[1], axes[2])

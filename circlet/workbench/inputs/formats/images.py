@@ -15,6 +15,7 @@ from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.blocks import Block, File, one_sample
 from circlet.workbench.inputs.conversion.pixels import ImageLayout, blue_first, image_layout
 from circlet.workbench.inputs.destination import Destination
+from circlet.workbench.inputs.formats.plain_png import decode_plain_png
 from circlet.workbench.inputs.placement import Placement, Size, letterbox, place
 from circlet.workbench.inputs.sample_shapes import squeezed
 
@@ -71,6 +72,9 @@ def _decode(path: str, destination: Destination) -> Iterator[tuple[Image.Image, 
     """Each frame, and how many there are."""
     file, number, count = None, 0, 1
     try:
+        if path.endswith(".png") and (plain := decode_plain_png(path)):
+            yield plain, 1
+            return
         while number < count:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about damaged metadata, and sizes that the limits judge
@@ -97,7 +101,9 @@ def _decode(path: str, destination: Destination) -> Iterator[tuple[Image.Image, 
 def _upright(file: Image.Image) -> Image.Image:
     file.load()
     # Looking for an orientation takes as long as decoding a small image, and only TIFF keeps it elsewhere.
-    return (ImageOps.exif_transpose(file) or file) if file.info or file.format == "TIFF" else file
+    if not file.info and file.format != "TIFF":
+        return file
+    return ImageOps.exif_transpose(file) or file
 
 
 def _within_8_bits(image: Image.Image, format: str | None, note: Callable[[str, str], None]) -> Image.Image:
