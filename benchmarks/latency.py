@@ -16,7 +16,7 @@ import circlet
 from benchmarks import nets, peers
 from benchmarks.peak import peak_rate
 from benchmarks.timing import cpu_name, geometric_mean, heading, interleaved, row
-from circlet.pal.native.host import choose_target
+from circlet.pal.compiler.cpu.host import choose_target
 from tests.support import corpus
 
 MLPERF_TINY = ["ad01_int8", "kws_ref_model", "pretrainedresnet_quant", "vww_96_int8"]
@@ -96,7 +96,8 @@ def measure(group, work, seconds):
         for peer in PEERS.get(group, [peers.xnnpack])
     }
     run, inputs, x = interpreter.run, work.inputs, work.inputs[0]
-    interpreter.profile(*inputs)  # which compiles now what a long loop would earn
+    interpreter.run(*inputs)
+    interpreter.wait_for_exact_code()
     ours = (lambda: run(x)) if len(inputs) == 1 else (lambda: run(*inputs))
     times = interleaved({"circlet": ours, **{name: call for name, call in rivals.items() if call}}, seconds)
     own = times.pop("circlet")

@@ -100,7 +100,8 @@ def measure(name, operands, options, dtype):
     interpreter, peer = circlet.Interpreter(model), peers.if_it_runs(peers.xnnpack, model, arrays)
     if peer is None:
         return None
-    interpreter.profile(*arrays)  # which compiles now what a long loop would earn
+    interpreter.run(*arrays)
+    interpreter.wait_for_exact_code()
     times = interleaved({"ours": lambda: interpreter.run(*arrays), "theirs": peer}, 0.15)
     shown = " ".join("x".join(map(str, operand)) for operand in operands if isinstance(operand, list))
     ratio = times["theirs"] / times["ours"]

@@ -7,11 +7,11 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from benchmarks.timing import interleaved
+from circlet.pal.compiler.cpu.host import choose_target
+from circlet.pal.compiler.cpu.machine_code import target_machine
 from circlet.pal.compiler.llvm.builder import F32, I32, I64, POINTER, VOID, Builder, vector
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import Multiply
-from circlet.pal.native.host import choose_target
-from circlet.pal.native.jit import target_machine
 
 CHAINS, ROUNDS = 12, 100_000
 

@@ -24,7 +24,8 @@ def threads():
 
 def _thread_ratios(one, two, x):
     for interpreter in (one, two):
-        interpreter.profile(x)  # which compiles now what a long loop would earn
+        interpreter.run(x)
+        interpreter.wait_for_exact_code()
     single = interleaved({1: lambda: one.run(x), 2: lambda: two.run(x)}, 1.0, 0.01)
     stack = np.stack([x] * min(int(0.02 / single[1]) // 2 * 2, 20_000))
     batch = interleaved({1: lambda: one.run_batch(stack), 2: lambda: two.run_batch(stack)}, 1.0)
@@ -89,7 +90,8 @@ def _growth(warm_up, rest):
 def call_growth():
     (work,) = from_corpus("tinyml", ["trained_lstm_int8"])
     interpreter = circlet.Interpreter(work.model)
-    interpreter.profile(*work.inputs)  # which compiles the exact code now
+    interpreter.run(*work.inputs)
+    interpreter.wait_for_exact_code()
 
     def calls(count):
         for _ in range(count):

@@ -108,8 +108,8 @@ def _check_batch(interpreter, steps):
     """Long enough for each thread to run a block of samples."""
     pal, repeats = NativePal(interpreter.runtime.context.pal.target), -(-35 // len(steps))
     with (
-        mock.patch("circlet.pal.native.batch.WORTH_A_THREAD_CYCLES", 1),
-        mock.patch("circlet.pal.native.executable._EARNED_SHARE", 0),
+        mock.patch("circlet.pal.runtime.batch.WORTH_A_THREAD_CYCLES", 1),
+        mock.patch("circlet.pal.runtime.executable.WORTH_WAITING_CYCLES", 0),
     ):
         plain = circlet.Interpreter(interpreter.model, pal, threads=2)
         stacks = plain.run_batch(*map(np.stack, zip(*steps * repeats, strict=True)))

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 
 import circlet
+from circlet.pal.compiler.cpu.host import host_targets
 from circlet.pal.native import NativePal
-from circlet.pal.native.host import host_targets
 from circlet.pal.reference import ReferencePal
 from fuzz import campaign
 from fuzz.mutation import damage_bytes, damage_structure, pick, sprinkled

@@ -10,7 +10,7 @@ import re
 import pytest
 
 import circlet
-from circlet.pal.native.host import host_targets
+from circlet.pal.compiler.cpu.host import host_targets
 from tests.support import corpus
 from tests.support.checks import assert_case_passes
 from tests.support.guarded import GuardedPal

@@ -107,7 +107,7 @@ def _thread_notes(args: argparse.Namespace) -> list[str]:
     """Results never depend on threads, and a script may run on any machine, so these are no errors."""
     if "native" not in (args.pal, getattr(args, "pal_b", None)):
         return [f"--threads changes nothing, since the {args.pal} PAL has one thread"]
-    from circlet.pal.native.threads import usable_threads
+    from circlet.pal.runtime.settings import usable_threads
 
     cores = usable_threads(args.threads)
     return [f"--threads {args.threads} gets {cores} here"] if cores < args.threads else []

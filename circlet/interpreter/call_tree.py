@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -61,6 +62,28 @@ def infer_call_tree(graph: Graph, input_shapes: Sequence[tuple[int, ...]] | None
     graph.context.budget.begin_pass()
     arguments = _stored_inputs(graph) if input_shapes is None else [Fact(shape) for shape in input_shapes]
     return _follow(graph, arguments, count(1))
+
+
+def output_shapes(
+    graph: Graph, wanted: Sequence[int]
+) -> list[tuple[tuple[int, ...], tuple[int, ...] | None]]:
+    """For each tensor of an entry point: its shape at the stored input shapes, and its shape signature."""
+    signatures = dict(zip(graph.subgraph.outputs, graph.output_facts, strict=True))
+    usual = dict(signatures)
+    if any(
+        graph.tensors[index].shape != graph.tensors[index].shape_signature for index in graph.subgraph.inputs
+    ):
+        graph.context.budget.begin_pass()
+        with suppress(CircletError):  # a stored shape is only an example, which the model may not take
+            usual |= graph.analyse(_stored_inputs(graph))[0]
+    return [
+        (
+            filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
+            None if signature is None else tuple(-1 if dim is None else dim for dim in signature),
+        )
+        for index in wanted
+        for signature in [signatures.get(index, Fact(None)).shape]
+    ]
 
 
 def filled(shape: Shape | None, declared: tuple[int, ...]) -> tuple[int, ...]:

@@ -5,10 +5,12 @@ Nothing here refers back to a graph, so an interpreter holds no reference cycle 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
-from circlet.errors import CircletError, Origin
+from circlet.errors import CircletError, ModelError, Origin, UnsupportedError
+from circlet.interpreter.images import Images
+from circlet.interpreter.state import State
 from circlet.kernels import find_operator
 from circlet.kernels.api.budget import Budget
 from circlet.kernels.api.profile import Numerics, Profile
@@ -16,7 +18,7 @@ from circlet.kernels.api.registry import Definition
 from circlet.limits import Limits
 from circlet.pal.interface import Compiler, Executable, Pal
 from circlet.pal.ir.program import Program
-from circlet.pal.ir.views import Buffer, View
+from circlet.pal.ir.views import Buffer
 from circlet.schema.model import Model
 
 
@@ -31,6 +33,8 @@ class Context:
         threads: int,
         limits: Limits,
         operators: Sequence[Definition],
+        state: State,
+        images: Images | None,
     ) -> None:
         self.model, self.numerics, self.profile = model, numerics, Profile(numerics, model.format)
         self.pal, self.threads, self.limits = pal, threads, limits
@@ -38,7 +42,7 @@ class Context:
         self.takes_symbols = pal.takes_symbols and not operators
         """The kernels of custom operators are promised plain integers as extents."""
         self.budget = Budget(limits, len(model.source))
-        self.state: dict[Hashable, View] = {}
+        self.state, self.images = state, images
         self.resources: dict[tuple[str, str], int] = {}
         self.problems: dict[Origin, CircletError] = {}
         """Why the model cannot run."""
@@ -51,6 +55,17 @@ class Context:
     def note_problem(self, origin: Origin, error: CircletError) -> None:
         # A copy, since the error's traceback leads back here.
         self.problems.setdefault(origin, error.as_kind(type(error)))
+
+    def require_runnable(self) -> None:
+        """Raise one error that lists every problem. It is a ModelError if any of them is."""
+        found = self.problems
+        problems = [found[origin] for origin in sorted(found, key=lambda at: (at.subgraph, at.node))]
+        if len(problems) == 1:
+            raise problems[0].as_kind(type(problems[0]))
+        if problems:
+            kind = ModelError if any(isinstance(p, ModelError) for p in problems) else UnsupportedError
+            heading = f"the model cannot run, for {len(problems)} reasons:"
+            raise kind("\n  ".join([heading, *map(str, problems)]))
 
     def compile(self, program: Program) -> Executable:
         return self._compiler(program)

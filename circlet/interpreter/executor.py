@@ -18,12 +18,12 @@ import numpy as np
 from circlet.errors import ModelError
 from circlet.interpreter import last_outputs
 from circlet.interpreter.graph import Graph, blaming
+from circlet.interpreter.images import MOST_VARIANTS, closed_extents
 from circlet.interpreter.segments import (
     Live,
     NeedsLiveValues,
     Segment,
-    SegmentRecorder,
-    closed_extents,
+    Segments,
     open_sizes,
 )
 from circlet.kernels.api import shapes
@@ -35,8 +35,6 @@ from circlet.pal.ir.views import Array, constant
 T = TypeVar("T")
 
 _KEPT_STAGES = 256
-_KEPT_VARIANTS = 32
-"""Of segments that differ in their guards alone."""
 
 
 @dataclass
@@ -62,7 +60,7 @@ class Executor:
             index: bound.origin.node for bound in graph.operators for index in bound.operator.inputs
         }
         self._last_use.update(dict.fromkeys(self.wanted, len(graph.operators)))
-        self._recorder = SegmentRecorder(graph, self.wanted, self._last_use)
+        self.segments = Segments(graph, self.wanted, self._last_use)
 
     def whole(self, arguments: Arrays) -> Executable | None:
         """The one executable that does everything for arguments of these shapes, if there is one."""
@@ -70,6 +68,11 @@ class Executor:
         segment = stage.segment
         is_whole = segment.stop == len(self.graph.operators) and len(segment.inputs) == len(arguments)
         return stage.executable if is_whole else None
+
+    @property
+    def executables(self) -> list[Executable]:
+        """Those of the segments that it keeps."""
+        return [*dict.fromkeys(stage.executable for stage in self._stages.values() if stage.executable)]
 
     def run(self, arguments: Arrays, call: Callable[[Executable, Arrays], Arrays] | None = None) -> Arrays:
         """`call` stands in for `Executable.run`."""
@@ -136,12 +139,9 @@ class Executor:
         for segment, variant in variants:
             if variant.accepts(tuple([live[index] for index in segment.inputs])):
                 return segment, variant
-        segment = self._recorder.record(start, live, needed)
-        if not (segment.program.steps or segment.outputs or segment.stop == len(graph.operators)):
-            return segment, None
-        executable = graph.context.compile(segment.program)
-        if segment.program.symbols is not None:
-            _keep(self._variants, family, [(segment, executable), *variants][:_KEPT_VARIANTS])
+        segment, executable = self.segments.compile(start, live, needed)
+        if executable is not None and segment.program.symbols is not None:
+            _keep(self._variants, family, [(segment, executable), *variants][:MOST_VARIANTS])
         return segment, executable
 
     def _configure(self, segment: Segment, live: Live) -> tuple[Node, Kernel]:

@@ -232,8 +232,8 @@ class Graph:
         self.check_size(port)
         port.check_zero_points()
         start = port.zero_point if tensor.type is TensorType.INT8 and port.is_quantized else 0
-        view = self.context.state[self.index, number] = filled_state(port.dtype, tensor.shape, start)
-        return Fact.of(view)
+        state = self.context.state  # which a start from stored images may have been using
+        return Fact.of(state.setdefault((self.index, number), filled_state(port.dtype, tensor.shape, start)))
 
 
 _NUMPY_RANK = 30

@@ -6,24 +6,27 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from numbers import Integral
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from circlet.errors import InputError, quoted
+from circlet.interpreter.images import Entries, Settings
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
-from circlet.kernels.api.profile import Numerics
-from circlet.kernels.api.registry import Definition
+from circlet.interpreter.state import adopt, layout_of
 from circlet.limits import Limits, out_of_memory
-from circlet.pal import device
 from circlet.pal.interface import Pal, reset
 from circlet.pal.ir.views import Array, state
-from circlet.pal.locks import fork_safe_lock
-from circlet.pal.reference import ReferencePal
-from circlet.schema import load
+from circlet.pal.runtime.settings import named_target, usable_threads
 from circlet.schema.checks import require_callable
 from circlet.schema.model import Model
+from circlet.schema.reader import parse
+from circlet.schema.source import is_on_disk, read_source
+
+if TYPE_CHECKING:
+    from circlet.kernels.api.profile import Numerics
+    from circlet.kernels.api.registry import Definition
 
 ModelSource = Model | str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -55,17 +58,26 @@ class Interpreter(Runner):
         operators: Sequence[Definition] = (),
     ) -> None:
         _check_settings(numerics, threads, limits, operators)
-        self.model = model if isinstance(model, Model) else load(model, limits)
         self.numerics, self.threads, self.limits = numerics, int(threads), limits
         self._pal, self._operators = pal, tuple(operators)
-        lock = fork_safe_lock()
-        with lock:  # so that a fork in another thread does not catch shared tables half made
-            try:
-                runtime = Runtime(self.model, _choose_pal(pal), numerics, self.threads, limits, operators)
-            except MemoryError as error:
-                raise out_of_memory("load the model") from error
-        runtime.require_runnable()
-        super().__init__(runtime, lock)
+        data, on_disk = _contents(model, limits)
+        entries = None
+        if _is_plain_native(pal) and not operators:
+            target = named_target(getattr(pal, "target", None))
+            entries = Entries(
+                data, on_disk, Settings(numerics, target, usable_threads(self.threads), vars(limits))
+            )
+        known_state = entries.read("state") if entries else None  # which shows that it passed every check
+        has_run = known_state is not None
+        self.model = model if isinstance(model, Model) else parse(data, limits, on_disk, has_run)
+        runtime = Runtime(self.model, pal, numerics, self.threads, limits, self._operators, entries)
+        if known_state is not None:
+            adopt(runtime.state, known_state)
+        else:
+            runtime.context.require_runnable()
+            if entries:
+                entries.write(layout_of(runtime.state), "state")
+        super().__init__(runtime)
         self._runners: dict[str, Runner] = {}
 
     @property
@@ -81,17 +93,17 @@ class Interpreter(Runner):
         if key not in self._runners:
             signature = self.model.signatures[self.signatures.index(key)]
             require_callable(signature, self.model)
-            self._runners[key] = Runner(self.runtime, self._lock, signature)
+            self._runners[key] = Runner(self.runtime, signature)
         return self._runners[key]
 
     def reset(self) -> None:
         """Put all state back to its initial value."""
         with self._lock:
-            reset(self.runtime.context.state_buffers())
+            reset(self.runtime.state_buffers())
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            saved = {key: view.array.copy() for key, view in self.runtime.context.state.items()}
+            saved = {key: view.array.copy() for key, view in self.runtime.state.items()}
         settings = {
             "pal": self._pal,
             "numerics": self.numerics,
@@ -108,16 +120,20 @@ class Interpreter(Runner):
         saved: dict[Hashable, Array] = pickled["state"]
         for key, array in saved.items():
             # State that loading does not make, because its shape was not known yet, starts from zeros.
-            self.runtime.context.state.setdefault(key, state(np.zeros_like(array))).array[...] = array
+            self.runtime.state.setdefault(key, state(np.zeros_like(array))).array[...] = array
 
 
 def _check_settings(numerics: object, threads: object, limits: object, operators: object) -> None:
-    if not isinstance(numerics, str) or numerics not in get_args(Numerics):
+    if not isinstance(numerics, str) or numerics not in ("tflm", "litert"):
         raise InputError(f"numerics is 'tflm' or 'litert', not {numerics!r:.80}")
     if not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads is a whole number from 1 up, not {threads!r:.80}")
     if not isinstance(limits, Limits):
         raise InputError(f"limits is a circlet.Limits, not {limits!r:.80}")
+    if isinstance(operators, list | tuple) and not operators:
+        return
+    from circlet.kernels.api.registry import Definition
+
     if not isinstance(operators, Sequence) or not all(isinstance(own, Definition) for own in operators):
         raise InputError("operators is a list of what circlet.custom's numpy_operator or define returns")
     for name, count in Counter(own.name for own in operators).items():
@@ -125,20 +141,18 @@ def _check_settings(numerics: object, threads: object, limits: object, operators
             raise InputError(f"operators holds {count} kernels for {quoted(name)}")
 
 
-def _choose_pal(pal: str | Pal) -> Pal:
-    if isinstance(pal, Pal):
-        return pal
-    name = pal if isinstance(pal, str) else None
-    if name == "reference":
-        return ReferencePal()
-    if name == "native":
-        from circlet.pal.native import NativePal
+def _contents(model: ModelSource, limits: Limits) -> tuple[bytes, bool]:
+    """The model's bytes, and whether they are on disk."""
+    if isinstance(model, Model):
+        return model.source, model.is_on_disk
+    try:
+        return read_source(model, limits), is_on_disk(model)
+    except MemoryError as error:
+        raise out_of_memory("load the model") from error
 
-        return NativePal()
-    if name in device.TARGETS:
-        from circlet.pal.device.pal import DevicePal
 
-        return DevicePal(pal)
-    raise InputError(
-        f"pal is 'native', 'reference', a device such as 'cortex-m4', or a Pal object, not {pal!r:.80}"
-    )
+def _is_plain_native(pal: object) -> bool:
+    """Whether another process would compile the same images. A subclass may do anything."""
+    if isinstance(pal, str):
+        return pal == "native"
+    return type(pal).__module__ == "circlet.pal.native" and vars(pal).keys() <= {"target"}

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circlet.errors import CircletError, InputError, ModelError, Origin, quoted
-from circlet.interpreter.arena import Arena, plan_arena
-from circlet.interpreter.call_tree import filled, infer_call_tree
-from circlet.interpreter.executor import Executor
-from circlet.interpreter.graph import Graph
+from circlet.errors import InputError, ModelError, Origin, quoted
+from circlet.interpreter.images import Recipe, closed_extents
 from circlet.interpreter.runtime import Runtime
+from circlet.interpreter.state import layout_of
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.interpreter.trace import Trace
-from circlet.kernels.api.node import Fact, Shape
 from circlet.limits import out_of_memory
 from circlet.pal.interface import Arrays, Executable, Shortcut, restoring, run_each
+from circlet.pal.runtime.executable import WORTH_WAITING_CYCLES
 from circlet.schema.model import Signature
+
+if TYPE_CHECKING:
+    from circlet.interpreter.arena import Arena
+    from circlet.interpreter.executor import Executor
+    from circlet.interpreter.graph import Graph
 
 _RECENT_PROGRAMS = 16
 
@@ -31,19 +34,25 @@ _RECENT_PROGRAMS = 16
 class Runner:
     """Runs subgraph 0, or a signature. Calls from several threads take turns."""
 
-    def __init__(self, runtime: Runtime, lock: threading.RLock, signature: Signature | None = None) -> None:
-        self.runtime, self._lock, self._signature = runtime, lock, signature
-        self._graph = graph = runtime.graphs[signature.subgraph if signature else 0]
-        self._executor = Executor(graph, signature.outputs.values() if signature else graph.subgraph.outputs)
+    def __init__(self, runtime: Runtime, signature: Signature | None = None) -> None:
+        self.runtime, self._lock, self._signature = runtime, runtime.lock, signature
+        self.subgraph_index = signature.subgraph if signature else 0
+        self.subgraph = subgraph = runtime.model.subgraphs[self.subgraph_index]
+        self._wanted = tuple(signature.outputs.values()) if signature else subgraph.outputs
+        self._executors: dict[bool, Executor] = {}
+        self._stored: list[Executable] = []
+        """Those that started from the cache, before there was an executor."""
         self._recent: list[Executable] = []
         self._shortcuts: list[Shortcut] = []
         self._likeliest: Shortcut = lambda _: None
         self._batch_shortcut: Shortcut = self._likeliest
+        self._outputs: tuple[TensorInfo, ...] | None = None
+        self._arena: Arena | None = None
         names = {index: name for name, index in signature.inputs.items()} if signature else {}
         self.inputs: tuple[TensorInfo, ...] = tuple(
             TensorInfo(names.get(index, tensor.name), index, tensor.shape, tensor.shape_signature, tensor)
-            for index in graph.subgraph.inputs
-            for tensor in [graph.tensors[index]]
+            for index in subgraph.inputs
+            for tensor in [subgraph.tensor(index)]
         )
 
     @cached_property
@@ -52,43 +61,32 @@ class Runner:
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        # Before Python 3.12 a cached_property has a lock too, which must not be held to wait for ours.
-        with self._lock:
-            return self._outputs
-
-    @cached_property
-    def _outputs(self) -> tuple[TensorInfo, ...]:
-        graph, wanted = self._graph, self._executor.wanted
-        names = (
-            self._signature.outputs if self._signature else [graph.tensors[index].name for index in wanted]
-        )
-        signatures = dict(zip(graph.subgraph.outputs, graph.output_facts, strict=True))
-        usual = signatures | self._facts_at_stored_shapes()
-        return tuple(
-            TensorInfo(
-                name,
-                index,
-                filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
-                _marked(signatures.get(index, Fact(None)).shape),
-                graph.tensors[index],
+        if self._outputs is None:
+            found = self.runtime.remembered(self._output_shapes, "outputs", self.subgraph_index, self._wanted)
+            tensors = [self.subgraph.tensor(index) for index in self._wanted]
+            names = self._signature.outputs if self._signature else [tensor.name for tensor in tensors]
+            self._outputs = tuple(
+                TensorInfo(name, index, tuple(shape), None if signature is None else tuple(signature), tensor)
+                for name, index, (shape, signature), tensor in zip(
+                    names, self._wanted, found, tensors, strict=True
+                )
             )
-            for name, index in zip(names, wanted, strict=True)
-        )
+        return self._outputs
 
     @property
     def graph(self) -> Graph:
-        """The subgraph that it runs."""
-        return self._graph
+        """The subgraph that it runs, bound to its kernels."""
+        return self.runtime.graphs[self.subgraph_index]
 
     @property
     def arena(self) -> Arena:
         """The activation memory that a device needs, at the input shapes that the file stores."""
-        with self._lock:
-            return self._arena
+        from circlet.interpreter.arena import plan_arena
+        from circlet.interpreter.call_tree import infer_call_tree
 
-    @cached_property
-    def _arena(self) -> Arena:
-        return plan_arena(infer_call_tree(self._graph))
+        with self._lock:
+            self._arena = self._arena or plan_arena(infer_call_tree(self.graph))
+            return self._arena
 
     def run(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Arrays:
         """The outputs for inputs given in order or by name, as new arrays."""
@@ -115,10 +113,11 @@ class Runner:
         """`run`, keeping every node's outputs. State advances as it does in `run`."""
         arrays = self._accept(inputs, named)
         with self._call(arrays):
-            results = self._tracer.run(arrays)
-        split = len(self._executor.wanted)
-        traced = dict(zip(self._tracer.wanted[split:], results[split:], strict=True))
-        return Trace(self._graph.tensors, traced, results[:split])
+            tracer = self._executor(is_tracing=True)
+            results = tracer.run(arrays)
+        split = len(self._wanted)
+        traced = dict(zip(tracer.wanted[split:], results[split:], strict=True))
+        return Trace(self.subgraph.tensors, traced, results[:split])
 
     def profile(self, /, *inputs: ArrayLike, **named: ArrayLike) -> dict[Origin, float]:
         """Run once, and give the seconds that the PAL spent on each node. State is left as it is.
@@ -129,19 +128,51 @@ class Runner:
         seconds: Counter[Origin] = Counter()
 
         def timed(executable: Executable, arguments: Arrays) -> Arrays:
-            with restoring(self.runtime.context.state_buffers, always=True):
+            with restoring(self.runtime.state_buffers, always=True):
                 seconds.update(executable.profile(arguments))
             return executable.run(arguments)
 
-        with self._call(arrays), restoring(self.runtime.context.state_buffers, always=True):
-            self._executor.run(arrays, timed)
+        with self._call(arrays), restoring(self.runtime.state_buffers, always=True):
+            if executable := self._whole(arrays):
+                timed(executable, arrays)
+            else:
+                self._executor().run(arrays, timed)
         return dict(seconds)
+
+    def wait_for_exact_code(self) -> None:
+        """Return once the shapes and the batch size of the latest calls run at full speed.
+
+        Before any call, that is the shapes that the file stores. A loop gets there by itself, in the
+        background; this is for loops that must keep time from the start, and for benchmarks.
+        """
+        zeros = tuple(np.broadcast_to(np.zeros((), info.dtype), info.shape) for info in self.inputs)
+        with self._call(zeros), self.expecting(WORTH_WAITING_CYCLES):
+            if not (self._stored or False in self._executors):
+                self._whole(zeros)
+            recorded = self._executors[False].executables if False in self._executors else []
+            for executable in [*self._stored, *recorded]:
+                executable.wait_for_exact_code()
+
+    @contextmanager
+    def expecting(self, samples: int) -> Iterator[None]:
+        """Say how many samples are coming. If they repay it, the first call compiles exact code at once."""
+        resources = (
+            self.runtime.images.resources if self.runtime.images else SimpleNamespace(expected_samples=1)
+        )
+        before, resources.expected_samples = (
+            resources.expected_samples,
+            max(resources.expected_samples, samples),
+        )
+        try:
+            yield
+        finally:
+            resources.expected_samples = before
 
     def with_outputs(self, tensors: Iterable[int]) -> Runner:
         """The same entry point, with these tensors as its outputs. Unlike `trace`, it can run a batch."""
         inputs = {info.name: info.index for info in self.inputs}
         outputs = {str(position): index for position, index in enumerate(tensors)}
-        return Runner(self.runtime, self._lock, Signature("", self._graph.index, inputs, outputs))
+        return Runner(self.runtime, Signature("", self.subgraph_index, inputs, outputs))
 
     def _by_shortcut(self, inputs: tuple[ArrayLike, ...]) -> Arrays | None:
         for shortcut in self._shortcuts:
@@ -156,9 +187,9 @@ class Runner:
         if (outputs := self._by_shortcut(arrays)) is not None:
             return outputs
         with self._call(arrays):
-            executable = self._executor.whole(arrays)
+            executable = self._whole(arrays)
             if executable is None:
-                return self._executor.run(arrays)
+                return self._executor().run(arrays)
             outputs = executable.run(arrays)
             if not self._has_packed_input:  # a shortcut checks no 4-bit range
                 others = (each for each in self._recent if each is not executable)
@@ -176,29 +207,30 @@ class Runner:
             )
         count = counts.pop()
         first = tuple(stack[0, ...] if count else np.zeros(stack.shape[1:], stack.dtype) for stack in stacks)
-        with self._call(first):
-            if (executable := self._executor.whole(first)) is not None:
+        with self._call(first), self.expecting(count):
+            if (executable := self._whole(first)) is not None:
                 outputs = executable.run_batch(stacks, count)
                 if not self._has_packed_input and (shortcut := executable.batch_shortcut(stacks, count)):
                     self._batch_shortcut = shortcut
                 return outputs
             if not count:
                 return tuple(np.empty((0, *info.shape), info.dtype) for info in self.outputs)
-            results = run_each(self._run_sample, stacks, count, self.runtime.context.state_buffers)
+            results = run_each(self._run_sample, stacks, count, self.runtime.state_buffers)
         if any(len({array.shape for array in column}) > 1 for column in zip(*results, strict=True)):
             raise InputError("the samples' outputs differ in shape, so they do not stack; use run() on each")
         return tuple(np.stack(column) for column in zip(*results, strict=True))
 
     def _run_sample(self, arrays: Arrays) -> Arrays:
         self.runtime.context.budget.begin_call()
-        return self._executor.run(arrays)
+        return self._executor().run(arrays)
 
     @contextmanager
     def _call(self, arrays: Arrays) -> Iterator[None]:
         """Take the lock, undo a failed call, and blame the data for shapes that only it has."""
         try:
-            with self._lock, restoring(self.runtime.context.state_buffers, always=False):
-                self.runtime.context.budget.begin_call()
+            with self._lock, restoring(self.runtime.state_buffers, always=False):
+                if self.runtime.is_bound:
+                    self.runtime.context.budget.begin_call()
                 yield
         except ModelError as error:
             shown = ", ".join(str(list(array.shape)) for array in arrays)
@@ -227,7 +259,7 @@ class Runner:
         """The position of the input with this name, or with this argument name in a signature."""
         matches = [position for position, info in enumerate(self.inputs) if info.name == name]
         if not matches:
-            signatures = [s for s in self.runtime.model.signatures if s.subgraph == self._graph.index]
+            signatures = [s for s in self.runtime.model.signatures if s.subgraph == self.subgraph_index]
             indices = {signature.inputs.get(name) for signature in signatures}
             matches = [position for position, info in enumerate(self.inputs) if info.index in indices]
         if len(matches) != 1:
@@ -238,24 +270,37 @@ class Runner:
     def _input_names(self) -> str:
         return ", ".join(quoted(info.name) for info in self.inputs)
 
-    @cached_property
-    def _tracer(self) -> Executor:
-        produced = [index for bound in self._graph.operators for index in bound.operator.outputs]
-        return Executor(self._graph, [*self._executor.wanted, *produced])
+    def _output_shapes(self) -> list[tuple[tuple[int, ...], tuple[int, ...] | None]]:
+        from circlet.interpreter.call_tree import output_shapes
 
-    def _facts_at_stored_shapes(self) -> dict[int, Fact]:
-        if all(info.shape == info.shape_signature for info in self.inputs):
-            return {}
-        self.runtime.context.budget.begin_pass()
-        try:
-            return self._graph.analyse([Fact(info.shape) for info in self.inputs])[0]
-        except CircletError:
-            return {}  # a stored shape is only an example, and may be one that the model cannot take
+        return output_shapes(self.graph, self._wanted)
+
+    def _executor(self, is_tracing: bool = False) -> Executor:
+        if is_tracing not in self._executors:
+            traced = [index for node in self.subgraph.operators for index in node.outputs] * is_tracing
+            self._executors[is_tracing] = self.runtime.executor(self.subgraph_index, [*self._wanted, *traced])
+        return self._executors[is_tracing]
+
+    def _whole(self, arrays: Arrays) -> Executable | None:
+        """The one executable that does everything for arrays of these shapes, if there is one."""
+        runtime = self.runtime
+        for executable in self._stored:
+            if executable.accepts(arrays):
+                return executable
+        if runtime.images is not None and False not in self._executors:
+            recipe = Recipe(self.subgraph_index, self._wanted, self.subgraph.inputs, layout_of(runtime.state))
+            family = [
+                closed_extents(info.tensor, x.shape) for info, x in zip(self.inputs, arrays, strict=True)
+            ]
+            if stored := runtime.images.stored(recipe, family, arrays, runtime.compile_exact):
+                self._stored = [stored, *self._stored[: _RECENT_PROGRAMS - 1]]
+                return stored
+        return self._executor().whole(arrays)
 
 
 def _safe(executable: Executable, shortcut: Shortcut) -> Shortcut:
     """With a snapshot of state, if it needs one."""
-    state = executable.program.state
+    state = executable.state
     if not (state and executable.may_stop_early):
         return shortcut
 
@@ -264,7 +309,3 @@ def _safe(executable: Executable, shortcut: Shortcut) -> Shortcut:
             return shortcut(inputs)
 
     return with_snapshot
-
-
-def _marked(shape: Shape | None) -> tuple[int, ...] | None:
-    return None if shape is None else tuple(-1 if dim is None else dim for dim in shape)

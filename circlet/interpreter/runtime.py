@@ -1,112 +1,109 @@
-"""A model made ready to run: its graphs, bound and checked, and the context that they share."""
+"""What the entry points of one interpreter share: the model, its settings, its state and its graphs."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
-from circlet.errors import CircletError, LimitError, ModelError, Origin, UnsupportedError
-from circlet.interpreter import binding
-from circlet.interpreter.context import Context
-from circlet.interpreter.executor import Executor
-from circlet.interpreter.graph import Graph
-from circlet.kernels.api.node import Fact, Port
-from circlet.kernels.api.profile import Numerics
-from circlet.kernels.api.registry import Definition
-from circlet.kernels.api.shapes import from_signature
-from circlet.limits import Limits
+from circlet.errors import InputError
+from circlet.interpreter.images import Entries, Images, Recipe
+from circlet.interpreter.state import State
+from circlet.limits import Limits, out_of_memory
+from circlet.pal import device
+from circlet.pal.image.format import Image
 from circlet.pal.interface import Pal
-from circlet.pal.ir.recorder import Recorder
-from circlet.pal.ir.views import Array
-from circlet.pal.reference import ReferencePal
-from circlet.schema.checks import called_subgraphs
+from circlet.pal.ir.views import Buffer
+from circlet.pal.locks import fork_safe_lock
+from circlet.pal.runtime.executable import Variant
 from circlet.schema.model import Model
 
+if TYPE_CHECKING:
+    from circlet.interpreter.context import Context
+    from circlet.interpreter.executor import Executor
+    from circlet.interpreter.graph import Graph
+    from circlet.kernels.api.profile import Numerics
+    from circlet.kernels.api.registry import Definition
 
-class Subroutine:
-    """A graph as kernels call it: their `Callee`."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.input_types = [graph.tensors[index].type for index in graph.subgraph.inputs]
-        self.output_types = [graph.tensors[index].type for index in graph.subgraph.outputs]
-
-    def passes_through(self, position: int) -> bool:
-        return self.graph.subgraph.inputs[position] == self.graph.subgraph.outputs[position]
-
-    def infer(self, arguments: Sequence[Fact]) -> list[Fact]:
-        return self.graph.infer(arguments)
-
-    def inline(self, pal: Recorder, arguments: Sequence[Fact]) -> list[Fact]:
-        return self.graph.inline(pal, arguments)
-
-    def run(self, arguments: Sequence[Array]) -> Sequence[Array]:
-        return self.executor.run(tuple(arguments))
-
-    @cached_property
-    def executor(self) -> Executor:
-        return Executor(self.graph, self.graph.subgraph.outputs)
+T = TypeVar("T")
 
 
 class Runtime:
-    """What is wrong goes to the context's `problems`, so any model can be inspected."""
+    """The graphs are bound to kernels on first use, which a start from stored images never reaches.
+
+    What is wrong with them goes to the context's `problems`, so any model can be inspected.
+    """
 
     def __init__(
         self,
         model: Model,
-        pal: Pal | None = None,
+        pal: str | Pal = "reference",
         numerics: Numerics = "tflm",
         threads: int = 1,
         limits: Limits = Limits(),  # noqa: B008 - immutable
         operators: Sequence[Definition] = (),
+        entries: Entries | None = None,
     ) -> None:
-        self.model, self.numerics = model, numerics
-        self.context = context = Context(model, pal or ReferencePal(), numerics, threads, limits, operators)
-        variables = (tensor for graph in model.subgraphs for tensor in graph.tensors if tensor.is_variable)
-        context.reserve_state(sum(math.prod(t.shape) * t.type.dtype.itemsize for t in variables))
-        self.subroutines: dict[int, Subroutine] = {}
-        self.graphs = [self._bind(index).graph for index in range(len(model.subgraphs))]
-        for index in dict.fromkeys([0, *(signature.subgraph for signature in model.signatures)]):
-            self._infer_entry(self.graphs[index])
-        context.is_loading = False
+        """With `entries`, the PAL is the native one and runs images that the cache may hold."""
+        self.model, self.numerics, self.threads, self.limits = model, numerics, threads, limits
+        self._pal, self.operators = pal, operators
+        self.lock = fork_safe_lock()
+        self.state: State = {}
+        self.images = Images(entries, self.state, limits) if entries else None
+        self._graphs: list[Graph] = []
 
-    def require_runnable(self) -> None:
-        """Raise one error that lists every problem. It is a ModelError if any of them is."""
-        found = self.context.problems
-        problems = [found[origin] for origin in sorted(found, key=lambda at: (at.subgraph, at.node))]
-        if len(problems) == 1:
-            raise problems[0].as_kind(type(problems[0]))
-        if problems:
-            kind = ModelError if any(isinstance(p, ModelError) for p in problems) else UnsupportedError
-            heading = f"the model cannot run, for {len(problems)} reasons:"
-            raise kind("\n  ".join([heading, *map(str, problems)]))
+    @property
+    def is_bound(self) -> bool:
+        return bool(self._graphs)
 
-    def _bind(self, index: int) -> Subroutine:
-        """Its callees come first; the loader has refused recursion."""
-        if index not in self.subroutines:
-            operators = self.model.subgraphs[index].operators
-            callees = {callee: self._bind(callee) for op in operators for callee in called_subgraphs(op)}
-            self.subroutines[index] = Subroutine(Graph(self.context, index, callees))
-        return self.subroutines[index]
+    @property
+    def graphs(self) -> list[Graph]:
+        with self.lock:  # also so that a fork in another thread does not catch shared tables half made
+            if not self._graphs:
+                from circlet.interpreter.context import Context
+                from circlet.interpreter.loading import bind_graphs
 
-    def _infer_entry(self, graph: Graph) -> None:
-        context, subgraph = self.context, graph.subgraph
-        arguments = [Fact(from_signature(graph.tensors[index].shape_signature)) for index in subgraph.inputs]
-        touched = {index for operator in subgraph.operators for index in operator.inputs + operator.outputs}
-        for index in {*subgraph.inputs, *subgraph.outputs}:
-            try:
-                binding.require_real(graph.tensors[index], index)
-                if index not in touched:
-                    binding.require_readable(graph.tensors[index], index)
-                    Port(graph.tensors[index], index, Fact(None)).check_zero_points()
-            except CircletError as error:
-                context.note_problem(Origin(f"tensor {index}", graph.index), error)
-        context.budget.begin_pass()
-        try:
-            for index, fact in zip(subgraph.inputs, arguments, strict=True):
-                graph.check_size(Port(graph.tensors[index], index, fact))
-            graph.output_facts = graph.infer(arguments)
-        except CircletError as error:
-            if isinstance(error, LimitError) or not context.problems:
-                context.note_problem(Origin("shapes", graph.index), error)
+                settings = self.numerics, self.threads, self.limits, self.operators, self.state, self.images
+                try:
+                    self._graphs = bind_graphs(Context(self.model, self._chosen_pal(), *settings))
+                except MemoryError as error:
+                    raise out_of_memory("load the model") from error
+            return self._graphs
+
+    @property
+    def context(self) -> Context:
+        return self.graphs[0].context
+
+    def state_buffers(self) -> list[Buffer]:
+        return [view.buffer for view in self.state.values()]
+
+    def remembered(self, compute: Callable[[], T], *name: object) -> T:
+        """A fact that takes the kernels to learn, from the cache if it is there. It must be JSON."""
+        with self.lock:
+            return self.images.entries.remembered(compute, *name) if self.images else compute()
+
+    def executor(self, subgraph: int, wanted: Sequence[int]) -> Executor:
+        from circlet.interpreter.executor import Executor
+
+        return Executor(self.graphs[subgraph], wanted)
+
+    def compile_exact(self, recipe: Recipe, variant: Variant) -> tuple[Image, Sequence[Buffer]]:
+        return self.executor(recipe.subgraph, recipe.wanted).segments.compile_exact(recipe, variant)
+
+    def _chosen_pal(self) -> Pal:
+        if isinstance(self._pal, Pal):
+            return self._pal
+        name = self._pal if isinstance(self._pal, str) else None
+        if name == "reference":
+            from circlet.pal.reference import ReferencePal
+
+            return ReferencePal()
+        if name == "native":
+            from circlet.pal.native import NativePal
+
+            return NativePal(self.images.entries.settings.target if self.images else None)
+        if name in device.TARGETS:
+            from circlet.pal.device.pal import DevicePal
+
+            return DevicePal(self._pal)
+        choices = "'native', 'reference', a device such as 'cortex-m4', or a Pal object"
+        raise InputError(f"pal is {choices}, not {self._pal!r:.80}")

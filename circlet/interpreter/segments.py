@@ -1,18 +1,28 @@
-"""Records a stretch of a graph as one program: from a given node, until Python must step in."""
+"""Records and compiles a segment: the nodes of a graph from a given one, until Python must step in."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence, Set
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
+
+import numpy as np
 
 from circlet.errors import ModelError, Origin
 from circlet.interpreter.graph import Facts, Graph, NeedsValues
+from circlet.interpreter.images import Recipe, closed_extents
+from circlet.interpreter.state import Layout, layout_of
 from circlet.kernels.api.node import Fact, NeedsPython, Port
-from circlet.pal.ir.extents import LEAST_SYMBOL, Symbols
+from circlet.pal.collector import collector_paused
+from circlet.pal.image.format import Image
+from circlet.pal.interface import Executable
+from circlet.pal.ir.extents import Symbols
 from circlet.pal.ir.program import Program, work_of
 from circlet.pal.ir.recorder import Recorder
-from circlet.pal.ir.views import Array, Extents, Role, allocate, constant
-from circlet.schema.model import Tensor
+from circlet.pal.ir.views import Array, Buffer, Extents, Role, allocate, constant
+from circlet.pal.runtime.executable import WORTH_WAITING_CYCLES, Variant
+
+if TYPE_CHECKING:
+    from circlet.pal.native import ImageCompiler, NativePal
 
 Live: TypeAlias = dict[int, Array]
 """The tensors that have been computed and are still to be read."""
@@ -39,19 +49,6 @@ class Segment(NamedTuple):
     work: int
 
 
-def closed_extents(tensor: Tensor, shape: Extents) -> tuple[int | None, ...]:
-    """`shape` with None for each axis that becomes a symbol.
-
-    That follows from the call alone, not from earlier ones, so the same call always runs the same program.
-    """
-    if not len(shape) == len(tensor.shape) == len(tensor.shape_signature):
-        return tuple(None if size >= LEAST_SYMBOL else size for size in shape)
-    return tuple(
-        None if size >= LEAST_SYMBOL and (declared < 0 or size not in (declared, stored)) else size
-        for size, declared, stored in zip(shape, tensor.shape_signature, tensor.shape, strict=True)
-    )
-
-
 def open_sizes(graph: Graph, live: Live, needed: Set[int]) -> list[int]:
     """Those of the axes that become symbols, in order."""
     return [
@@ -63,12 +60,63 @@ def open_sizes(graph: Graph, live: Live, needed: Set[int]) -> list[int]:
     ]
 
 
-class SegmentRecorder:
+class Segments:
     def __init__(self, graph: Graph, wanted: tuple[int, ...], last_use: Mapping[int, int]) -> None:
         self._graph, self._wanted, self._last_use = graph, wanted, last_use
 
-    def record(self, start: int, live: Live, needed: Set[int]) -> Segment:
-        """With symbols for the open axes, if the PAL takes them. The `needed` tensors are constants."""
+    def compile(self, start: int, live: Live, needed: Set[int]) -> tuple[Segment, Executable | None]:
+        """A segment that has nothing to compute gets no executable."""
+        graph, images = self._graph, self._graph.context.images
+        state = layout_of(graph.context.state) if images else ()
+        segment = self.record(start, live, needed)
+        program, arguments = segment.program, tuple(live[index] for index in segment.inputs)
+        if not (program.steps or segment.outputs or segment.stop == len(graph.operators)):
+            return segment, None
+        if images is None:
+            return segment, graph.context.compile(program)
+        recipe = self._recipe(start, segment, live, state)
+        family = [
+            closed_extents(graph.tensors[index], array.shape) if program.symbols else array.shape
+            for index, array in zip(segment.inputs, arguments, strict=True)
+        ]
+        if executable := images.stored(recipe, family, arguments, self.compile_exact):
+            return segment, executable
+        samples = images.resources.expected_samples if images.has_background else WORTH_WAITING_CYCLES
+        image = self._compiler.first_image(program, samples)
+        return segment, images.add(recipe, family, image, program.state, self.compile_exact)
+
+    def compile_exact(self, recipe: Recipe, variant: Variant) -> tuple[Image, Sequence[Buffer]]:
+        types = [tensor.type.dtype for tensor in self._graph.tensors]
+        live = {
+            i: np.frombuffer(bytes.fromhex(data), types[i]).reshape(shape) for i, shape, data in recipe.values
+        }
+        needed = set(live)
+        for index, shape in zip(recipe.inputs, variant.shapes, strict=True):
+            live[index] = np.broadcast_to(np.zeros((), types[index]), shape)
+        start, stop, outputs = recipe.part or (0, len(self._graph.operators), recipe.wanted)
+        with collector_paused():
+            segment = self.record(start, live, needed, stop)
+        assert (segment.stop, segment.outputs) == (stop, tuple(outputs))
+        return self._compiler.exact_image(segment.program, variant), segment.program.state
+
+    @property
+    def _compiler(self) -> ImageCompiler:
+        context = self._graph.context
+        return cast("NativePal", context.pal).image_compiler(context.threads, context.limits)
+
+    def _recipe(self, start: int, segment: Segment, live: Live, state: Layout) -> Recipe:
+        values = [
+            (i, array.shape, array.tobytes().hex()) for i, array in live.items() if i not in segment.inputs
+        ]
+        is_whole = (start, segment.stop, values) == (0, len(self._graph.operators), [])
+        part = None if is_whole else (start, segment.stop, segment.outputs)
+        return Recipe(self._graph.index, self._wanted, segment.inputs, state, part, values)
+
+    def record(self, start: int, live: Live, needed: Set[int], stop: int | None = None) -> Segment:
+        """With symbols for the open axes, if the PAL takes them. The `needed` tensors are constants.
+
+        `stop` is where it stopped when it was first recorded.
+        """
         graph, given = self._graph, {i: array.shape for i, array in live.items() if i not in needed}
         sizes = open_sizes(graph, live, needed) if graph.context.takes_symbols else []
         if not sizes:
@@ -79,7 +127,7 @@ class SegmentRecorder:
             for index, shape in given.items()
         }
         segment = self._record(start, live, symbolic)
-        if segment.stop == len(graph.operators):
+        if segment.stop in (stop, len(graph.operators)):
             return segment
         # Numbers can be folded through anything, so they may reach a shape that symbols did not.
         return max(segment, self._record(start, live, given), key=lambda each: each.stop)

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from circlet.errors import InputError, ModelError, quoted
-from circlet.kernels.api import shapes
-from circlet.kernels.api.node import Fact, Port
-from circlet.kernels.quantization.channels import lined_up
-from circlet.kernels.quantization.codes import dequantize, quantize
 from circlet.limits import out_of_memory
 from circlet.pal.formula import value_of
 from circlet.pal.ir.views import Array
+from circlet.pal.math.quantization import dequantize, quantize
+from circlet.schema import shapes
 from circlet.schema.model import Quantization, Tensor
 
 
@@ -41,7 +39,7 @@ class TensorInfo:
     @cached_property
     def quantization(self) -> Quantization | None:
         """None unless the elements are codes."""
-        return self.tensor.quantization if self._port.is_quantized else None
+        return self.tensor.quantization if self.dtype.kind in "iu" else None
 
     def quantize(self, real: ArrayLike) -> Array:
         """The codes nearest `real`, saturated, exactly as QUANTIZE gives them.
@@ -55,7 +53,7 @@ class TensorInfo:
             raise InputError(f"{self._label} cannot hold NaN: it is quantized")
         with np.errstate(over="ignore"):
             values = value_of(array.astype(np.float32))
-        codes = quantize(values, *self._parameters(array), *self._port.code_range)
+        codes = quantize(values, *self._parameters(array), *self.tensor.type.code_range)
         return np.broadcast_to(codes.known, array.shape).astype(self.dtype)
 
     def dequantize(self, codes: ArrayLike) -> Array:
@@ -87,10 +85,6 @@ class TensorInfo:
         )
 
     @property
-    def _port(self) -> Port:
-        return Port(self.tensor, self.index, Fact(self.shape))
-
-    @property
     def _label(self) -> str:
         return quoted(self.name) if self.name else f"tensor {self.index}"
 
@@ -104,9 +98,11 @@ class TensorInfo:
         parameters = self.quantization
         assert parameters is not None
         if len(parameters.scale) == 1:
-            return self._port.scale, self._port.zero_point
+            if not parameters.scale[0] > 0:
+                raise ModelError(f"{self._label} has scale {parameters.scale[0]}; it must be positive")
+            return float(parameters.scale[0]), int(parameters.zero_point[0])
         try:
-            return lined_up(parameters, array.shape, array.ndim - len(self.tensor.shape), self._label)
+            return shapes.lined_up(parameters, array.shape, array.ndim - len(self.tensor.shape), self._label)
         except ModelError as error:
             raise error.as_kind(InputError) from None
 
@@ -127,7 +123,7 @@ class TensorInfo:
         if array.dtype != self.dtype and array.size:
             self._require_same_meaning(array)
         if array.dtype.kind != "b" and self.dtype.kind in "iub" and array.size:
-            low, high = (0, 1) if self.dtype.kind == "b" else self._port.code_range
+            low, high = (0, 1) if self.dtype.kind == "b" else self.tensor.type.code_range
             if self.dtype == np.uint64:
                 low, high = 0, 2**64 - 1
             is_narrower = array.dtype != self.dtype or high - low < 255

@@ -5,14 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from circlet.errors import Origin
 from circlet.limits import Limits
-from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Array, Buffer
+
+if TYPE_CHECKING:
+    from circlet.pal.ir.program import Program
 
 Arrays: TypeAlias = tuple[Array, ...]
 Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Arrays | None]
@@ -35,10 +37,15 @@ class Executable(ABC):
 
     def run_batch(self, inputs: Arrays, count: int) -> Arrays:
         """`run` for each of `count` samples along a leading axis, each from fresh state."""
-        results = run_each(self.run, inputs, count, lambda: self.program.state)
+        results = run_each(self.run, inputs, count, lambda: self.state)
         if not results:
             return tuple(np.empty((0, *view.shape), view.dtype) for view in self.program.outputs)
         return tuple(map(np.stack, zip(*results, strict=True)))
+
+    @property
+    def state(self) -> Sequence[Buffer]:
+        """The state that it reads or writes."""
+        return self.program.state
 
     @property
     def iterations(self) -> int:
@@ -63,8 +70,11 @@ class Executable(ABC):
         """Whether the sizes of the inputs' open axes pass the guards of a program with symbols."""
         return True
 
+    def wait_for_exact_code(self) -> None:  # noqa: B027 - most PALs have only one kind of code
+        """Return once the shapes of its latest calls run at full speed."""
 
-Compiler: TypeAlias = Callable[[Program], Executable]
+
+Compiler: TypeAlias = Callable[["Program"], Executable]
 
 
 class Pal(ABC):

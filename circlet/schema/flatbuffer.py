@@ -162,6 +162,10 @@ class Table:
         for index in range(self.count(name)):
             yield Table(self.file, self.file.follow(start + 4 * index), layout)
 
+    def element(self, name: str, index: int, layout: Layout) -> Table:
+        """One table of a vector, at an index below its `count`."""
+        return Table(self.file, self.file.follow(self.extent(name)[0] + 4 * index), layout)
+
 
 def frozen(values: NDArray[Any]) -> NDArray[Any]:
     """`values` made read-only, and copied only if it is unaligned."""

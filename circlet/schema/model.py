@@ -66,6 +66,14 @@ class TensorType(enum.Enum):
         """Whether a file stores two elements in each byte."""
         return self in (TensorType.INT4, TensorType.UINT4)
 
+    @cached_property
+    def code_range(self) -> tuple[int, int]:
+        """The least and the greatest integer. A uint64 is held as its int64 bits."""
+        if self.is_packed:
+            return (-8, 7) if self is TensorType.INT4 else (0, 15)
+        info = np.iinfo(self.dtype if self.dtype.kind in "iu" and self.dtype.itemsize < 8 else np.int64)
+        return int(info.min), int(info.max)
+
     def __str__(self) -> str:
         return self.value
 
@@ -175,6 +183,10 @@ class Subgraph:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
+    def tensor(self, index: int) -> Tensor:
+        """One of `tensors`. For a model that was reopened, this does not read the others."""
+        return self.tensors[index]
+
 
 @dataclass(frozen=True, eq=False)
 class Signature:
@@ -198,3 +210,5 @@ class Model:
     source: bytes = field(repr=False)
     limits: Limits = field(default=Limits(), repr=False)
     """The limits that the file was loaded under."""
+    is_on_disk: bool = field(default=False, repr=False)
+    """It was read from a file, so its weights may be kept in the cache too."""

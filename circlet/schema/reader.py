@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -10,8 +11,8 @@ from circlet.limits import Limits, out_of_memory
 from circlet.schema import checks, compression, enums, flexbuffer, layouts
 from circlet.schema.flatbuffer import File, Table
 from circlet.schema.layouts import options_field, options_table
-from circlet.schema.model import Model, Operator, Signature, Subgraph
-from circlet.schema.source import Source, identify, read_source
+from circlet.schema.model import Model, Operator, Signature, Subgraph, Tensor
+from circlet.schema.source import Source, identify, is_on_disk, read_source
 from circlet.schema.tensors import TensorReader, stored_bytes, with_block_scales
 
 _DEFAULT_LIMITS = Limits()
@@ -23,8 +24,16 @@ def load(source: Source, limits: Limits = _DEFAULT_LIMITS) -> Model:
     Raises `ModelError` if it is invalid and `LimitError` if it passes one of the `limits`. A model
     loads even if circlet cannot run it, so that it can be inspected.
     """
+    return parse(read_source(source, limits), limits, is_on_disk(source))
+
+
+def parse(data: bytes, limits: Limits, is_on_disk: bool, has_run: bool = False) -> Model:
+    """`load`, for what `read_source` gave.
+
+    If the same bytes are known to have run under these limits, each subgraph is read only when it is used.
+    """
     try:
-        return _Reader(read_source(source, limits), limits).model()
+        return _Reader(data, limits).model(is_on_disk, has_run)
     except MemoryError as error:
         raise out_of_memory("load the model") from error
 
@@ -67,7 +76,7 @@ class _Reader:
         self.opcodes = [self.opcode(t) for t in self.root.children("operator_codes", layouts.OPERATOR_CODE)]
         self.graph_tables = list(self.root.children("subgraphs", layouts.SUBGRAPH[self.format]))
 
-    def model(self) -> Model:
+    def model(self, is_on_disk: bool, has_run: bool) -> Model:
         if not self.graph_tables:
             raise ModelError("the model has no subgraph")
         if self.format == "tflite" and self.root["version"] != enums.VERSIONS["tflite"]:
@@ -77,19 +86,22 @@ class _Reader:
         metadata = self.metadata()
         with _Within(f"metadata {quoted(compression.METADATA)}"):
             compressed = compression.look_ups(metadata.get(compression.METADATA))
-        graphs = []
+        graphs: list[Subgraph] = []
+        read = partial(_DeferredSubgraph, self) if has_run else self.subgraph
         for index, table in enumerate(self.graph_tables):
             with _Within(f"subgraph {index}" if len(self.graph_tables) > 1 else ""):
-                graphs.append(self.subgraph(index, table, compressed[index]))
-        checks.check_calls(graphs, self.limits)
+                graphs.append(read(index, table, compressed[index]))
+        if not has_run:
+            checks.check_calls(graphs, self.limits)
         return Model(
             self.format,
             tuple(graphs),
-            self.signatures(graphs),
+            self.signatures(),
             MappingProxyType(metadata),
             self.root["description"],
             self.file.data,
             self.limits,
+            is_on_disk,
         )
 
     def opcode(self, table: Table) -> _Opcode:
@@ -196,7 +208,7 @@ class _Reader:
         if not 0 <= index < len(self.graph_tables):
             raise ModelError(f"it refers to subgraph {index}, but the model has {len(self.graph_tables)}")
 
-    def signatures(self, graphs: list[Subgraph]) -> tuple[Signature, ...]:
+    def signatures(self) -> tuple[Signature, ...]:
         signatures: dict[str, Signature] = {}
         for table in self.root.children("signature_defs", layouts.SIGNATURE_DEF):
             key, index = table["signature_key"], table["subgraph_index"]
@@ -204,11 +216,37 @@ class _Reader:
                 if key in signatures:
                     raise ModelError("it is defined twice")
                 self.check_subgraph_index(index)
-                count = len(graphs[index].tensors)
+                count = self.graph_tables[index].count("tensors")
                 signatures[key] = Signature(
                     key, index, _arguments(table, "inputs", count), _arguments(table, "outputs", count)
                 )
         return tuple(signatures.values())
+
+
+class _DeferredSubgraph(Subgraph):
+    """A subgraph that is known to be valid, and whose tensors and operators are read on first use."""
+
+    def __init__(
+        self, reader: _Reader, number: int, table: Table, compressed: dict[int, compression.LookUp]
+    ) -> None:
+        vars(self).update(name=table["name"], inputs=table["inputs"], outputs=table["outputs"])
+        vars(self).update(
+            _reader=reader, _table=table, _read=partial(reader.subgraph, number, table, compressed)
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("tensors", "operators"):
+            raise AttributeError(name)
+        vars(self).update(vars(self._read()))
+        return vars(self)[name]
+
+    def tensor(self, index: int) -> Tensor:
+        if "tensors" not in vars(self):
+            table = self._table.element("tensors", index, layouts.TENSOR[self._reader.format])
+            if not self._reader.tensors.buffer(table["buffer"])[1] and 0 not in table["shape"]:
+                tensor: Tensor = self._reader.tensors.read(table, table["name"], True, None, None, False)
+                return tensor
+        return self.tensors[index]
 
 
 def _arguments(signature: Table, side: str, tensor_count: int) -> Mapping[str, int]:

@@ -53,6 +53,14 @@ def read_source(source: Source, limits: Limits = Limits()) -> bytes:  # noqa: B0
     return found[1] if found else data
 
 
+def is_on_disk(source: Source) -> bool:
+    """False for bytes, and for a pipe or a file without a name, which may hold a decrypted model."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    status = os.stat(split_key(os.fspath(source))[0])
+    return not stat.S_ISFIFO(status.st_mode) and status.st_nlink > 0
+
+
 def model_array(source: Source) -> CArray | None:
     """The C array that `read_source` takes the model from. None if the model is in another form."""
     found = _model_in_c_source(*_contents(source))

@@ -82,7 +82,7 @@ def bench(
     if len(inputs) != len(runner.inputs):
         raise InputError(f"the model takes {len(runner.inputs)} inputs, not {len(inputs)}")
     arrays = tuple(info.accept(data) for info, data in zip(runner.inputs, inputs, strict=True))
-    with restoring(runner.runtime.context.state_buffers, always=True):
+    with restoring(runner.runtime.state_buffers, always=True):
         first_run = _time_run(runner, arrays)
         runner.profile(*arrays)  # which compiles the code that a long run would reach
         warm = [_time_run(runner, arrays) for _ in _until(seconds * _WARM_UP_SHARE, runs or _MOST_RUNS)]

@@ -7,9 +7,9 @@ import numpy as np
 from circlet.interpreter.runner import Runner
 from circlet.kernels.api.node import Fact, Port
 from circlet.kernels.api.registry import Trait
-from circlet.kernels.quantization.channels import lined_up
 from circlet.pal.ir.views import Array
 from circlet.schema import Quantization, Tensor
+from circlet.schema.shapes import lined_up
 
 
 def quantization_of(tensor: Tensor) -> Quantization | None:

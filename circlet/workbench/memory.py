@@ -169,7 +169,7 @@ def with_offline_plan(
 
 def list_state(runtime: Runtime) -> tuple[State, ...]:
     """Variable tensors, resource variables and what streaming operators remember."""
-    named = ((_state_name(runtime, key), view.array.nbytes) for key, view in runtime.context.state.items())
+    named = ((_state_name(runtime, key), view.array.nbytes) for key, view in runtime.state.items())
     return tuple(State(name, size) for name, size in named if name is not None and size)
 
 

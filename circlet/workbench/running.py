@@ -24,7 +24,7 @@ def state_notes(runner: Runner, samples: Samples, sequence: bool) -> list[str]:
     """What becomes of the model's state between samples, unless the user asked for just that."""
     if samples.is_sequence:
         return ["the model has state, which was carried on through each recording"]
-    has_state = bool(runner.runtime.context.state)
+    has_state = bool(runner.runtime.state)
     if sequence and not has_state:
         return ["--sequence changes nothing, since the model has no state"]
     if has_state and samples.expected > 1 and not sequence:
@@ -46,7 +46,7 @@ def run_paired(
 ) -> Iterator[tuple[Batch, Batch]]:
     """`run_samples`, with each batch of outputs beside its inputs."""
     start = 0
-    with restoring(runner.runtime.context.state_buffers, always=True):
+    with restoring(runner.runtime.state_buffers, always=True):
         for batch in batches:
             for inputs, outputs in run_in_parts(runner, batch, start, sequence):
                 yield inputs, outputs
@@ -56,7 +56,7 @@ def run_paired(
 def run_in_parts(runner: Runner, batch: Batch, start: int, sequence: bool) -> Iterator[tuple[Batch, Batch]]:
     """A batch that begins with sample `start`, in parts whose outputs stack and fit in memory."""
     if batch.restarts or not start:
-        reset(runner.runtime.context.state_buffers())
+        reset(runner.runtime.state_buffers())
     stored = sum(math.prod(info.shape) for info in runner.inputs)
     growth = sum(stack.size for stack in batch.arrays) // max(stored * batch.size, 1)
     step = batch_size(runner, growth * sum(math.prod(info.shape) for info in runner.outputs))
@@ -81,7 +81,7 @@ def _run_each(runner: Runner, batch: Batch, start: int, sequence: bool) -> list[
     try:
         for sample in batch.samples():
             if not sequence:
-                reset(runner.runtime.context.state_buffers())
+                reset(runner.runtime.state_buffers())
             results.append(runner.run(*sample))
     except InputError as error:
         raise InputError(f"sample {start + len(results)}: {error}") from None

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import circlet
-from circlet.pal.native import NativePal, executable
+from circlet.pal.native import NativePal
+from circlet.pal.runtime import executable
 from fuzz.graphs import sweep_shapes
 from fuzz.random_graph import random_graph
 from tests.support import corpus, peers
 from tests.support.guarded import GuardedPal
+from tests.support.images import runs_exact_code
 from tests.support.models import assert_same, random_values, seeded
 
 SEEDS = range(int(os.environ.get("GRAPH_SEEDS", "16")))
@@ -70,19 +72,18 @@ def test_new_shapes_need_no_new_program_and_no_python(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", DYNAMIC)
-def test_a_shape_that_keeps_coming_gets_its_own_code_and_the_same_bytes(name, monkeypatch):
+def test_a_shape_s_own_code_gives_the_same_bytes(name):
     case = corpus.case(name)
     feed = grown(case, 9)
     expected = [x.tobytes() for x in circlet.Interpreter(case.model_path).run(*feed)]
-    monkeypatch.setattr(executable, "_SAMPLE_CYCLES", 0)
-    monkeypatch.setattr(executable, "_EARNED_SHARE", 0)
     interpreter = circlet.Interpreter(case.model_path, threads=2)
     interpreter.run(*grown(case, 4))
-    for _ in range(5):
+    for _ in ("provisional", "exact"):
         assert [x.tobytes() for x in interpreter.run(*feed)] == expected
-    stacks = interpreter.run_batch(*(np.stack([x] * 3) for x in feed))
-    assert [stack[2].tobytes() for stack in stacks] == expected
-    assert len(interpreter._recent[0]._exact) == 1
+        stacks = interpreter.run_batch(*(np.stack([x] * 3) for x in feed))
+        assert [stack[2].tobytes() for stack in stacks] == expected
+        interpreter.wait_for_exact_code()
+    assert runs_exact_code(interpreter, *feed)
 
 
 def flattening_model():

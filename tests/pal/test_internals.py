@@ -6,23 +6,24 @@ import numpy as np
 import pytest
 
 import circlet
-from circlet.pal import internals
+from circlet.pal import cpython
+from circlet.pal.compiler.llvm import internals
 from tests.support.commands import affine
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "library"),
+    ("module", "name", "value", "library"),
     [
-        ("_NUMPY_ABI", 0x3000000, "NumPy"),
-        ("CONTIGUOUS_AND_ALIGNED", 0x102, "NumPy"),
-        ("OBJECT_HEADER_BYTES", 32, "CPython"),
-        ("llvm_lock", lambda: None.lock, "llvmlite"),
+        (cpython, "_NUMPY_ABI", 0x3000000, "NumPy"),
+        (cpython, "CONTIGUOUS_AND_ALIGNED", 0x102, "NumPy"),
+        (cpython, "OBJECT_HEADER_BYTES", 32, "Python"),
+        (internals, "llvm_lock", lambda: None.lock, "llvmlite"),
     ],
 )
-def test_a_false_assumption_is_a_clear_error(monkeypatch, name, value, library):
-    monkeypatch.setattr(internals, name, value)
+def test_a_false_assumption_is_a_clear_error(monkeypatch, module, name, value, library):
+    monkeypatch.setattr(module, name, value)
     with pytest.raises(circlet.UnsupportedError, match=f"{library} .*reference PAL"):
-        internals.check.__wrapped__()
+        module.check.__wrapped__()
 
 
 def test_an_equal_dtype_takes_the_quick_way_in_and_a_different_one_does_not(monkeypatch):

@@ -11,18 +11,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from circlet.pal.compiler.assembly import Temporary
 from circlet.pal.compiler.cpu.generic_routines import make_generic
 from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, REWRITES, compile_program
 from circlet.pal.compiler.cpu.specialization import specialize
-from circlet.pal.compiler.image import Temporary
+from circlet.pal.image.abi import Slot
 from circlet.pal.interface import Executable
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.native import NativePal
-from circlet.pal.native.abi import Slot
-from circlet.pal.native.command_buffer import CommandBuffer
-from circlet.pal.native.entry import EntryPoint
-from circlet.pal.native.frame import Frame
-from circlet.pal.native.resources import Resources
+from circlet.pal.runtime.frame import Frame
+from circlet.pal.runtime.loader import LoadedImage
+from circlet.pal.runtime.resources import Resources
 
 PAGE = mmap.PAGESIZE
 _PROT_NONE, _PAGE_NOACCESS = 0, 1
@@ -73,56 +72,50 @@ class GuardedPal(NativePal):
         self.passes, self.finish = (QUICK_REWRITES, make_generic) if is_generic else (REWRITES, specialize)
 
     def compiler(self, threads, limits):
-        options = self.options(threads, limits)
-        resources = Resources(options, self)
-        return lambda program: _GuardedExecutable(
-            program,
-            self.finish(compile_program(program, options, self.passes), options.target),
-            resources,
-            self.at_start,
-        )
+        return lambda program: _GuardedExecutable(program, self, self.image_compiler(threads, limits))
 
 
 class _GuardedExecutable(Executable):
-    """With symbolic extents it runs the general code, resized by its own script."""
+    """With symbolic extents it runs the provisional code, resized by its own script."""
 
-    def __init__(self, program, image, resources, at_start):
+    def __init__(self, program, pal, compiler):
         super().__init__(program)
-        self.at_start = at_start
-        sizes = [temporary.nbytes for temporary in image.temporaries]
-        offsets, self.guards, self.size = _place(sizes, at_start)
-        image = replace(
-            image,
+        options, self.at_start = compiler.options, pal.at_start
+        assembly = pal.finish(compile_program(program, options, pal.passes), options.target)
+        sizes = [temporary.nbytes for temporary in assembly.temporaries]
+        offsets, self.guards, self.size = _place(sizes, pal.at_start)
+        self.assembly = replace(
+            assembly,
             temporaries=tuple(map(Temporary, offsets, sizes)),
-            constants=tuple(guarded_copy(constant, at_start) for constant in image.constants),
+            constants=tuple(guarded_copy(constant, pal.at_start) for constant in assembly.constants),
         )
-        self.frame = Frame(CommandBuffer(image, resources.options), resources, 0)
-        self.entry = EntryPoint(self.frame)
+        loaded = LoadedImage(compiler.link(self.assembly, program, options))
+        self.frame = Frame(loaded, Resources(options.threads, options.limits))
 
     @property
     def iterations(self):
-        return int(self.frame.words[Slot.ITERATIONS])
+        return self.frame.iterations
 
     def accepts(self, inputs):
-        return self.entry.resize(self._sizes(inputs))
+        return self.frame.loaded.resize([x.shape for x in inputs])
 
     def _sizes(self, inputs):
-        pairs = zip(self.frame.commands.image.inputs, inputs, strict=True)
+        pairs = zip(self.assembly.inputs, inputs, strict=True)
         return [
             n for v, x in pairs for extent, n in zip(v.shape, x.shape, strict=True) if is_symbolic(extent)
         ]
 
     def run(self, inputs):
-        frame, image = self.frame, self.frame.commands.image
+        frame, assembly = self.frame, self.assembly
         assert self.accepts(inputs)
-        value = image.symbols.at(self._sizes(inputs)) if image.symbols else int
+        value = assembly.symbols.at(self._sizes(inputs)) if assembly.symbols else int
         work = _memory(map(value, self.guards), value(self.size))
         frame.words[Slot.WORK] = work.ctypes.data
         outputs = [
             np.frombuffer(b"\xa5" * value(v.nbytes), v.dtype).reshape([*map(value, v.shape)])
-            for v in image.outputs
+            for v in assembly.outputs
         ]
-        state = [buffer.data for buffer in self.program.state] if image.state else []
+        state = [buffer.data for buffer in self.program.state] if assembly.state else []
         arrays = [guarded_copy(array, self.at_start) for array in (*inputs, *outputs, *state)]
         frame.bind(0, arrays)
         frame.start(1)

@@ -95,7 +95,7 @@ ZERO, ONE = i32(0), i32(1)
 def single_program(model, inputs, **settings):
     """The one program that takes all of `inputs` to the outputs, or None if Python has to step in."""
     interpreter = circlet.Interpreter(model, pal="reference", **settings)
-    executable = interpreter.runtime.subroutines[0].executor.whole(tuple(inputs))
+    executable = interpreter.runtime.executor(0, interpreter.subgraph.outputs).whole(tuple(inputs))
     return executable and executable.program
 
 

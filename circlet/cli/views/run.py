@@ -178,7 +178,7 @@ class TextView(View):
                 formatter={"float_kind": "{:.6g}".format},
             )
             print_text(f"{title}{text}")
-        labels = self._metadata.of_tensor(self.runner.graph.index, info.index).labels
+        labels = self._metadata.of_tensor(self.runner.subgraph_index, info.index).labels
         if len(labels) == array.size > 1:
             best = int(list(rows.values())[-1].argmax())
             print_text(f"{indent}best  {best}, which the model's metadata calls {quoted(labels[best])}")

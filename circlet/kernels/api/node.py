@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,13 +21,12 @@ from circlet.errors import ModelError, UnsupportedError, quoted
 from circlet.kernels.api.budget import Budget
 from circlet.kernels.api.profile import Profile
 from circlet.limits import Limits
-from circlet.pal.ir import intervals
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Array, Role, View, allocate, constant
 from circlet.schema.model import Quantization, Tensor, TensorType
+from circlet.schema.shapes import Dim as Dim
+from circlet.schema.shapes import Shape as Shape
 
-Dim: TypeAlias = int | None
-Shape: TypeAlias = tuple[Dim, ...]
 T = TypeVar("T")
 
 
@@ -153,9 +152,7 @@ class Port:
 
     @property
     def code_range(self) -> tuple[int, int]:
-        return {TensorType.INT4: (-8, 7), TensorType.UINT4: (0, 15)}.get(self.type) or intervals.of_type(
-            self.dtype
-        )
+        return self.type.code_range
 
     @property
     def scale(self) -> float:

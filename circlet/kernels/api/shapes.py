@@ -7,16 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from circlet.errors import ModelError
 from circlet.kernels.api.node import Dim, Port, Shape
-
-
-def show(shape: Iterable[Dim] | None) -> str:
-    """Such as "[?, 3]"."""
-    return "[*]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
-
-
-def from_signature(signature: Iterable[int]) -> Shape:
-    """A file's `shape_signature`, which has -1 for an unknown dimension, as a shape."""
-    return tuple(None if dim < 0 else dim for dim in signature)
+from circlet.schema.shapes import allows as allows
+from circlet.schema.shapes import either as either
+from circlet.schema.shapes import from_signature as from_signature
+from circlet.schema.shapes import show as show
 
 
 def is_known(shape: Shape | None) -> bool:
@@ -63,17 +57,6 @@ def broadcast(*shapes: Shape) -> Shape:
             raise ModelError(f"shapes {' and '.join(map(show, shapes))} do not broadcast")
         result.append(sizes[0] if sizes else None if None in dims else 1)
     return tuple(result)
-
-
-def either(a: Shape | None, b: Shape | None) -> Shape | None:
-    """What is certain of a shape that may be `a` or `b`."""
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
-
-
-def allows(signature: Shape | None, shape: Shape) -> bool:
-    return signature is None or either(signature, shape) == signature
 
 
 def normalize_axis(axis: int, rank: int) -> int:

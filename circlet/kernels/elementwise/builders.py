@@ -22,12 +22,12 @@ from circlet.kernels.quantization.checks import (
     require_scales,
     require_symmetric_int16,
 )
-from circlet.kernels.quantization.codes import dequantize, quantize
 from circlet.kernels.quantization.tables import interpolate, interpolation_table
 from circlet.pal.formula import Value, look_up
 from circlet.pal.ir import intervals
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View, constant
+from circlet.pal.math.quantization import dequantize, quantize
 
 
 def elementwise_operator(name: str, *forms: Form) -> Callable[[Configure], Configure]:

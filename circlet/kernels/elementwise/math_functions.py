@@ -23,7 +23,6 @@ from circlet.kernels.quantization.checks import (
     require_scales,
     require_symmetric_int16,
 )
-from circlet.kernels.quantization.codes import dequantize
 from circlet.kernels.quantization.multipliers import requantized
 from circlet.pal.formula import (
     Kind,
@@ -42,6 +41,7 @@ from circlet.pal.ir.operations import Op
 from circlet.pal.math import fixedmath, floatmath
 from circlet.pal.math.fixedpoint import Multiplier, rescale_by
 from circlet.pal.math.floatmath import c_library
+from circlet.pal.math.quantization import dequantize
 from circlet.schema.model import TensorType
 
 _REAL = unary(FLOATS, QUANTIZED)

@@ -12,13 +12,13 @@ from circlet.kernels.api.options import real_option, whole_option
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.elementwise.builders import elementwise, tabulated
 from circlet.kernels.quantization.channels import channel_quantization
-from circlet.kernels.quantization.codes import dequantize, quantize
 from circlet.kernels.quantization.constants import is_coded_weights, real_constant
 from circlet.pal.formula import Value, clamp
 from circlet.pal.ir.recorder import unchanged
 from circlet.pal.math.fixedmath import rescale_unbounded
 from circlet.pal.math.fixedpoint import Multiplier, round_half_away
 from circlet.pal.math.floatmath import floor, nudge_half_away
+from circlet.pal.math.quantization import dequantize, quantize
 
 _CODES = "int4|uint4|int8|uint8|int16|uint16|int32"
 

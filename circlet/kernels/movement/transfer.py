@@ -18,11 +18,11 @@ from circlet.kernels.api.forms import ANY
 from circlet.kernels.api.node import Fact, Kernel, Node, Port, Shape, concrete
 from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import quantized_alike
-from circlet.kernels.quantization.codes import dequantize
 from circlet.pal.formula import Value, load, to_float, to_int, value_of
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Role, View, bits, constant
 from circlet.pal.math.floatmath import nudge_half_away
+from circlet.pal.math.quantization import dequantize
 
 MOVABLE = f"{ANY} int4 uint4 complex64"
 

@@ -9,13 +9,12 @@ import numpy as np
 from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import FLOATS, QUANTIZED, form, unary
-from circlet.kernels.api.node import Dim, Kernel, Node
+from circlet.kernels.api.node import Dim, Kernel, Node, Port
 from circlet.kernels.api.options import real_option, whole_option
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.api.rows import per_row, require_rows, sum_per_row
 from circlet.kernels.quantization.activation import ACTIVATION_RANGES, activation_range, bound
 from circlet.kernels.quantization.checks import require_scales, suits_recipe
-from circlet.kernels.quantization.codes import centred
 from circlet.kernels.quantization.in_float32 import in_float32
 from circlet.pal.formula import Value, load, maximum, saturate, value_of
 from circlet.pal.ir.recorder import Recorder
@@ -41,7 +40,7 @@ def l2_normalize(node: Node) -> Kernel:
         return mantissa, -exponent
 
     def in_fixed_point(pal: Recorder) -> None:
-        steps = centred(x)
+        steps = _centred(x)
         mantissa, shift = sum_per_row(pal, x.view.shape, _square(steps), inverse_norm)
         # The two types multiply by 128 at different points, and so round differently.
         early = 7 if out.dtype == np.uint8 else 0
@@ -145,3 +144,8 @@ def _require_channels(node: Node, channels: Dim) -> None:
                 f"{port} has shape {shapes.show(port.shape)}, but must hold one number, or one for each "
                 f"channel of {node.inputs[0]} of shape {shapes.show(node.inputs[0].shape)}"
             )
+
+
+def _centred(port: Port) -> Value:
+    """An input's codes less its zero point."""
+    return load(port.view) - port.zero_point

@@ -15,7 +15,6 @@ from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.movement.indices import coordinates
 from circlet.kernels.nn.windows import Sweep, borders, spatial_axes, sweeps_over, window_counts, windows
 from circlet.kernels.quantization.activation import activation_range, code_bounds, real_activation
-from circlet.kernels.quantization.codes import quantize
 from circlet.kernels.quantization.mixed_types import require_circle
 from circlet.kernels.quantization.multipliers import scaled_codes
 from circlet.pal.formula import (
@@ -36,6 +35,7 @@ from circlet.pal.ir.program import Reduction
 from circlet.pal.ir.recorder import Epilogue, Recorder, unchanged
 from circlet.pal.ir.views import View
 from circlet.pal.math.floatmath import sqrt
+from circlet.pal.math.quantization import quantize
 
 _FORM = form("T -> T", T=f"float32 {QUANTIZED}")
 _SAME_SCALE = 1e-6

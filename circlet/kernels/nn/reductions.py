@@ -14,7 +14,6 @@ from circlet.kernels.api.node import Kernel, Node, Port
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.api.values import as_numbers
 from circlet.kernels.quantization.checks import holds_codes, is_scaled, require_scales
-from circlet.kernels.quantization.codes import quantize
 from circlet.kernels.quantization.multipliers import to_codes
 from circlet.pal.formula import (
     Kind,
@@ -32,6 +31,7 @@ from circlet.pal.ir.program import Reduction
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Extents, Role, View
 from circlet.pal.math.fixedpoint import Multiplier, rescale_by, rescale_wide
+from circlet.pal.math.quantization import quantize
 
 Combine: TypeAlias = Callable[[Recorder, View, View, Extents], None]
 """Fills an output from an input that has the output's axes, followed by the reduced ones."""

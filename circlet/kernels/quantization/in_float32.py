@@ -10,10 +10,10 @@ from circlet.kernels.api.node import Kernel, Node, Port
 from circlet.kernels.api.values import read, write
 from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import require_scales
-from circlet.kernels.quantization.codes import dequantize, quantize
 from circlet.pal.formula import load
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
+from circlet.pal.math.quantization import dequantize, quantize
 
 
 def in_float32(node: Node, record: Callable[..., None]) -> Kernel:

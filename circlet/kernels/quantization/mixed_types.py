@@ -8,8 +8,8 @@ from circlet.kernels.api.node import Node, Port
 from circlet.kernels.api.values import ValueFunction
 from circlet.kernels.quantization.activation import activation_range, bound
 from circlet.kernels.quantization.channels import channel_quantization
-from circlet.kernels.quantization.codes import dequantize, quantize
 from circlet.pal.formula import Value, to_float
+from circlet.pal.math.quantization import dequantize, quantize
 
 _PARAMETER = "float32|uint4|uint8|int16"
 WITH_PARAMETER = [

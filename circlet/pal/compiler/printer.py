@@ -1,17 +1,17 @@
-"""Routines and images as text. A `?` is an extent or a stride that each call supplies."""
+"""Routines and assemblies as text. A `?` is an extent or a stride that each call supplies."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from circlet.pal.compiler.image import (
+from circlet.pal.compiler.assembly import (
     Address,
+    Assembly,
     Call,
     Callback,
     Choice,
     Command,
     CountedLoop,
-    Image,
     OpenLoop,
     Parallel,
 )
@@ -22,11 +22,11 @@ from circlet.pal.ir.printer import PREFIXES, indented, listed, operation_text
 from circlet.pal.ir.views import Counter, Role
 
 
-def image_text(image: Image) -> str:
-    names = {routine: f"r{number}" for number, routine in enumerate(image.routines)}
-    constants = sum(constant.nbytes for constant in image.constants)
-    lines = [f"image: {text(image.work_bytes)} bytes of working memory, {constants} of constants"]
-    lines += indented(_ImagePrinter(image, names).block(image.commands))
+def assembly_text(assembly: Assembly) -> str:
+    names = {routine: f"r{number}" for number, routine in enumerate(assembly.routines)}
+    constants = sum(constant.nbytes for constant in assembly.constants)
+    lines = [f"assembly: {text(assembly.work_bytes)} bytes of working memory, {constants} of constants"]
+    lines += indented(_AssemblyPrinter(assembly, names).block(assembly.commands))
     return "\n\n".join(["\n".join(lines), *(routine_text(routine, name) for routine, name in names.items())])
 
 
@@ -75,9 +75,9 @@ def _expression(instruction: Instruction, args: list[str]) -> str:
     return operation_text(op, args)
 
 
-class _ImagePrinter:
-    def __init__(self, image: Image, names: dict[Routine, str]) -> None:
-        self._image, self._names = image, names
+class _AssemblyPrinter:
+    def __init__(self, assembly: Assembly, names: dict[Routine, str]) -> None:
+        self._assembly, self._names = assembly, names
         self._counters: dict[Counter, str] = {}
 
     def block(self, commands: Sequence[Command]) -> Iterator[str]:
@@ -111,6 +111,6 @@ class _ImagePrinter:
         role, number, offset, moves = address
         base = f"{PREFIXES[role]}{number}"
         if role is Role.TEMPORARY:
-            base, offset = "work", offset + self._image.temporaries[number].offset
+            base, offset = "work", offset + self._assembly.temporaries[number].offset
         shifts = [f"{text(stride)}*{self._counters[counter]}" for counter, stride in moves]
         return "+".join([base, *([text(offset)] if text(offset) != "0" else []), *shifts])

@@ -120,9 +120,9 @@ class Storage(NamedTuple):
     """The stored elements that share a scale, or 0 if there are no scales."""
     words: int
     """The successive words that each lane multiplies in one step."""
-    has_panel: bool = False
+    has_scratch: bool = False
     """There is one piece, and rows are many, so its columns are expanded once for all of them."""
-    abreast: int = 1
+    columns_per_vector: int = 1
     """The columns that share each vector of a panel, so that a shallow sum has fewer lanes to add up."""
 
 

@@ -1,4 +1,4 @@
-"""Writes an image as an LLVM module: a function for each routine, and the C functions that call them."""
+"""Writes an assembly as an LLVM module: a function for each routine, and the C functions that call them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from circlet.errors import CircletError, InputError, Origin
 from circlet.limits import Limits
-from circlet.pal.compiler.image import Address, Call, Choice, Command, CountedLoop, Image, OpenLoop
+from circlet.pal.compiler.assembly import Address, Assembly, Call, Choice, Command, CountedLoop, OpenLoop
 from circlet.pal.compiler.llvm.builder import (
     F32,
     I8,
@@ -26,17 +26,17 @@ from circlet.pal.compiler.llvm.builder import (
     const,
     is_float,
 )
+from circlet.pal.compiler.llvm.internals import add_attributes
 from circlet.pal.compiler.llvm.microcontroller_builder import MicrocontrollerBuilder
 from circlet.pal.compiler.mcu.emitters import emit_routine
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Routine
-from circlet.pal.internals import add_attributes
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.views import Array, Counter, Role
 from circlet.pal.memory.overlap import ALIGNMENT
 
 Places: TypeAlias = Mapping[Role, Sequence[int]]
-"""The offset of each of an image's buffers, in the arena or else in the state."""
+"""The offset of each of an assembly's buffers, in the arena or else in the state."""
 
 ROUTINE_SUFFIX = "_routine"
 """Between the model's name and a routine's number."""
@@ -92,9 +92,15 @@ def _from_bits(kind: Type, word: int) -> IR:
 
 class ModuleWriter:
     def __init__(
-        self, image: Image, places: Places, target: Microcontroller, name: str, limits: Limits
+        self, assembly: Assembly, places: Places, target: Microcontroller, name: str, limits: Limits
     ) -> None:
-        self.target, self._image, self._places, self._name, self._limits = target, image, places, name, limits
+        self.target, self._assembly, self._places, self._name, self._limits = (
+            target,
+            assembly,
+            places,
+            name,
+            limits,
+        )
         self.module = ir.Module(name)
         self.module.triple = target.triple
         self.origins: dict[Origin, int] = {}
@@ -104,7 +110,7 @@ class ModuleWriter:
         self._constants: dict[bytes, IR] = {}
         self._counters: dict[Counter, IR] = {}
         calls: dict[Routine, list[Call]] = defaultdict(list)
-        for call in image.calls:
+        for call in assembly.calls:
             calls[call.routine].append(call)
         self._routines: dict[Routine, _Convention] = {}
         for number, routine in enumerate(calls):
@@ -128,13 +134,13 @@ class ModuleWriter:
         return builder
 
     def constant_address(self, builder: Builder, address: Address) -> IR:
-        return builder.advance(self._constant(self._image.constants[address.number]), I8, address.offset)
+        return builder.advance(self._constant(self._assembly.constants[address.number]), I8, address.offset)
 
     def identity(self, address: Address) -> Hashable:
         """Equal constants are stored once, and so are the same operand."""
         if address.role is not Role.CONSTANT:
             return address
-        return self._constant(self._image.constants[address.number]), address.offset, address.moves
+        return self._constant(self._assembly.constants[address.number]), address.offset, address.moves
 
     def _constant(self, array: Array) -> IR:
         content = array.tobytes()
@@ -150,7 +156,7 @@ class ModuleWriter:
 
     def _write_reset(self) -> None:
         builder = self.builder(f"{self._name}_reset", VOID, [POINTER])
-        for initial, offset in zip(self._image.state, self._places[Role.STATE], strict=True):
+        for initial, offset in zip(self._assembly.state, self._places[Role.STATE], strict=True):
             for index in builder.loop(initial.nbytes):
                 if (initial == initial[:1]).all():
                     byte = const(I8, int(initial[:1].sum()))
@@ -164,7 +170,7 @@ class ModuleWriter:
         self._iterations = builder.effect("alloca", I64)
         self._iterations.type = POINTER
         builder.write(const(I64, 0), self._iterations)
-        self._block(self._image.commands)
+        self._block(self._assembly.commands)
         builder.effect("ret", const(I32, 0))
 
     def _block(self, commands: Sequence[Command]) -> None:
@@ -221,7 +227,7 @@ class ModuleWriter:
         """Worked out at each use: kept for the next, it would only take up the stack."""
         builder, (role, number, offset, moves) = self._run, address
         if role is Role.CONSTANT:
-            base = self._constant(self._image.constants[number])
+            base = self._constant(self._assembly.constants[number])
         else:
             base, offset = builder.args[role is Role.STATE], offset + self._places[role][number]
         distance = const(builder.index, offset)

@@ -13,7 +13,7 @@ import numpy as np
 
 from circlet.errors import CircletError, LimitError, Origin, UnsupportedError, printable
 from circlet.limits import Limits
-from circlet.pal import internals
+from circlet.pal.compiler.llvm import internals
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.pipeline import lower, optimize
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller

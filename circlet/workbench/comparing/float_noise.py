@@ -52,7 +52,7 @@ class FloatNoise:
             for trial in self._trials:
                 trial.restart()
         # To reach the state of a later sample, a jittered run must go through all before it.
-        if self._is_sequence and self._wanted and self._runner.runtime.context.state:
+        if self._is_sequence and self._wanted and self._runner.runtime.state:
             self._history += inputs.samples()
 
     def unexplained(self, index: int, expected: Array, errors: Array, excess: Array) -> Array:
@@ -132,7 +132,7 @@ class _Trial:
         self._interpreter = Interpreter(
             context.model, self._pal, runner.runtime.numerics, limits=context.limits, operators=operators
         )
-        keys = [s.key for s in context.model.signatures if s.subgraph == runner.graph.index != 0]
+        keys = [s.key for s in context.model.signatures if s.subgraph == runner.subgraph_index != 0]
         self._runner = self._interpreter.signature(keys[0]) if keys else self._interpreter
         self.samples = 0
 

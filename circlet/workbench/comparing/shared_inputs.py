@@ -73,7 +73,7 @@ def _precision(runner: Runner) -> int:
 
 def _names(runner: Runner, side: str) -> tuple[list[str], list[str]]:
     infos: Sequence[TensorInfo] = getattr(runner, side)
-    signatures = [s for s in runner.runtime.model.signatures if s.subgraph == runner.graph.index]
+    signatures = [s for s in runner.runtime.model.signatures if s.subgraph == runner.subgraph_index]
     arguments = {index: name for signature in signatures for name, index in getattr(signature, side).items()}
     return [arguments.get(info.index, info.name) for info in infos], [info.tensor.name for info in infos]
 

@@ -12,7 +12,7 @@ import numpy as np
 from circlet.errors import InputError, UnsupportedError, quoted
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
-from circlet.interpreter.segments import NeedsLiveValues, SegmentRecorder
+from circlet.interpreter.segments import NeedsLiveValues, Segments
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.kernels.api.profile import Numerics
 from circlet.kernels.api.registry import Definition
@@ -117,9 +117,7 @@ def _examples(runner: Runner, shapes: Mapping[str | int, Sequence[int]]) -> list
         chosen[position] = _allowed(runner.inputs[position], shape)
     for info, shape in zip(runner.inputs, chosen, strict=True):
         size = math.prod(max(extent, 1) for extent in shape) * info.dtype.itemsize
-        runner.runtime.context.limits.check(
-            "tensor_bytes", size, f"the byte size of input {quoted(info.name)}"
-        )
+        runner.runtime.limits.check("tensor_bytes", size, f"the byte size of input {quoted(info.name)}")
     return [
         np.broadcast_to(np.zeros((), i.dtype), shape) for i, shape in zip(runner.inputs, chosen, strict=True)
     ]
@@ -136,7 +134,7 @@ def _allowed(info: TensorInfo, shape: Sequence[int]) -> tuple[int, ...]:
 
 def _record(runner: Runner, examples: Sequence[Array]) -> Program:
     graph = runner.graph
-    recorder = SegmentRecorder(graph, tuple(info.index for info in runner.outputs), {})
+    recorder = Segments(graph, tuple(info.index for info in runner.outputs), {})
     try:
         segment = recorder.record(0, dict(zip(graph.subgraph.inputs, examples, strict=True)), set())
         if segment.stop == len(graph.operators):

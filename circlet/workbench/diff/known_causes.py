@@ -13,16 +13,18 @@ def known_causes(runner: Runner, tensor: int, dumped: Collection[int]) -> tuple[
     from circlet.workbench.preflight import preflight  # only a divergence is worth its import
 
     suspects, tensors = set(), {tensor}
-    for node, operator in reversed(list(enumerate(runner.graph.subgraph.operators))):
+    for node, operator in reversed(list(enumerate(runner.subgraph.operators))):
         if tensors.intersection(operator.outputs):
             suspects.add(node)
             tensors.update(index for index in operator.inputs if index not in dumped)
     try:
-        findings = preflight(runner.runtime.model, limits=runner.runtime.context.limits).findings
+        findings = preflight(runner.runtime.model, limits=runner.runtime.limits).findings
     except CircletError:  # the divergence stands without an explanation
         return ()
     return tuple(
         f"{finding}; {finding.remedy}"
         for finding in findings
-        if finding.subgraph == runner.graph.index and finding.node in suspects and finding.kind != "unchecked"
+        if finding.subgraph == runner.subgraph_index
+        and finding.node in suspects
+        and finding.kind != "unchecked"
     )

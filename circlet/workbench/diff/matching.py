@@ -104,14 +104,14 @@ def closest_outputs(
 
 
 def _structure(runner: Runner) -> list[Hashable]:
-    graph = runner.graph.subgraph
+    graph = runner.subgraph
     return [graph.inputs, graph.outputs, *((op.name, op.inputs, op.outputs) for op in graph.operators)]
 
 
 class _Side:
     def __init__(self, runner: Runner, stacks: Mapping[int, Array]) -> None:
         self.layers = layers_of(runner)
-        self._graph, self._stacks = runner.graph.subgraph, stacks
+        self._graph, self._stacks = runner.subgraph, stacks
         keepers = (bound for bound in runner.graph.operators if bound.has(Trait.CONVERTS | Trait.RESHAPES))
         self._kept = {index for bound in keepers for index in bound.operator.outputs}
         self.roots: dict[int, int] = {}

@@ -11,10 +11,10 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
-from circlet.kernels.quantization.channels import lined_up
 from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Tensor
+from circlet.schema.shapes import lined_up
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.files import Path

@@ -137,7 +137,7 @@ class Golden:
 
     def batches(self, kinds: Sequence[str], runner: Runner | None = None) -> Iterator[Batch]:
         """The arrays of these kinds side by side, in batches that suit the runner, or one at a time."""
-        limits = runner.runtime.context.limits if runner else Limits()
+        limits = runner.runtime.limits if runner else Limits()
         for group, count in enumerate(self.header.groups):
             arrays = [self._archive.open(key) for key in self.header.keys(group, *kinds)]
             for array in arrays:

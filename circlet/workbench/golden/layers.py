@@ -18,7 +18,7 @@ class NodeOutput(NamedTuple):
 
 
 def stored_layers(runner: Runner) -> list[NodeOutput]:
-    subgraph = runner.graph.subgraph
+    subgraph = runner.subgraph
     return [
         NodeOutput(node, operator.name, index, subgraph.tensors[index])
         for node, operator in enumerate(subgraph.operators)

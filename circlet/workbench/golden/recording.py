@@ -94,7 +94,7 @@ def record_golden(
         if not groups:
             raise InputError("a golden needs at least one sample")
         if variety.is_constant and not allow_constant:
-            raise _constant_error(sum(groups), bool(runner.runtime.context.state) and not sequence)
+            raise _constant_error(sum(groups), bool(runner.runtime.state) and not sequence)
         header = dataclasses.replace(header, groups=tuple(groups), restarts=tuple(restarts))
         write_header(archive, header)
     for note in variety.notes():

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from circlet.errors import InputError
-from circlet.kernels.quantization.channels import lined_up
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Quantization
+from circlet.schema.shapes import lined_up
 
 _FLOAT_RTOL = {2: 2e-3, 4: 1e-4, 8: 1e-9}
 """By the size of the type."""
@@ -51,7 +51,8 @@ class Tolerance:
         # Half a step more absorbs the rounding of dequantized values, and admits no further code.
         steps = self.steps + 0.5 * bool(self.steps)
         with np.errstate(all="ignore"):  # a scale may be 0
-            return np.nan_to_num(np.maximum(stated, scale * steps) / (1.0 if is_float else scale), posinf=0)
+            allowed = np.maximum(stated, scale * steps) / (1.0 if is_float else scale)
+        return np.asarray(np.nan_to_num(allowed, posinf=0))
 
 
 def distance(stored: Array, actual: Array) -> Array:

@@ -23,7 +23,7 @@ _SEVERAL = 3
 
 def rows_are_independent(runner: Runner, row_shapes: Sequence[tuple[int, ...]]) -> bool:
     """For inputs of these shapes after their first axis. False may only mean that it could not be shown."""
-    rows, sizes = set(runner.graph.subgraph.inputs), set[int]()
+    rows, sizes = set(runner.subgraph.inputs), set[int]()
     for bound in runner.graph.operators:
         operator, definition = bound.operator, bound.definition
         # What is computed from a shape holds the number of rows, so it may only state another shape.
@@ -36,7 +36,7 @@ def rows_are_independent(runner: Runner, row_shapes: Sequence[tuple[int, ...]]) 
             if not definition.has(Trait.ROW_WISE) or not sized <= {definition.shape_input}:
                 return False
             rows.update(operator.outputs)
-    if runner.runtime.context.state or not rows.issuperset(info.index for info in runner.outputs):
+    if runner.runtime.state or not rows.issuperset(info.index for info in runner.outputs):
         return False
     try:
         one, several = (_infer(runner, count, row_shapes) for count in (1, _SEVERAL))

@@ -41,14 +41,14 @@ class Destination:
         metadata = read_metadata(self.runner.runtime.model)
         if metadata.fault:
             self.note("metadata", metadata.fault)
-        return metadata.of_tensor(self.runner.graph.index, self.info.index)
+        return metadata.of_tensor(self.runner.subgraph_index, self.info.index)
 
     def note(self, topic: str, text: str) -> None:
         """Tell the user, once for each topic however many files there are."""
         self.notes.setdefault(topic, f"{self.label}: {text}")
 
     def check_size(self, nbytes: int) -> None:
-        limits = self.runner.runtime.context.limits
+        limits = self.runner.runtime.limits
         if nbytes > limits.tensor_bytes:
             limits.check("tensor_bytes", nbytes, f"the byte size of the data for {self.label}")
 

@@ -123,7 +123,7 @@ class Feed:
         return obeyed - {"stack"} if block.is_sample and not block.timing else obeyed
 
     def _pieces(self) -> Iterator[_Piece]:
-        converter, has_state = self._converter, bool(self.destination.runner.runtime.context.state)
+        converter, has_state = self._converter, bool(self.destination.runner.runtime.state)
         for position, source in enumerate(self._sources):
             self._starts.append(self.count)
             chosen: Conversion | None = None

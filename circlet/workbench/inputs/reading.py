@@ -80,7 +80,7 @@ def read_samples(
         files=[source for source in bindings[0].sources if isinstance(source, File)],
         origin=feeds[0].origin,
         are_recordings=feeds[0].are_recordings,
-        is_sequence=options.front_end is not None and bool(runner.runtime.context.state),
+        is_sequence=options.front_end is not None and bool(runner.runtime.state),
         are_codes=any(feed.are_codes for feed in feeds),
         is_split=rows > 0,
         is_sliding=options.hop is not None or options.front_end is not None,

@@ -116,4 +116,4 @@ def batch_size(runner: Runner, sample_elements: int = 0) -> int:
     """How many samples to hold at once. `sample_elements` counts if it exceeds the model's own sizes."""
     stored = sum(math.prod(info.shape) for info in (*runner.inputs, *runner.outputs))
     fitting = _BATCH_ELEMENTS // max(stored, sample_elements, 1)
-    return max(min(fitting, _BATCH_SAMPLES), min(runner.runtime.context.threads, os.cpu_count() or 1))
+    return max(min(fitting, _BATCH_SAMPLES), min(runner.runtime.threads, os.cpu_count() or 1))

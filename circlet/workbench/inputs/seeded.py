@@ -28,7 +28,7 @@ def random_samples(
     shapes = shapes or [info.shape for info in runner.inputs]
     for info, shape in zip(runner.inputs, shapes, strict=True):
         nbytes = math.prod(shape) * info.dtype.itemsize
-        runner.runtime.context.limits.check("tensor_bytes", nbytes, "the byte size of a random input")
+        runner.runtime.limits.check("tensor_bytes", nbytes, "the byte size of a random input")
 
     def batches() -> Iterator[Batch]:
         # NumPy promises a stable stream for its bit generators, but not for its distributions.

@@ -10,12 +10,12 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.limits import Limits
+from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.cpu import pipeline as cpu
 from circlet.pal.compiler.cpu.specialization import specialize
-from circlet.pal.compiler.image import Image
 from circlet.pal.compiler.mcu import pipeline as mcu
 from circlet.pal.compiler.mcu.options import McuOptions
-from circlet.pal.compiler.printer import image_text
+from circlet.pal.compiler.printer import assembly_text
 from circlet.pal.compiler.target import Target
 from circlet.pal.device.targets import choose_target
 from circlet.pal.interface import Compiler, Executable
@@ -26,7 +26,7 @@ from circlet.pal.reference import ReferencePal
 
 
 def list_ir(model: ModelSource, limits: Limits | None = None, target: Target | None = None) -> str:
-    """Each program as recorded, after the passes and as an image, for this CPU unless another is given.
+    """Each program as recorded, after the passes and as an assembly, for this CPU unless another is given.
 
     A model whose shapes depend on data has several. These are those for zeros of the stored shapes.
     """
@@ -47,11 +47,11 @@ def _run_on_zeros(interpreter: Interpreter) -> None:
         interpreter.run(*(np.zeros(info.shape, info.dtype) for info in interpreter.inputs))
 
 
-def _listing(recorded: Program, optimized: Program, image: Image, target: Target) -> str:
+def _listing(recorded: Program, optimized: Program, assembly: Assembly, target: Target) -> str:
     return (
         f"# As recorded\n{program_text(recorded)}\n\n"
         f"# After the passes\n{program_text(optimized)}\n\n"
-        f"# Lowered for {target.name}\n{image_text(image)}"
+        f"# Lowered for {target.name}\n{assembly_text(assembly)}"
     )
 
 
@@ -67,8 +67,8 @@ class _ListingPal(NativePal):
 
         def list_and_compile(program: Program) -> Executable:
             optimized = cpu.optimize(program, options)
-            image = specialize(cpu.lower(optimized, options), options.target)
-            self.listings.append(_listing(program, optimized, image, options.target))
+            assembly = specialize(cpu.lower(optimized, options), options.target)
+            self.listings.append(_listing(program, optimized, assembly, options.target))
             return compile_natively(program)
 
         return list_and_compile
@@ -84,8 +84,8 @@ class _DeviceListingPal(ReferencePal):
 
         def list_and_compile(program: Program) -> Executable:
             optimized, layout = mcu.optimize(program, options)
-            image = mcu.lower(optimized, options, layout)
-            self.listings.append(_listing(program, optimized, image, options.target))
+            assembly = mcu.lower(optimized, options, layout)
+            self.listings.append(_listing(program, optimized, assembly, options.target))
             return compile_reference(program)
 
         return list_and_compile

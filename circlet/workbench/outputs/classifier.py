@@ -48,7 +48,9 @@ class Classifier:
             allowed = [*counts.values(), 2] if 1 in counts.values() else list(counts.values())
             offered = dict.fromkeys(counts, read_labels(labels, None if self.is_index else allowed))
         else:
-            offered = {n: list(metadata.of_tensor(runner.graph.index, infos[n].index).labels) for n in counts}
+            offered = {
+                n: list(metadata.of_tensor(runner.subgraph_index, infos[n].index).labels) for n in counts
+            }
         suiting = [n for n in counts if len(offered[n]) == counts[n] or (self.is_index and offered[n])]
         suiting = suiting or [n for n in counts if (len(offered[n]), counts[n]) == (2, 1)]
         self.position = _only_one(runner, suiting or list(counts))

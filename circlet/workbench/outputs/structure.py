@@ -38,7 +38,7 @@ def holds_indices(info: TensorInfo) -> bool:
 def last_operator(runner: Runner, info: TensorInfo) -> str | None:
     """The name of the operator that computes an output, before any change of its type or shape."""
     index = info.index
-    for operator in reversed(runner.graph.subgraph.operators):
+    for operator in reversed(runner.subgraph.operators):
         if index in operator.outputs:
             if operator.name not in _KEEP_VALUES:
                 return operator.name
@@ -51,6 +51,6 @@ def is_autoencoder(runner: Runner, info: TensorInfo) -> bool:
     size, last = math.prod(info.shape), last_operator(runner, info)
     if [each.shape for each in runner.inputs] != [info.shape] or last in (None, *SOFTMAXES):
         return False
-    subgraph = runner.graph.subgraph
+    subgraph = runner.subgraph
     inner = (subgraph.tensors[index] for operator in subgraph.operators for index in operator.outputs)
     return size > _FEW_FEATURES or any(math.prod(tensor.shape) < size for tensor in inner)

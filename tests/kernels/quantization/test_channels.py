@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from circlet import ModelError
-from circlet.kernels.quantization.channels import lined_up
 from circlet.schema.model import Quantization
+from circlet.schema.shapes import lined_up
 
 ALONG_AXIS_1 = Quantization(np.float32([1, 2, 3]), np.int64([4, 5, 6]), axis=1)
 

@@ -11,7 +11,7 @@ import pytest
 from circlet import DevicePal, Limits, ReferencePal
 from circlet.pal.compiler.cpu import pipeline as cpu
 from circlet.pal.compiler.cpu.in_place.expansion import expand_in_registers
-from circlet.pal.compiler.lowering.assembly import assemble
+from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.mcu import pipeline as mcu
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.passes import run_passes

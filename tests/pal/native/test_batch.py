@@ -8,11 +8,11 @@ import pytest
 
 from circlet import InputError
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.host import host_targets
 from circlet.pal.formula import check, load
 from circlet.pal.interface import reset
 from circlet.pal.ir.views import constant, state
 from circlet.pal.native import NativePal
-from circlet.pal.native.host import host_targets
 from tests.support.guarded import GuardedPal
 from tests.support.programs import Draft
 from tests.support.random_programs import RECIPES, random_program
@@ -22,7 +22,7 @@ SEEDS = int(os.environ.get("PROGRAM_SEEDS", "4"))
 
 @pytest.fixture(autouse=True)
 def _blocks_at_once(monkeypatch):
-    monkeypatch.setattr("circlet.pal.native.executable._EARNED_SHARE", 0)
+    monkeypatch.setattr("circlet.pal.runtime.executable.WORTH_WAITING_CYCLES", 0)
 
 
 class BlocksOfThree(GuardedPal):
@@ -32,7 +32,7 @@ class BlocksOfThree(GuardedPal):
 
 def assert_like_runs(executable, stacks, found):
     for sample in range(len(found[0])):
-        reset(executable.program.state)
+        reset(executable.state)
         alone = executable.run(tuple(stack[sample, ...] for stack in stacks))
         assert [each[sample].tobytes() for each in found] == [each.tobytes() for each in alone], sample
 
@@ -74,10 +74,12 @@ def test_float_sums_keep_their_order(target):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_any_count_divides_into_blocks(threads, monkeypatch):
-    monkeypatch.setattr("circlet.pal.native.batch.WORTH_A_THREAD_CYCLES", 1)
-    monkeypatch.setattr("circlet.pal.native.pal.usable_threads", lambda wanted: wanted)
+    monkeypatch.setattr("circlet.pal.runtime.batch.WORTH_A_THREAD_CYCLES", 1)
+    monkeypatch.setattr("circlet.pal.native.usable_threads", lambda wanted: wanted)
     executable = NativePal().compiler(threads, Limits())(dense_layers(20, 9))
     for count in (0, 1, 15, 16, 17, 47, 63, 64, 125, 256, 500):
+        assert_like_runs(executable, samples(count, 20), executable.run_batch(samples(count, 20), count))
+        executable.wait_for_exact_code()
         assert_like_runs(executable, samples(count, 20), executable.run_batch(samples(count, 20), count))
 
 

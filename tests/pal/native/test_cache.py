@@ -9,11 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import circlet
-from circlet.pal.native import cache, jit
-from circlet.pal.native.host import host_targets
+from circlet.pal import cache
+from circlet.pal.compiler.cpu.host import host_targets
+from circlet.pal.image import file
 from tests.support.commands import affine
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it uses POSIX modes and limits")
@@ -22,11 +24,12 @@ _RUN = """
 import os, signal, sys
 {setup}
 import numpy as np, circlet
-assert circlet.Interpreter({model!r}).run(np.float32([[1, 2, 3]]))[0].tolist() == [[3, 5, 7]]
-print("compiled" if "circlet.pal.compiler.llvm.objects" in sys.modules else "cached")
+assert circlet.Interpreter("model.tflite").run(np.float32([[1, 2, 3]]))[0].tolist() == [[3, 5, 7]]
+heavy = {{"circlet.pal.compiler", "circlet.kernels", "llvmlite.binding"}} & sys.modules.keys()
+print("compiled" if heavy else "cached")
 """
 _SMALL_FILES = (
-    "import resource; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    "import resource; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))"
 )
 
 
@@ -34,11 +37,12 @@ _SMALL_FILES = (
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv(cache.DIRECTORY_VARIABLE, str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+    Path("model.tflite").write_bytes(affine())
     return tmp_path / "cache"
 
 
 def start(setup=""):
-    code = _RUN.format(setup=setup, model=affine())
+    code = _RUN.format(setup=setup)
     return subprocess.Popen(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
@@ -58,16 +62,13 @@ def key(number):
     return hashlib.sha256(b"%d" % number).hexdigest()
 
 
+def write(number, document):
+    cache.write(key(number), file.dump(key(number), document))
+
+
 def test_concurrent_writers_leave_whole_entries(folder):
     assert "compiled" in [finish(process) for process in [start() for _ in range(4)]]
     assert {path.suffix for path in folder.iterdir()} == {".circlet-code"}
-    assert run() == "cached"
-
-
-def test_the_mark_of_a_program_without_steps_replaces_no_code(folder):
-    """Such a program is known by an empty list, as the driver is."""
-    assert run() == "compiled"
-    jit.remember([], next(iter(host_targets().values())))
     assert run() == "cached"
 
 
@@ -105,7 +106,7 @@ def test_no_home_directory(folder, monkeypatch):
     for name in (cache.DIRECTORY_VARIABLE, "HOME", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)
     assert run("import pwd; pwd.getpwuid = {}.__getitem__") == "compiled"
-    assert not list(folder.parent.iterdir())
+    assert os.listdir() == ["model.tflite"]
 
 
 def test_damaged_entries_are_replaced(folder):
@@ -128,17 +129,17 @@ def test_damaged_entries_are_replaced(folder):
     ids=["empty", "short", "another entry", "writable by others", "in an open folder", "a folder"],
 )
 def test_an_entry_that_cannot_be_trusted_is_not_read(folder, damage):
-    cache.write(key(1), b"code")
-    cache.write(key(2), b"else")
-    assert cache.read(key(1)) == b"code"
+    write(1, "code")
+    write(2, "else")
+    assert cache.read(key(1)) == "code"
     damage(folder / f"{key(1)}.circlet-code")
     assert cache.read(key(1)) is None
-    cache.write(key(1), b"code")
+    write(1, "code")
 
 
 @needs_posix
 def test_another_user_s_entry_is_not_read(folder, monkeypatch):
-    cache.write(key(1), b"code")
+    write(1, "code")
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
     assert cache.read(key(1)) is None
 
@@ -147,22 +148,23 @@ def test_another_cpu_or_an_upgrade_compiles_anew(folder):
     run()
     if len(host_targets()) > 1:
         assert run(f"os.environ['CIRCLET_TARGET'] = {list(host_targets())[1]!r}") == "compiled"
-    other_model = "import llvmlite.binding as b; b.get_host_cpu_name = lambda: 'generic'"
+    other_model = "from circlet.pal import processor; processor.identity = lambda: ['another']"
     assert run(other_model) == "compiled"
     assert run("import llvmlite; llvmlite.__version__ += '.1'") == "compiled"
     upgraded = shutil.copytree(Path(circlet.__file__).parent, "upgraded/circlet")
-    with open(f"{upgraded}/pal/compiler/codegen/dot.py", "a") as source:
+    with open(f"{upgraded}/kernels/nn/softmax.py", "a") as source:
         source.write("# changed\n")
     assert run("sys.path.insert(0, 'upgraded')") == "compiled"
     assert run() == "cached"
 
 
-def test_size_is_bounded_and_what_is_used_or_foreign_stays(folder):
-    cache.write(key(0), b"code")
+def test_size_is_bounded_and_what_is_used_or_foreign_stays(folder, monkeypatch):
+    monkeypatch.setattr(cache, "CAPACITY_BYTES", 2**21)
+    write(0, "code")
     (folder / "notes.txt").write_text("not ours")
     for number in range(1, 100):
-        cache.write(key(number), bytes(2**20))
-        assert cache.read(key(0)) == b"code"
+        write(number, np.zeros(2**17, np.uint8))
+        assert cache.read(key(0)) == "code"
     assert sum(path.stat().st_size for path in folder.iterdir()) <= cache.CAPACITY_BYTES
     assert (folder / "notes.txt").exists()
     assert cache.read(key(99)) is not None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import circlet
-from circlet.pal.native.host import host_targets
+from circlet.pal.compiler.cpu.host import host_targets
 from tests.support.guarded import GuardedPal
 from tests.support.weights import dense_model
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.host import host_targets
 from circlet.pal.ir.views import constant
 from circlet.pal.native import NativePal
-from circlet.pal.native.host import host_targets
 from circlet.pal.reference import ReferencePal
 from tests.support.guarded import GuardedPal
 from tests.support.programs import Draft
@@ -50,9 +50,11 @@ def test_generic_routines_agree(recipe):
 def test_shared_working_memory_and_threads_agree(recipe, monkeypatch):
     monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize.WORTH_A_THREAD_CYCLES", 0)
     monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize._SMALLEST_PART_CYCLES", 10)
-    monkeypatch.setattr("circlet.pal.native.pal.usable_threads", lambda wanted: wanted)
+    monkeypatch.setattr("circlet.pal.native.usable_threads", lambda wanted: wanted)
     for seed in range(1000, 1000 + SEEDS):
-        assert_agrees(NativePal().compiler(1 + seed % 3, Limits()), recipe, seed)
+        compile_native = NativePal().compiler(1 + seed % 3, Limits())
+        for _ in ("exact", "provisional"):
+            assert_agrees(compile_native, recipe, seed)
 
 
 @pytest.mark.parametrize("is_generic", [False, True])

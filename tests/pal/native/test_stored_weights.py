@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import circlet
+from circlet.pal.compiler.cpu.host import host_targets
 from circlet.pal.ir.coding import CodedBuffer
-from circlet.pal.native.host import host_targets
 from tests.support.guarded import GuardedPal
 from tests.support.weights import FORMATS, add_weights, dense_model, embedding_model
 

@@ -7,12 +7,12 @@ import numpy as np
 from circlet.kernels.nn.weighted.factors import Factors, spread
 from circlet.kernels.nn.weighted.layer import Arithmetic, Hybrid, Layer
 from circlet.kernels.quantization.activation import real_activation
-from circlet.kernels.quantization.codes import dequantize
 from circlet.kernels.quantization.constants import real_constant
 from circlet.kernels.quantization.hybrid import quantize_rows
 from circlet.pal.formula import Kind, Value, load, to_float, value_of
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Extents, View
+from circlet.pal.math.quantization import dequantize
 
 
 class FloatArithmetic(Arithmetic):

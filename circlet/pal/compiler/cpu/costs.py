@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from circlet.pal.compiler.image import Call, Callback, Choice, Command, CountedLoop, OpenLoop, Parallel
+from circlet.pal.compiler.assembly import Call, Callback, Choice, Command, CountedLoop, OpenLoop, Parallel
 from circlet.pal.compiler.routine import Method, Routine
 from circlet.pal.ir.extents import maximum
 from circlet.pal.ir.operations import C_LIBRARY

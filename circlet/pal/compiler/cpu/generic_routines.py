@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from circlet.pal.compiler.assembly import Assembly, Call, Command
 from circlet.pal.compiler.cpu.tiling import choose_tile
-from circlet.pal.compiler.image import Call, Command, Image
 from circlet.pal.compiler.lowering.instruction_selection import parameter_word
 from circlet.pal.compiler.routine import WEIGHTS, Access, Instruction, Method, Multiply, Tile, X
 from circlet.pal.compiler.target import Target
@@ -31,8 +31,8 @@ class _Axis(NamedTuple):
     """Each operand's stride along the axis."""
 
 
-def make_generic(image: Image, target: Target) -> Image:
-    """`image`, which has no symbols, with generic routines."""
+def make_generic(assembly: Assembly, target: Target) -> Assembly:
+    """`assembly`, which has no symbols, with generic routines."""
 
     def generic_calls(call: Call) -> list[Command]:
         call, routine = _without_literals(call), call.routine
@@ -52,7 +52,7 @@ def make_generic(image: Image, target: Target) -> Image:
             return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
         return [_over(call, outer, columns, depth, None, routine.lanes)]
 
-    return image.with_calls(generic_calls)
+    return assembly.with_calls(generic_calls)
 
 
 def _without_literals(call: Call) -> Call:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
+from circlet.pal.compiler.assembly import Call, Command, Parallel, with_calls
 from circlet.pal.compiler.cpu.costs import cycles
-from circlet.pal.compiler.image import Call, Command, Parallel, with_calls
 from circlet.pal.compiler.routine import TILED_AXES
+from circlet.pal.image.abi import WORTH_A_THREAD_CYCLES
 from circlet.pal.ir.extents import hint
 
-WORTH_A_THREAD_CYCLES = 400_000
-"""The least work that repays waking a thread, which takes tens of microseconds."""
 _SMALLEST_PART_CYCLES = 8000
 """Handing a part to another core and waiting for it costs up to a few thousand cycles."""
 _EVEN_ENOUGH = 1.15

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.cpu.batching import batch_samples
 from circlet.pal.compiler.cpu.block_products import multiply_blocks_as_integers
 from circlet.pal.compiler.cpu.byte_weights import narrow_weights
@@ -15,9 +16,8 @@ from circlet.pal.compiler.cpu.in_place.selection import keep_weights_in_place
 from circlet.pal.compiler.cpu.packing import pack_weights
 from circlet.pal.compiler.cpu.parallelize import parallelize
 from circlet.pal.compiler.cpu.winograd import use_winograd
-from circlet.pal.compiler.image import Image
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
-from circlet.pal.compiler.lowering.assembly import assemble
+from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.options import Options
@@ -92,13 +92,13 @@ def optimize(program: Program, options: Options, rewrites: Rewrites = REWRITES) 
     return run_passes(program, options, passes(rewrites))
 
 
-def lower(optimized: Program, options: Options) -> Image:
-    """An image whose routines still need `specialize` or `make_generic`."""
-    image = assemble(optimized, options)
-    return replace(image, commands=parallelize(image.commands, options.threads))
+def lower(optimized: Program, options: Options) -> Assembly:
+    """An assembly whose routines still need `specialize` or `make_generic`."""
+    assembly = assemble(optimized, options)
+    return replace(assembly, commands=parallelize(assembly.commands, options.threads))
 
 
-def compile_program(program: Program, options: Options, rewrites: Rewrites = REWRITES) -> Image:
+def compile_program(program: Program, options: Options, rewrites: Rewrites = REWRITES) -> Assembly:
     return lower(optimize(program, options, rewrites), options)
 
 

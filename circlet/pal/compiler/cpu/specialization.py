@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from functools import cache
 
+from circlet.pal.compiler.assembly import Assembly, Call
 from circlet.pal.compiler.cpu.tiling import choose_tile
-from circlet.pal.compiler.image import Call, Image
 from circlet.pal.compiler.routine import Routine
 from circlet.pal.compiler.target import Target
 from circlet.pal.ir.extents import is_symbolic
 
 
-def specialize(image: Image, target: Target) -> Image:
+def specialize(assembly: Assembly, target: Target) -> Assembly:
     """Compile in every number that is not symbolic, and choose the tiles."""
     tiled = cache(lambda routine: routine._replace(tile=choose_tile(routine, target)))
-    return image.with_calls(lambda call: call._replace(routine=tiled(_exact(call))))
+    return assembly.with_calls(lambda call: call._replace(routine=tiled(_exact(call))))
 
 
 def _exact(call: Call) -> Routine:

@@ -158,11 +158,11 @@ def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
         return Tile((1, 1, columns), (1, target.lanes))
     height = _tile_length(rows, target.registers // 8)
     # Each column takes a register for each row and one for its weights; 4-bit codes take two, and a table.
-    for_weights = 1 if storage.format not in NIBBLE_RANGES else 2 if storage.has_panel else 3
+    for_weights = 1 if storage.format not in NIBBLE_RANGES else 2 if storage.has_scratch else 3
     vectors = (target.registers - 2) // (height + for_weights)
-    if storage.abreast > 1:
+    if storage.columns_per_vector > 1:
         vectors = min(vectors, _MOST_SHARED_VECTORS)
-    return Tile((1, height, vectors * storage.abreast), (1, target.lanes))
+    return Tile((1, height, vectors * storage.columns_per_vector), (1, target.lanes))
 
 
 def _pieces(extent: Number, size: int) -> list[tuple[int, int]]:

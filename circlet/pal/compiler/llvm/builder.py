@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from circlet.pal.internals import Cursor, add_attributes, spelled_constant
+from circlet.pal.compiler.llvm.internals import Cursor, add_attributes, spelled_constant
 
 IR: TypeAlias = Any
 """An llvmlite value."""

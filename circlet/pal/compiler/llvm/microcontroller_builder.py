@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 
 from circlet.pal.compiler.llvm.builder import I32, IR, POINTER, SCALARS, Builder, Type, bits, const
-from circlet.pal.internals import Cursor
+from circlet.pal.compiler.llvm.internals import Cursor
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from circlet.pal.compiler.image import Address, Call
+from circlet.pal.compiler.assembly import Address, Call
 from circlet.pal.compiler.lowering.float_order import (
     Axis,
     axes_of,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from circlet.pal.compiler.image import Image
+from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
-from circlet.pal.compiler.lowering.assembly import assemble
+from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
@@ -83,6 +83,6 @@ def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITE
     return fusion.program, layout
 
 
-def lower(optimized: Program, options: McuOptions, layout: Layout) -> Image:
-    """An image whose routines are specialized and tiled."""
+def lower(optimized: Program, options: McuOptions, layout: Layout) -> Assembly:
+    """An assembly whose routines are specialized and tiled."""
     return specialize(assemble(optimized, options, layout), options.target)

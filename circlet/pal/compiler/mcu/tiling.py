@@ -1,4 +1,4 @@
-"""Specializes and tiles an image for a microcontroller. Nothing here changes an integer result.
+"""Specializes and tiles an assembly for a microcontroller. Nothing here changes an integer result.
 
 Flash is slow, and comes through a small cache, so a tile's code should fit in that.
 """
@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from circlet.errors import Origin
-from circlet.pal.compiler.image import Call, Command, CountedLoop, Image
+from circlet.pal.compiler.assembly import Assembly, Call, Command, CountedLoop
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile
 from circlet.pal.ir.operations import Op
@@ -38,15 +38,15 @@ class _Step(NamedTuple):
     numbers: tuple[Number, ...]
 
 
-def specialize(image: Image, target: Microcontroller) -> Image:
+def specialize(assembly: Assembly, target: Microcontroller) -> Assembly:
     """Compile in every number, but for the height of a step's bands of rows where that varies."""
-    image = _with_single_rows_as_bands(image)
+    assembly = _with_single_rows_as_bands(assembly)
     bands: dict[_Step, list[tuple[int, ...]]] = defaultdict(list)
-    for call in image.calls:
+    for call in assembly.calls:
         bands[_step_of(call)].append(call.numbers)
 
     work: Counter[_Step] = Counter()
-    for call, turns in _dots(image.commands):
+    for call, turns in _dots(assembly.commands):
         work[_step_of(call)] += turns * math.prod(call.extents)
     light = {step for step, _ in work.most_common()[_HEAVY_DOTS:]}
 
@@ -60,7 +60,7 @@ def specialize(image: Image, target: Microcontroller) -> Image:
         fixed = [each[0] if len(set(each)) == 1 else None for each in zip(*alike, strict=True)]
         return call._replace(routine=routine.with_numbers(fixed)._replace(tile=tile))
 
-    return image.with_calls(specialized)
+    return assembly.with_calls(specialized)
 
 
 def _dots(commands: Sequence[Command], turns: int = 1) -> Iterator[tuple[Call, int]]:
@@ -72,9 +72,9 @@ def _dots(commands: Sequence[Command], turns: int = 1) -> Iterator[tuple[Call, i
             yield command, turns
 
 
-def _with_single_rows_as_bands(image: Image) -> Image:
+def _with_single_rows_as_bands(assembly: Assembly) -> Assembly:
     """Restores the axis that a band of one row has lost, so that it shares the code of the other bands."""
-    bands = {_as_one_row(call): call for call in image.calls if _height_axis(call) < call.routine.kept - 1}
+    bands = {_as_one_row(call): call for call in assembly.calls if _height_axis(call) < call.routine.kept - 1}
 
     def restored(call: Call) -> Call:
         band = bands.get((call.origin, call.routine.with_numbers(call.numbers)))
@@ -85,7 +85,7 @@ def _with_single_rows_as_bands(image: Image) -> Image:
             routine=band.routine, numbers=(*band.numbers[:axis], 1, *band.numbers[axis + 1 :])
         )
 
-    return image.with_calls(restored)
+    return assembly.with_calls(restored)
 
 
 def _as_one_row(call: Call) -> Hashable:

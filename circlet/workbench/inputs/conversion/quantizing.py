@@ -9,13 +9,13 @@ import numpy as np
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.kernels.api.node import Fact, Port
-from circlet.kernels.quantization.channels import lined_up
-from circlet.kernels.quantization.codes import quantize
 from circlet.pal.formula import value_of
 from circlet.pal.interface import Executable
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Array, Role, allocate
+from circlet.pal.math.quantization import quantize
+from circlet.schema.shapes import lined_up
 from circlet.workbench.codes import code_range
 
 _ROW = 1024
@@ -70,10 +70,10 @@ class Quantizer:
         port = Port(self._info.tensor, self._info.index, Fact((_ROW,)))
         real = allocate(np.dtype(np.float32), (_ROW,), Role.INPUT)
         codes = allocate(self._info.dtype, (_ROW,), Role.OUTPUT)
-        pal = Recorder(self._runtime.context.limits)
+        pal = Recorder(self._runtime.limits)
         pal.map(codes, quantize(value_of(real), port.scale, port.zero_point, *port.code_range))
         # A compiler of its own: the model's executables share working memory under the interpreter's lock.
-        compiler = self._runtime.context.pal.compiler(1, self._runtime.context.limits)
+        compiler = self._runtime.context.pal.compiler(1, self._runtime.limits)
         return compiler(Program((real,), (codes,), pal.steps))
 
 

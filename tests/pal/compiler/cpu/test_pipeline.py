@@ -1,6 +1,5 @@
 """Compiling needs no process to run in, and an image is plain data."""
 
-import pickle
 import re
 from pathlib import Path
 
@@ -10,47 +9,47 @@ import pytest
 
 import circlet
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.machine_code import machine_code
 from circlet.pal.compiler.cpu.pipeline import REWRITES, compile_program
 from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.printer import image_text
+from circlet.pal.image import file
+from circlet.pal.image.format import from_document, to_document
+from circlet.pal.ir.constants import aligned_copy
 from circlet.pal.native import NativePal
-from circlet.pal.native.codegen.writers import compile_routines
-from circlet.pal.native.command_buffer import CommandBuffer
-from circlet.pal.native.entry import EntryPoint
-from circlet.pal.native.frame import Frame
-from circlet.pal.native.resources import Resources
 from circlet.pal.reference import ReferencePal
+from circlet.pal.runtime.entry import EntryPoint
+from circlet.pal.runtime.frame import Frame
+from circlet.pal.runtime.loader import LoadedImage
+from circlet.pal.runtime.resources import Resources
 from circlet.workbench.inspection.ir import list_ir
 from tests.support.programs import TARGETS
 from tests.support.random_programs import RECIPES, convolutions, random_program
 
 
-def image_of(program, options):
+def assembly_of(program, options):
     return specialize(compile_program(program, options), options.target)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_an_image_still_runs_after_pickling(recipe):
+def test_an_image_runs_the_same_from_its_bytes(recipe):
     program, inputs = random_program(recipe, 5)
-    pal = NativePal()
-    options = pal.options(1, Limits())
-    image = image_of(program, options)
-    twin = pickle.loads(pickle.dumps(image))
-    assert image_text(twin) == image_text(image)
-    found = EntryPoint(Frame(CommandBuffer(twin, options), Resources(options, pal), 0)).run(inputs)
+    image = NativePal().image_compiler(1, Limits()).first_image(program, 1)
+    data = aligned_copy(np.frombuffer(b"".join(file.dump("key", to_document(image))), np.uint8))
+    frame = Frame(LoadedImage(from_document(file.load("key", data))), Resources(1, Limits()))
+    found = EntryPoint(frame, []).run(inputs)
     for ours, theirs in zip(found, ReferencePal().compiler(1, Limits())(program).run(inputs), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-@pytest.mark.parametrize(("name", "elf_machine"), [("neon-dot", 183), ("avx512-vnni", 62)])
-def test_any_machine_compiles_for_any_target(name, elf_machine):
+@pytest.mark.parametrize("name", ["neon-dot", "avx512-vnni"])
+def test_any_machine_compiles_for_any_target(name):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = TARGETS[name]
-    machine = llvm.Target.from_triple(target.triple).create_target_machine(features=target.features)
-    image = image_of(random_program(convolutions, 3)[0], Options(target))
-    assert {code[18] for code in compile_routines(image.routines, target, machine)} == {elf_machine}
+    routines = assembly_of(random_program(convolutions, 3)[0], Options(target)).routines
+    returns = bytes.fromhex("c0035fd6" if "neon" in name else "c3")
+    assert all(returns in code.bytes.tobytes() for code in machine_code(routines, target))
 
 
 def test_every_rewrite_has_tests_of_its_own():

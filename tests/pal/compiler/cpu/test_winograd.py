@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu.host import host_targets
 from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, compile_program
 from circlet.pal.compiler.cpu.winograd import use_winograd
 from circlet.pal.formula import load, saturate
 from circlet.pal.ir.views import constant
 from circlet.pal.native import NativePal
-from circlet.pal.native.host import host_targets
 from circlet.pal.reference import ReferencePal
 from tests.support.guarded import GuardedPal
 from tests.support.programs import VNNI, Draft, assert_prints, assert_same_results, assert_untouched, body
@@ -19,12 +19,12 @@ from tests.support.programs import VNNI, Draft, assert_prints, assert_same_resul
 
 def convolution(shape, depth, weights=None, dtype="int8", stride=1, has_residual=False):
     """`shape` is the output's."""
-    pal, (images, height, width, columns) = Draft(), shape
+    pal, (assemblies, height, width, columns) = Draft(), shape
     if weights is None:
         weights = np.random.default_rng(0).integers(-128, 128, (3, 3, depth, columns), np.int8)
-    x = pal.input(dtype, images, height * stride + 2, width * stride + 2, depth)
-    image, row, column, _ = x.strides
-    windows = x.strided((*shape[:3], 3, 3, depth), (image, stride * row, stride * column, row, column, 1))
+    x = pal.input(dtype, assemblies, height * stride + 2, width * stride + 2, depth)
+    assembly, row, column, _ = x.strides
+    windows = x.strided((*shape[:3], 3, 3, depth), (assembly, stride * row, stride * column, row, column, 1))
     if has_residual:
         extra = load(pal.input("int8", *shape)) + np.arange(columns)
         pal.dot(
@@ -80,7 +80,7 @@ def test_every_target_agrees_with_edges_odd_channels_and_a_residual(target):
 def test_generic_routines_and_threads_agree(monkeypatch):
     monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize.WORTH_A_THREAD_CYCLES", 0)
     monkeypatch.setattr("circlet.pal.compiler.cpu.parallelize._SMALLEST_PART_CYCLES", 10)
-    monkeypatch.setattr("circlet.pal.native.pal.usable_threads", lambda wanted: wanted)
+    monkeypatch.setattr("circlet.pal.native.usable_threads", lambda wanted: wanted)
     program = convolution((1, 4, 16, 64), 64, has_residual=True)
     assert "[6,6]" in body(use_winograd(program, VNNI))
     assert_native_agrees(GuardedPal(is_generic=True), program, random_inputs(program))
@@ -109,7 +109,7 @@ def test_a_limit_that_only_the_transforms_would_pass_refuses_nothing():
     inputs, pal = random_inputs(program), NativePal()
     plain = compile_program(program, pal.options(1, Limits()), QUICK_REWRITES)
     executable = pal.compiler(1, Limits(arena_bytes=max(plain.work_bytes, 1)))(program)
-    executable.profile(inputs)  # which moves it to exact code
+    executable.wait_for_exact_code()
     expected = ReferencePal().compiler(1, Limits())(program).run(inputs)
     np.testing.assert_array_equal(executable.run(inputs), expected)
 

@@ -34,14 +34,14 @@ class StoredDotEmitter(Emitter):
         self._products = vector(F32 if self.routine.multiply is Multiply.FLOAT else I32, self.routine.lanes)
         self._sums = vector(F32, self.routine.lanes) if self._weights.scales_sums else self._products
         self._columns_per_vector, self._parts = (
-            self._storage.abreast,
-            self._weights.parts * self._storage.abreast,
+            self._storage.columns_per_vector,
+            self._weights.parts * self._storage.columns_per_vector,
         )
         self._per_column = self._parts + self._weights.scales_sums
         self._scratch: IR | None = None
 
     def emit(self) -> None:
-        if not self._storage.has_panel:
+        if not self._storage.has_scratch:
             super().emit()
             return
         width, axis = self.routine.tile.size[2], self.loops.column_axis
@@ -62,15 +62,21 @@ class StoredDotEmitter(Emitter):
                         self.tile(patch, reads_scratch=test == "!=")
 
     def tile(self, patch: Patch, reads_scratch: bool = False) -> None:
-        (planes, height, width), abreast = patch.size, self._columns_per_vector
-        points = list(itertools.product(range(planes), range(height), range(0, width, abreast)))
+        (planes, height, width), columns_per_vector = patch.size, self._columns_per_vector
+        points = list(itertools.product(range(planes), range(height), range(0, width, columns_per_vector)))
         is_by_row = self.routine.operands[OUT].strides[self.loops.column_axis] == 1
         order = sorted(range(len(points)), key=lambda i: 0 if is_by_row else points[i][2])
         outputs: list[list[Point | None]] = [
-            [(plane, row, column) if column < width else None for column in range(first, first + abreast)]
+            [
+                (plane, row, column) if column < width else None
+                for column in range(first, first + columns_per_vector)
+            ]
             for plane, row, first in (points[i] for i in order)
         ]
-        add, split = "fadd" if is_float(self._sums.element) else "add", self.routine.lanes // abreast
+        add, split = (
+            "fadd" if is_float(self._sums.element) else "add",
+            self.routine.lanes // columns_per_vector,
+        )
         sums = [const(self._sums, -0.0)] * -(-len(points) // split)
         for at in self.loops.depths(patch.at, self.loops.depth_axes[:-1], sums, 1):
             totals = [const(self._sums, 0)] * len(points)

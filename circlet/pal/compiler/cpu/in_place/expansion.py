@@ -124,7 +124,7 @@ def _by_pieces(dot: StoredDot) -> list[Step]:
     total, pieces, (*rows, columns) = own, dot.depth[0], dot.out.shape
     fitting = _PIECE_WORDS // _piece_words(dot) if own.kind is Kind.INT else 1  # a float sum keeps its order
     storage = dot.storage._replace(
-        has_panel=True, abreast=min(1 << fitting.bit_length() - 1, _MOST_COLUMNS_PER_VECTOR)
+        has_scratch=True, columns_per_vector=min(1 << fitting.bit_length() - 1, _MOST_COLUMNS_PER_VECTOR)
     )
     for piece in range(pieces):
         out, value = dot.out, with_accumulator(dot.value, total)

@@ -20,7 +20,7 @@ _USUAL_ROWS = 16
 def prefetch_step(operands: Operands, weights: StoredWeights, at: Position, patch: Patch) -> None:
     storage = operands.routine.storage
     assert storage is not None
-    if storage.has_panel:
+    if storage.has_scratch:
         _prefetch_next_columns(operands, weights, at, patch.size[1])
         return
     _prefetch_stream(

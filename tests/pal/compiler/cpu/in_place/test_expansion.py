@@ -27,7 +27,7 @@ def test_every_weight_must_fit_the_narrower_type(last, format):
 
 def test_one_row_goes_through_all_the_pieces_of_a_column():
     (_, dot) = expanded(constant(np.full((8, 2048), 0.1, "f"))).steps
-    assert (dot.depth, dot.storage.has_panel) == ((2, 1024), False)
+    assert (dot.depth, dot.storage.has_scratch) == ((2, 1024), False)
 
 
 def test_many_rows_go_through_one_piece_of_all_the_columns():
@@ -46,10 +46,13 @@ def test_many_rows_go_through_one_piece_of_all_the_columns():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "depth", "abreast"), [("b", 4096, 1), ("b", 2048, 2), ("b", 256, 4), ("f", 256, 1)]
+    ("dtype", "depth", "columns_per_vector"), [("b", 4096, 1), ("b", 2048, 2), ("b", 256, 4), ("f", 256, 1)]
 )
-def test_shallow_integer_columns_go_abreast(dtype, depth, abreast):
-    assert expanded(constant(np.ones((8, depth), dtype)), rows=8).steps[-1].storage.abreast == abreast
+def test_shallow_integer_columns_go_abreast(dtype, depth, columns_per_vector):
+    assert (
+        expanded(constant(np.ones((8, depth), dtype)), rows=8).steps[-1].storage.columns_per_vector
+        == columns_per_vector
+    )
 
 
 def test_other_dots_are_left():

@@ -1,0 +1,92 @@
+"""Finds the machine code of routines: in this process, else in the cache, else by compiling them.
+
+Each routine is an entry of its own. So models share them, in whatever order they are loaded, and a process
+that is stopped leaves the next one less to do.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import llvmlite.binding as llvm
+
+from circlet.pal import cache
+from circlet.pal.compiler.cpu import driver
+from circlet.pal.compiler.cpu.convention import WordConvention
+from circlet.pal.compiler.cpu.emitters import emit_routine
+from circlet.pal.compiler.cpu.linker import ObjectFile
+from circlet.pal.compiler.llvm import internals
+from circlet.pal.compiler.llvm.objects import compile_objects
+from circlet.pal.compiler.routine import Routine
+from circlet.pal.compiler.target import Target
+from circlet.pal.image import file
+from circlet.pal.image.format import Code
+from circlet.pal.locks import inner_locks
+
+Unit: TypeAlias = Routine | None
+"""A routine, or None for the driver."""
+
+_KEPT_UNITS = 4096
+
+internals.check()
+_known: OrderedDict[tuple[Target, Unit], Code] = OrderedDict()
+_lock = threading.RLock()
+# Freeing a module takes llvmlite's lock, in whichever thread drops the last reference.
+inner_locks(_lock, internals.llvm_lock())
+
+
+def machine_code(units: Sequence[Unit], target: Target) -> list[Code]:
+    """For each unit. A routine's code exports one function."""
+    with _lock:
+        found = {unit: _known.pop((target, unit), None) or _stored(unit, target) for unit in units}
+        for unit, code in _compile([unit for unit in found if found[unit] is None], target):
+            cache.write(key := _key(unit, target), file.dump(key, code))
+            found[unit] = code
+        _known.update({(target, unit): code for unit, code in found.items() if code})
+        codes = [_known[target, unit] for unit in units]
+        while len(_known) > _KEPT_UNITS:
+            _known.popitem(last=False)
+        return codes
+
+
+def write_unit(name: str, unit: Unit, target: Target, module: Any) -> None:
+    if unit is None:
+        driver.emit_driver(module, target)
+        return
+    convention = WordConvention(module, name, unit)
+    convention.builder.function.section = f".text.{name}"  # so that the linker can take it alone
+    internals.add_attributes(convention.builder.function, *target.attributes)
+    emit_routine(unit, target, convention)
+
+
+def target_machine(target: Target) -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # Higher levels take longer and give code that is no quicker.
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=1, reloc="pic", codemodel="small"
+    )
+
+
+def _compile(units: Sequence[Unit], target: Target) -> Iterator[tuple[Unit, Code]]:
+    if not units:
+        return
+    by_name = {"run" if unit is None else f"r{number}": unit for number, unit in enumerate(units)}
+    writers = [partial(write_unit, name, unit, target) for name, unit in by_name.items()]
+    for data in compile_objects(writers, target_machine(target)):
+        compiled = ObjectFile(data)
+        for name in compiled.names & by_name.keys():
+            yield by_name[name], compiled.link([name] if by_name[name] else driver.FUNCTIONS)
+
+
+def _stored(unit: Unit, target: Target) -> Code | None:
+    document = cache.read(_key(unit, target))
+    return None if document is None else Code(*document)
+
+
+def _key(unit: Unit, target: Target) -> str:
+    return cache.key(repr(target), repr(unit))
