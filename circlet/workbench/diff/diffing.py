@@ -54,8 +54,8 @@ def diff(
     if sequence and a.runtime is b.runtime:
         raise InputError("a sequence needs two interpreters, each with its own state")
     with (
-        restoring(a.runtime.context.state_buffers, always=True),
-        restoring(b.runtime.context.state_buffers, always=True),
+        restoring(a.runtime.state_buffers, always=True),
+        restoring(b.runtime.state_buffers, always=True),
     ):
         runs = traced_runs([a, b], source or a, samples, sequence)
         chunks = (RunPair(inputs, *sides) for inputs, sides in runs)
@@ -103,7 +103,7 @@ def diff_dump(
     else:
         samples = list(samples)
         count, files = len(samples), ()
-    with restoring(runner.runtime.context.state_buffers, always=True):
+    with restoring(runner.runtime.state_buffers, always=True):
         runs = traced_runs([runner], runner, samples, sequence)
         first_run = next(runs)
         sizes = {index: stack[0].size for index, stack in first_run[1][0].items()}

@@ -51,7 +51,7 @@ class FrontEnd:
             self._converter.refuse_heavy_clipping()
             for number, note in enumerate(self._converter.notes()):
                 self.input.notes[f"front end {number}"] = note
-            if model.runtime.context.state:
+            if model.runtime.state:
                 frames = np.array([model.run(window)[0] for window in windows])
             else:
                 (frames,) = model.run_batch(windows)
