@@ -1,6 +1,6 @@
 """Times `circlet run` on sensor logs and sound, for 10 and 10,000 samples, as whole processes.
 
-    python benchmarks/sensors.py
+    python -m benchmarks.sensors
 
 The models are published ones from the corpus. Beside each command stands the script that does the same with
 peers, from the test extra. Figures are the best of several interleaved rounds.
@@ -14,8 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from commands import measure
-from timing import cpu_name, heading, row
+from benchmarks.commands import measure
+from benchmarks.timing import cpu_name, heading, row
 
 _SHARED = Path(__file__).resolve().parents[2] / "shared"
 _ANOMALIES, _KEYWORDS, _WAKE_WORD = (
