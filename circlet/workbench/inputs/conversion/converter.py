@@ -97,7 +97,7 @@ class Converter:
         elif conversion.units == "pcm":
             self._sound_values += int(np.count_nonzero(stack))
             self._too_loud += int(np.count_nonzero(np.abs(stack) > 1))
-            stack = np.clip(np.rint(stack * 32768.0), -32768, 32767)
+            stack = np.rint(np.clip(stack, -1, 32767 / 32768) * 32768.0)
         if conversion.units == "real":
             return (self._quantizer or self._info).quantize(stack)
         return self._as_own(stack)
