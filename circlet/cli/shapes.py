@@ -26,7 +26,7 @@ def add_shape(parser: argparse.ArgumentParser) -> None:
 
 def shapes_from(args: argparse.Namespace, inputs: Sequence[tuple[str, Tensor]]) -> list[tuple[int, ...]]:
     """A shape for each of the named `inputs`. Those given without a name go to the open inputs in order."""
-    from circlet.kernels.api.shapes import allows, from_signature, show
+    from circlet.schema.shapes import allows, from_signature, show
 
     names, chosen = [name for name, _ in inputs], dict[int, tuple[int, ...]]()
     open_inputs = [position for position, (_, tensor) in enumerate(inputs) if -1 in tensor.shape_signature]

@@ -28,12 +28,12 @@ from circlet.compat.slots import Slots, detached, quantization_parameters
 from circlet.errors import quoted
 from circlet.interpreter.call_tree import infer_call_tree
 from circlet.kernels.api.node import Fact, Port
-from circlet.kernels.api.shapes import allows, from_signature
 from circlet.limits import Limits
 from circlet.pal.interface import reset
 from circlet.pal.ir.views import Array
 from circlet.schema.checks import require_callable, tensor_label
 from circlet.schema.model import Signature, Tensor
+from circlet.schema.shapes import allows, from_signature
 
 Details = dict[str, Any]
 _NO_DELEGATES = "delegates cannot be loaded; circlet runs every node on the CPU"

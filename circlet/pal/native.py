@@ -96,7 +96,7 @@ class ImageCompiler:
             if not (is_fixed and samples >= WORTH_WAITING_CYCLES):
                 assembly = images.provisional_assembly(program, self.options)
                 if not (is_fixed and samples * cycles(assembly.commands) >= WORTH_WAITING_CYCLES):
-                    return self.link(assembly, program, self.options)
+                    return self.link(assembly, program, self.options, is_generic=is_fixed)
             return self.exact_image(program, Variant(tuple(view.shape for view in program.inputs)))
 
     def exact_image(self, program: Program, variant: Variant) -> Image:
@@ -117,8 +117,8 @@ class ImageCompiler:
                 raise
         return self.exact_image(program, variant._replace(block=1))  # a block passes a limit on memory
 
-    def link(self, assembly: Assembly, program: Program, options: Options) -> Image:
-        return images.link(assembly, program, options, self._python_step)
+    def link(self, assembly: Assembly, program: Program, options: Options, is_generic: bool = False) -> Image:
+        return images.link(assembly, program, options, self._python_step, is_generic)
 
     def _python_step(self, placed: PlacedStep) -> PythonStep:
         run = prepare(placed.step, self._pal)

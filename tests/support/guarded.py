@@ -89,7 +89,7 @@ class _GuardedExecutable(Executable):
             temporaries=tuple(map(Temporary, offsets, sizes)),
             constants=tuple(guarded_copy(constant, pal.at_start) for constant in assembly.constants),
         )
-        loaded = LoadedImage(compiler.link(self.assembly, program, options))
+        loaded = LoadedImage(compiler.link(self.assembly, program, options, pal.finish is make_generic))
         self.frame = Frame(loaded, Resources(options.threads, options.limits))
 
     @property

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -27,6 +30,8 @@ from circlet.pal.ir.program import Program
 
 _CALL_CYCLES = 1000
 """What a call from Python costs, however little it computes."""
+_UNOPTIMIZED_SHARE = 1 / 5
+"""Of the cycles of generic routines. Most routines of a network fit into it."""
 _LEAST_SAVING = 1 / 16
 """The share of a sample's time that blocks must save."""
 _MOST_BLOCK_STATE_BYTES = 1 << 20
@@ -67,12 +72,16 @@ def link(
     program: Program,
     options: Options,
     python_step: Callable[[PlacedStep], PythonStep],
+    is_generic: bool = False,
 ) -> Image:
     """The provisional image of an assembly of `program`. The caller says if it is exact."""
     routines, target = assembly.routines, options.target
     size = sum(map(code_size, routines))
     options.limits.check("code_size", size, "the estimated number of instructions to generate")
-    parts = machine_code([None, *routines], target)
+    light = _light_routines(assembly) if is_generic else []
+    heavy = [routine for routine in routines if routine not in light]
+    routines = [*heavy, *light]
+    parts = machine_code([None, *heavy], target) + machine_code(light, target, optimize=False)
     code, starts = linker.join(parts, linker.ALIGNMENTS[target.triple.split("-")[0]])
     functions = dict[Routine | str, int](code.exports.items())
     for routine, part, start in zip(routines, parts[1:], starts[1:], strict=True):
@@ -101,6 +110,22 @@ def link(
         can_fail=program.can_fail,
         python_steps={position: python_step(step) for position, step in writer.python_steps.items()},
     )
+
+
+def _light_routines(assembly: Assembly) -> list[Routine]:
+    """Those that take so little of the time that optimizing them would not pay in a short run."""
+    costs: Counter[Routine] = Counter()
+    for command in assembly.commands:
+        for call in replace(assembly, commands=[command]).calls:
+            # Inside a loop or a branch, each routine is rated as the whole of it.
+            costs[call.routine] += cycles([command])
+    lightest = sorted(costs, key=costs.__getitem__)
+    budget = cycles(assembly.commands) * _UNOPTIMIZED_SHARE
+    return [
+        each
+        for each, spent in zip(lightest, accumulate(map(costs.__getitem__, lightest)), strict=True)
+        if spent <= budget
+    ]
 
 
 def _write_entry(words: Words, assembly: Assembly) -> list[int]:

@@ -33,24 +33,26 @@ Unit: TypeAlias = Routine | None
 _KEPT_UNITS = 4096
 
 internals.check()
-_known: OrderedDict[tuple[Target, Unit], Code] = OrderedDict()
+_known: OrderedDict[tuple[Unit, Target, bool], Code] = OrderedDict()
 _lock = threading.RLock()
 # Freeing a module takes llvmlite's lock, in whichever thread drops the last reference.
 inner_locks(_lock, internals.llvm_lock())
 
 
-def machine_code(units: Sequence[Unit], target: Target) -> list[Code]:
-    """For each unit. A routine's code exports one function."""
+def machine_code(units: Sequence[Unit], target: Target, optimize: bool = True) -> list[Code]:
+    """For each unit. A routine's code exports one function.
+
+    Unoptimized code takes a quarter of the time to compile, and four times as long to run.
+    """
     with _lock:
-        found = {unit: _known.pop((target, unit), None) or _stored(unit, target) for unit in units}
-        for unit, code in _compile([unit for unit in found if found[unit] is None], target):
-            cache.write(key := _key(unit, target), file.dump(key, code))
-            found[unit] = code
-        _known.update({(target, unit): code for unit, code in found.items() if code})
-        codes = [_known[target, unit] for unit in units]
+        codes = {unit: code for unit in units if (code := _find(unit, target, optimize))}
+        for unit, code in _compile([unit for unit in units if unit not in codes], target, optimize):
+            cache.write(key := _key(unit, target, optimize), file.dump(key, code))
+            codes[unit] = code
+        _known.update({(unit, target, optimize): code for unit, code in codes.items()})
         while len(_known) > _KEPT_UNITS:
             _known.popitem(last=False)
-        return codes
+        return [codes[unit] for unit in units]
 
 
 def write_unit(name: str, unit: Unit, target: Target, module: Any) -> None:
@@ -63,30 +65,32 @@ def write_unit(name: str, unit: Unit, target: Target, module: Any) -> None:
     emit_routine(unit, target, convention)
 
 
-def target_machine(target: Target) -> Any:
+def target_machine(target: Target, optimize: bool = True) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     # Higher levels take longer and give code that is no quicker.
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=1, reloc="pic", codemodel="small"
+        cpu=target.cpu, features=target.features, opt=int(optimize), reloc="pic", codemodel="small"
     )
 
 
-def _compile(units: Sequence[Unit], target: Target) -> Iterator[tuple[Unit, Code]]:
+def _compile(units: Sequence[Unit], target: Target, optimize: bool) -> Iterator[tuple[Unit, Code]]:
     if not units:
         return
     by_name = {"run" if unit is None else f"r{number}": unit for number, unit in enumerate(units)}
     writers = [partial(write_unit, name, unit, target) for name, unit in by_name.items()]
-    for data in compile_objects(writers, target_machine(target)):
+    for data in compile_objects(writers, target_machine(target, optimize)):
         compiled = ObjectFile(data)
         for name in compiled.names & by_name.keys():
             yield by_name[name], compiled.link([name] if by_name[name] else driver.FUNCTIONS)
 
 
-def _stored(unit: Unit, target: Target) -> Code | None:
-    document = cache.read(_key(unit, target))
+def _find(unit: Unit, target: Target, optimize: bool) -> Code | None:
+    if known := _known.pop((unit, target, optimize), None):
+        return known
+    document = cache.read(_key(unit, target, optimize))
     return None if document is None else Code(*document)
 
 
-def _key(unit: Unit, target: Target) -> str:
-    return cache.key(repr(target), repr(unit))
+def _key(unit: Unit, target: Target, optimize: bool) -> str:
+    return cache.key(repr(unit), repr(target), optimize)

@@ -31,27 +31,34 @@ def write_modules(writers: Sequence[Writer], triple: str) -> Iterator[str]:
             module = ir.Module()
 
 
-def compile_objects(writers: Sequence[Writer], machine: Any) -> list[bytes]:
-    """LLVM compiles each module on another core, while Python writes the next."""
-    objects: list[bytes] = []
-    workers: list[threading.Thread] = []
+def compile_objects(writers: Sequence[Writer], machine: Any) -> Iterator[bytes]:
+    """Each object as it is done. LLVM compiles a module on another core, while Python writes the next."""
+    busy: _Compilation | None = None
     try:
         for text in write_modules(writers, machine.triple):
-            _join(workers)
-            module = llvm.parse_assembly(text, llvm.create_context())
-            module.verify()  # the back end aborts the process on bad IR
-            worker = threading.Thread(target=lambda m=module: objects.append(machine.emit_object(m)))
-            try:
-                worker.start()
-            except RuntimeError:  # the process may not start another thread
-                worker.run()
-            workers.append(worker)
+            done = [busy.result()] if busy else []
+            busy = _Compilation(text, machine)
+            yield from done
     finally:
-        _join(workers)
-    assert len(objects) == len(workers)
-    return objects
+        done = [busy.result()] if busy else []
+    yield from done
 
 
-def _join(workers: Sequence[threading.Thread]) -> None:
-    if workers and workers[-1].is_alive():
-        workers[-1].join()
+class _Compilation(threading.Thread):
+    def __init__(self, text: str, machine: Any) -> None:
+        super().__init__()
+        # The thread makes one call only, since it waits for the GIL after each.
+        self._module, self._machine = llvm.parse_assembly(text, llvm.create_context()), machine
+        self._module.verify()  # the back end aborts the process on bad IR
+        try:
+            self.start()
+        except RuntimeError:  # the process may not start another thread
+            self.run()
+
+    def run(self) -> None:
+        self._object: bytes = self._machine.emit_object(self._module)
+
+    def result(self) -> bytes:
+        if self.is_alive():
+            self.join()
+        return self._object
