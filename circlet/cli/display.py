@@ -5,12 +5,15 @@ from __future__ import annotations
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from circlet.errors import printable
 
 _QUIET_SECONDS = 0.5
+_SCREENFUL = 50
+_Item = TypeVar("_Item")
 
 
 def print_json(document: object) -> None:
@@ -38,6 +41,33 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], align:
             for cell, width, side in zip(row, widths, align.ljust(len(widths)), strict=True)
         )
         print_text("  ".join(padded).rstrip())
+
+
+def print_records(records: Sequence[Mapping[str, object]]) -> None:
+    """`print_table` for rows that all have the same keys. Numbers are rounded to be read."""
+    print_table(list(records[0]), ([_cell(value) for value in record.values()] for record in records))
+
+
+class Listing:
+    """Prints a line for each of many things. A terminal gets only the first screenful, unless `is_whole`."""
+
+    def __init__(self, is_whole: bool) -> None:
+        self._room = sys.maxsize if is_whole or not sys.stdout.isatty() else _SCREENFUL
+
+    def kept(self, items: Sequence[_Item]) -> Sequence[_Item]:
+        """Those that there is still room for."""
+        room, self._room = max(self._room, 0), self._room - len(items)
+        return items[:room]
+
+    def print(self, lines: Sequence[str]) -> None:
+        if kept := self.kept(lines):
+            print_text("\n".join(line if line.isprintable() else printable(line) for line in kept))
+
+    def close(self) -> None:
+        """Says how many lines were left out, and makes room for another list."""
+        if self._room < 0:
+            print_text(f"... and {-self._room:,} more lines, which --all or a pipe shows")
+        self._room = max(self._room, _SCREENFUL)
 
 
 def print_notes(notes: Iterable[str]) -> None:
@@ -76,6 +106,14 @@ def _bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.update(task, completed=done)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_cell, value[:4])) + " ..." * (len(value) > 4)
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:.6g}"
+    return "" if value is None else str(value)
 
 
 def _width(text: str) -> int:

@@ -1,54 +1,65 @@
-"""Score a classifier against the true classes of a dataset.
+"""Score a model against the truth about a data set.
 
-The truth is each file's folder, as in data/cat/1.jpg, unless --truth gives it.
-The exit status is 1 if the accuracy is below --min-accuracy.
+A classifier's truth is each file's folder, as in data/cat/1.jpg, unless --truth gives it.
+The exit status is 1 if a metric misses a mark that --min or --max sets.
 """
 
 from __future__ import annotations
 
 import argparse
 from contextlib import ExitStack
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from circlet.cli import display, options
+from circlet.cli.task_options import add_task
 from circlet.errors import CircletError, InputError
 
 if TYPE_CHECKING:
     from circlet.interpreter.runner import Runner
+    from circlet.workbench.evaluation import Evaluation, Report
+    from circlet.workbench.evaluation.metrics import PassMark
 
 EXAMPLES = """
   circlet eval model.tflite photos/ --labels labels.txt --plot confusion.png
   circlet eval model.tflite data.npz:x --truth data.npz:y --min-accuracy 0.9
   circlet eval model.tflite table.csv --truth label --threshold 0.8
   circlet eval int8.tflite test.npy --truth answers.txt --against float.tflite
+  circlet eval sine.tflite table.csv --task regression --truth y --max mae=0.1
+  circlet eval detector.tflite photos/ --task yolo --truth coco.json --min map_50=0.6
 """
 _LISTED = 10
+_PASSED_ON: tuple[str, ...] = ("task", "labels", "scores", "top", "threshold", "average", "iou", "anchors")
+_PASSED_ON += ("match", "partial", "truth_as", "sequence")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     add = parser.add_argument
-    add("--truth", metavar="SOURCE", help="a column or key of the data, a file of classes, or FILE:KEY")
+    add(
+        "--truth",
+        metavar="SOURCE",
+        help="a column or key of the data, a file, FILE:KEY, or a folder of masks",
+    )
     add("--match", metavar="COLUMN", help="the column of the truth that names the files, or 'order'")
-    add("--partial", action="store_true", help="accept rows without a file, and files of no known format")
+    add("--partial", action="store_true", help="accept truth without a file, and files of no known format")
     add("--truth-as", choices=("labels", "indices"), help="what the truth's numbers are, if that is in doubt")
-    add("--against", metavar="OTHER", help="list the predictions that differ in another model")
-    add("--min-accuracy", type=_fraction, metavar="SHARE", help="exit with 1 below this, such as 0.9")
-    add("--top", type=options.whole_number(1), metavar="K", help="the k of top-k accuracy (default: 5)")
-    add("--threshold", type=options.finite_number, metavar="T", help="for a single score (default: 0.5)")
-    add("--average", type=options.whole_number(1), default=1, metavar="N", help="average the last N scores")
-    options.add_plot(parser, "the confusion matrix")
-    add("--all", action="store_true", help="show every class, mistake and flip")
-    options.add_classes(parser)
+    add("--against", metavar="OTHER", help="score another model too, and list where the two differ")
+    marks: dict[str, Any] = {"action": "append", "dest": "marks", "default": [], "metavar": "METRIC=X"}
+    add("--min", **marks, type=partial(_mark, "--min"), help="exit with 1 below this, as in map=0.3")
+    add("--max", **marks, type=partial(_mark, "--max"), help="exit with 1 above this, as in mae=0.1")
+    add("--min-accuracy", type=_fraction, metavar="SHARE", help="the same as --min accuracy=SHARE")
+    options.add_plot(parser, "the confusion matrix, or the task's errors")
+    add("--all", action="store_true", help="show every class, mistake and difference")
+    add_task(parser, "the k of top-k accuracy (default: 5)", "for a single score, an object or an anomaly")
     options.add_calls(parser)
     options.add_files(parser)
     options.add_runtime(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.cli.views.eval import evaluation_document, print_evaluation
     from circlet.workbench.evaluation import evaluate
+    from circlet.workbench.evaluation.metrics import PassMark
 
     runner, other = _runner(args), None if args.against is None else _runner(args, model=args.against)
     with ExitStack() as stack:
@@ -57,44 +68,59 @@ def execute(args: argparse.Namespace) -> int:
             runner,
             args.inputs,
             args.truth,
-            labels=args.labels,
-            scores=args.scores,
+            **{flag: value for flag in _PASSED_ON if (value := getattr(args, flag)) is not None},
             options=options.reading_from(args),
-            top=args.top,
-            threshold=args.threshold,
-            average=args.average,
-            match=args.match,
-            partial=args.partial,
-            truth_as=args.truth_as,
             against=other,
-            sequence=args.sequence,
             progress=lambda done, total: bar(total)(done),
         )
-    passed = args.min_accuracy is None or found.accuracy >= args.min_accuracy
-    listed = None if args.all else _LISTED
+    marks = args.marks + [PassMark("accuracy", args.min_accuracy)] * (args.min_accuracy is not None)
+    failures = [failure for mark in marks if (failure := mark.failure(found.metrics))]
     display.print_notes(found.notes)
-    if args.json:
-        display.print_json(evaluation_document(found, listed) | {"passed": passed})
-    else:
-        print_evaluation(found, listed)
-        if not passed:
-            display.print_text(
-                f"\nFailed: the accuracy of {found.accuracy:.6g} is below {args.min_accuracy:g}."
-            )
+    _show(found, args, failures)
     if args.plot is not None:
         from circlet.workbench import figures
-        from circlet.workbench.evaluation.plot import plot_confusion
+        from circlet.workbench.evaluation.plot import plot
 
-        figures.save(plot_confusion(found), args.plot, protect=[args.model, *found.paths])
-    return int(not passed)
+        figures.save(plot(found), args.plot, protect=[args.model, *found.paths, *filter(None, [args.truth])])
+    return int(bool(failures))
+
+
+def _show(found: Evaluation | Report, args: argparse.Namespace, failures: list[str]) -> None:
+    from circlet.cli.views import eval as classes
+    from circlet.cli.views import report as tasks
+    from circlet.workbench.evaluation import Report
+
+    listed = None if args.all else _LISTED
+    if args.json:
+        document = (
+            tasks.report_document(found, listed)
+            if isinstance(found, Report)
+            else classes.evaluation_document(found, listed)
+        )
+        display.print_json(document | {"passed": not failures})
+        return
+    if isinstance(found, Report):
+        tasks.print_report(found, listed)
+    else:
+        classes.print_evaluation(found, listed)
+    if failures:
+        display.print_text(f"\nFailed: {', and '.join(failures)}.")
 
 
 def _runner(args: argparse.Namespace, **other: str) -> Runner:
-
     try:
         return options.runner_from(args, **other)
     except CircletError as error:
         raise InputError(f"--against: {error}") if other else error from None
+
+
+def _mark(flag: str, text: str) -> PassMark:
+    from circlet.workbench.evaluation.metrics import ERRORS, MERITS, PassMark
+
+    metric, _, limit = text.lower().partition("=")
+    if metric not in (known := ERRORS if flag == "--max" else MERITS) or not limit:
+        raise argparse.ArgumentTypeError(f"takes METRIC=X for one of {', '.join(known)}, not {text!r}")
+    return PassMark(metric, options.finite_number(limit) if metric in (*ERRORS, "r2") else _fraction(limit))
 
 
 def _fraction(text: str) -> float:

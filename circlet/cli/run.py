@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from circlet.cli import options
 from circlet.cli.display import print_notes, progress
+from circlet.cli.task_options import add_task
 from circlet.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """
   circlet run model.tflite photo.jpg --top 3 --labels labels.txt
+  circlet run detector.tflite photos/ --task yolo --resize letterbox --draw drawn/
   circlet run model.circle a=left.npy b=right.csv --dequantize
   circlet run model.tflite recordings/ -o scores.csv
   circlet run stream.tflite speech.wav --stack --sequence -o scores.npz
@@ -35,32 +37,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write a .npy, .npz, .bin, .raw, .csv, .json or .jsonl file")
     add("--output-prefix", metavar="PREFIX", help="write the raw files PREFIX0, PREFIX1, ...")
     add("--dequantize", action="store_true", help="give real values instead of codes")
-    add("--top", type=options.whole_number(1), metavar="K", help="show each sample's K best classes")
-    add("--threshold", type=options.finite_number, metavar="T", help="list where a score rises above T")
-    add("--average", type=options.whole_number(1), metavar="N", help="first average the last N scores")
+    add("--draw", metavar="FILE", help="draw the result on the picture: a .png, or a folder for several")
+    add("--all", action="store_true", help="show every line, even in a terminal")
     add("--names", action="store_true", help="put each sample's file name in a CSV or JSON output file")
-    options.add_classes(parser)
+    add_task(parser, "show the K best classes or objects", "show only what scores above T", "none")
     options.add_runtime(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.cli.views.run import choose_view
+    from circlet.cli.views.run import JsonView, TextView
     from circlet.workbench.outputs.writers import dequantized
-    from circlet.workbench.running import run_samples
+    from circlet.workbench.running import run_paired
 
     runner = options.runner_from(args)
     samples = _samples(args, runner)
-    view = choose_view(args, runner, samples)
+    view = (JsonView if args.json else TextView)(args, runner, samples)
     with ExitStack() as stack:
         writers = _open_files(args, runner, samples, stack)
         advance = stack.enter_context(progress("running", samples.expected))
-        for batch in run_samples(runner, samples.batches(), args.sequence):
+        for inputs, outputs in run_paired(runner, samples.batches(), args.sequence):
+            batch = outputs
             if samples.is_split:
                 batch = batch._replace(arrays=tuple(stack[:, 0] for stack in batch.arrays))
             wanted = dequantized(runner.outputs, batch) if args.dequantize else batch
             for write in writers:
                 write(wanted)
-            view.add(batch, wanted)
+            view.add(inputs, outputs, wanted)
             advance(batch.size)
     sys.stdout.flush()
     print_notes(view.notes())

@@ -12,20 +12,17 @@ _MOST_CLASSES = 20
 
 
 def evaluation_document(found: Evaluation, listed: int | None) -> dict[str, Any]:
-    is_binary, against = len(found.labels) == 2, None
+    against = None
     if found.against is not None:
         flips = found.flips()
         against = {"accuracy": found.against.accuracy, "flipped": len(flips), "flips": flips}
     return {
+        "task": "classes",
         "samples": found.samples,
         "correct": found.correct,
-        "accuracy": found.accuracy,
+        **found.metrics,
         "top": found.top,
-        "top_accuracy": found.top_accuracy,
-        "roc_auc": found.roc_auc,
         "threshold": found.threshold,
-        "false_positives": found.confusion[0, 1] if is_binary else None,
-        "false_negatives": found.confusion[1, 0] if is_binary else None,
         "classes": found.classes,
         "confusion": found.confusion,
         "mistakes": found.mistakes(listed),

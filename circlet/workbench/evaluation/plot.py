@@ -1,18 +1,23 @@
-"""Draws a confusion matrix."""
+"""Draws an evaluation. Store the figure with `figures.save`."""
 
 from __future__ import annotations
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.results import Evaluation
-from circlet.workbench.figures import literal
+from circlet.workbench.figures import BLUE, GREY, ORANGE, RED, label_step, literal, new_figure
 
 _MOST_COUNTED, _MOST_LABELLED = 20, 50
 
 
-def plot_confusion(evaluation: Evaluation) -> Figure:
-    """A cell's shade is its share of the true class. Store the figure with `figures.save`."""
+def plot(found: Evaluation | Report) -> Figure:
+    return _plot_report(found) if isinstance(found, Report) else _plot_confusion(found)
+
+
+def _plot_confusion(evaluation: Evaluation) -> Figure:
+    """A cell's shade is its share of the true class."""
     counts, size = evaluation.confusion, len(evaluation.seen)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(4 + 0.35 * size, 12)
@@ -29,4 +34,41 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
     for row, column in np.argwhere(counts) if size <= _MOST_COUNTED else ():
         colour = "white" if shares[row, column] > 0.5 else "black"
         panel.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=9)
+    return figure
+
+
+def _plot_report(report: Report) -> Figure:
+    """Predicted against true values, each class's headline figure, or else how the errors are spread."""
+    figure = new_figure(len(report.classes), 5.5)
+    panel, columns = figure.subplots(), report.columns
+    figures = (f"{name} {value:.4g}" for name, value in list(report.metrics.items())[:3] if value is not None)
+    panel.set_title(f"{', '.join(figures)} on {report.samples:,} sample(s)")
+    if "predicted" in columns:
+        sides = {"other model": (report.against, ORANGE), "this model": (report, BLUE)}
+        for name, (side, colour) in sides.items():
+            if side is not None:
+                points = columns["truth"].ravel(), side.columns["predicted"].ravel()
+                panel.plot(*points, ".", color=colour, alpha=0.6, label=name, rasterized=True)
+        panel.axline((columns["truth"].mean(),) * 2, slope=1, color=GREY, linewidth=1, label="no error")
+        panel.set(xlabel="true", ylabel="predicted")
+    elif report.classes:
+        name, step = list(report.classes[0])[2], label_step(len(report.classes))
+        panel.bar(
+            range(len(report.classes)), [row[name] or 0 for row in report.classes], color=BLUE, label=name
+        )
+        labels = [literal(row["label"][:24]) for row in report.classes[::step]]
+        panel.set_xticks(range(0, len(report.classes), step), labels, rotation=45, ha="right")
+        panel.set_ylim(0, 1)
+    else:
+        name, errors = list(columns.items())[-1]
+        kinds, edges = (
+            columns.get("truth", np.full(len(errors), "samples")),
+            np.histogram_bin_edges(errors, 40),
+        )
+        for kind, colour in zip(np.unique(kinds)[::-1], (BLUE, ORANGE), strict=False):
+            panel.hist(errors[kinds == kind], edges.tolist(), color=colour, alpha=0.6, label=kind)
+        if report.threshold is not None:
+            panel.axvline(report.threshold, color=RED, label="threshold")
+        panel.set(xlabel=name, ylabel="samples")
+    panel.legend()
     return figure

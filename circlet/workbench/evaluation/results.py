@@ -10,6 +10,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
+from circlet.workbench.evaluation.metrics import roc_auc
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,12 +163,15 @@ class Evaluation:
 
         None unless there are two classes with scores, and samples of both.
         """
-        margins = self.predictions.margins
-        negatives, positives = np.sort(margins[self.truth == 0]), margins[self.truth == 1]
-        if len(self.labels) != 2 or not len(negatives) or not len(positives) or not self.has_scores:
-            return None
-        below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-        return float(below.sum() / (2 * len(negatives) * len(positives)))
+        is_defined = len(self.labels) == 2 and self.has_scores
+        return roc_auc(self.predictions.margins, self.truth == 1) if is_defined else None
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """The figures that a `PassMark` can name. False positives and negatives need two classes."""
+        counts = self.confusion.tolist() if len(self.labels) == 2 else [[None] * 2] * 2
+        figures = {"accuracy": self.accuracy, "top_accuracy": self.top_accuracy, "roc_auc": self.roc_auc}
+        return figures | {"false_positives": counts[0][1], "false_negatives": counts[1][0]}
 
     def mistakes(self, count: int | None = None) -> list[Mistake]:
         """The wrong predictions, the most confident first."""

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
+from circlet.pal.ir.views import Array
 from circlet.workbench.inputs import Batch, ReadOptions, Samples, read_samples
 from circlet.workbench.inputs.binding import Sources
+from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.running import run_paired, state_notes
+from circlet.workbench.tasks.task import PictureTask, placements_of
 
 
 class Run(NamedTuple):
@@ -33,6 +36,13 @@ class Run(NamedTuple):
         for inputs, outputs in run_paired(self.runner, batches, self.sequence or self.samples.is_sequence):
             yield inputs, outputs
             self.advance(outputs.size)
+
+    def pictures(self, task: PictureTask) -> Iterator[tuple[Sequence[Array], Placement]]:
+        """The real values of each sample's outputs, and where the input lay in its picture."""
+        count = 0
+        for _, outputs in self.batches():
+            yield from task.placed(outputs, placements_of(self.samples, count, outputs.size))
+            count += outputs.size
 
     def names(self, counts: Sequence[int]) -> list[str]:
         """What to call each result of a finished pass, which had `counts` of them for each sample."""

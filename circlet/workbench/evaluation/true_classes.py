@@ -43,7 +43,7 @@ class ClassNames:
         """The truth as its source spells it, and as class numbers. `options` are those of the data."""
         if request.source is None:
             request.refuse_match()
-            truth = self._of_paths([file.path for file in run.samples.files], request.partial)
+            truth = self.of_paths([file.path for file in run.samples.files], request.partial)
         else:
             truth = read_truth(request, run.runner, run.samples, options, self._is_heading)
         return truth, self._numbered(truth, run.samples.expected, are_paths=request.source is None)
@@ -55,7 +55,7 @@ class ClassNames:
         is_one_too_many = len(set(column)) > (self._count or len(column))
         return len(self._known) > 1 or is_one_too_many or HEADING.fullmatch(column[0]) is not None
 
-    def _of_paths(self, paths: Sequence[str], partial: bool) -> Truth:
+    def of_paths(self, paths: Sequence[str], partial: bool) -> Truth:
         """The class that each file's folder names or, with one file for each class, its own name."""
         parents = list(map(os.path.dirname, paths))
         folders = {parent: os.path.abspath(parent) for parent in set(parents)}

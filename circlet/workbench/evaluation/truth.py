@@ -12,15 +12,14 @@ from numpy.typing import ArrayLike
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
+from circlet.schema.source import split_key
 from circlet.workbench.evaluation import matching
 from circlet.workbench.evaluation.truth_tables import IsHeading, TruthTable, as_text, read_table, stored_array
 from circlet.workbench.files import Path, blaming
 from circlet.workbench.inputs import ReadOptions, Samples
-from circlet.workbench.inputs.binding import split_key
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats import FORMATS, format_of
-from circlet.workbench.inputs.options import Flags
 
 TruthSource: TypeAlias = Path | ArrayLike | None
 """A file, FILE:KEY, a column or key of the data, or the answers. None if the data's paths name them."""
@@ -48,7 +47,7 @@ class TruthRequest(NamedTuple):
         if not isinstance(self.source, str | os.PathLike):
             return None, None
         path, key = split_key(os.fspath(self.source))
-        if os.path.exists(path) and (os.path.isfile(path) or not path.isidentifier()):
+        if os.path.isfile(path):
             return path, key
         if format_of(path.partition(":")[0] or "?") not in (None, "raw") or not isinstance(self.source, str):
             raise InputError(f"cannot read {quoted(path)}: there is no such file")
@@ -103,7 +102,7 @@ def rows_of_samples(truth: Truth, samples: Samples, counts: Sequence[int]) -> tu
 
 
 def _destination(runner: Runner, options: ReadOptions) -> Destination:
-    return Destination(runner, 0, Flags(options), is_sole=True, takes_names=True)
+    return Destination(runner, 0, options, is_sole=True, takes_names=True)
 
 
 def _from_data(file: File, destination: Destination) -> Array:

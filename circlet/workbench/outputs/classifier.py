@@ -143,7 +143,7 @@ def _only_one(runner: Runner, positions: list[int]) -> int:
 def _no_classifier(runner: Runner, reason: str) -> InputError:
     return InputError(
         f"the model is no classifier: {reason}. Its outputs are {described_outputs(runner)}; "
-        "if one of them does score classes, name it with --scores NAME"
+        "say what they mean with --task, or name the one that scores classes with --scores NAME"
     )
 
 

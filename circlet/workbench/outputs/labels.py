@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from circlet.errors import InputError, quoted
+from circlet.schema.source import split_key
 from circlet.workbench.files import Path, blaming
-from circlet.workbench.inputs.binding import split_key
 from circlet.workbench.inputs.blocks import File
 
 MOST_CLASSES = 2**20
@@ -38,7 +38,7 @@ def read_labels(source: Labels, counts: Sequence[int] | None = None) -> list[str
             with blaming(f"the labels in {name}"):
                 is_json = path.lower().endswith(".json")
                 readings = [_from_json(path, key)] if is_json else _from_text(path, key, counts is None)
-    readings = [_by_number(labels, allows_gaps=counts is None) for labels in readings]
+    readings = [*map(_by_number, readings), *readings]
     for labels in readings:
         if labels and (counts is None or len(labels) in counts):
             return labels
@@ -115,10 +115,10 @@ def _is_header(cells: list[str], key: str | None) -> bool:
     return any(HEADING.fullmatch(cell) or (cell == key and not key.isdecimal()) for cell in cells)
 
 
-def _by_number(labels: list[str], allows_gaps: bool) -> list[str]:
-    """Labels that each start with their class number, as in "3 cat", put in that order without it."""
+def _by_number(labels: list[str]) -> list[str]:
+    """Labels that each start with their class number, as in "3 cat", put in that order. Gaps keep numbers."""
     numbered = [re.fullmatch(r"(\d{1,6})[\s:,]+(.+)", label) for label in labels]
     by_class = {int(match[1]): match[2] for match in numbered if match}
-    if not labels or len(by_class) < len(labels) or not (allows_gaps or max(by_class) < len(labels)):
+    if not labels or len(by_class) < len(labels):
         return labels
     return [by_class.get(number, str(number)) for number in range(max(by_class) + 1)]

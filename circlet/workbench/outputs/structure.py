@@ -9,6 +9,7 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
+from circlet.schema import Operator
 
 DETECTION_OPERATOR = "TFLite_Detection_PostProcess"
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
@@ -35,15 +36,20 @@ def holds_indices(info: TensorInfo) -> bool:
     return info.quantization is None and info.dtype in (np.int32, np.int64)
 
 
-def last_operator(runner: Runner, info: TensorInfo) -> str | None:
-    """The name of the operator that computes an output, before any change of its type or shape."""
+def source_of(runner: Runner, info: TensorInfo) -> tuple[Operator | None, int]:
+    """The operator that computes an output before any change of type or shape, and which of its results."""
     index = info.index
     for operator in reversed(runner.subgraph.operators):
         if index in operator.outputs:
             if operator.name not in _KEEP_VALUES:
-                return operator.name
+                return operator, operator.outputs.index(index)
             index = operator.inputs[0]
-    return None
+    return None, 0
+
+
+def last_operator(runner: Runner, info: TensorInfo) -> str | None:
+    operator, _ = source_of(runner, info)
+    return operator.name if operator else None
 
 
 def is_autoencoder(runner: Runner, info: TensorInfo) -> bool:

@@ -30,7 +30,7 @@ def pick_columns(
 def _picked(
     header: list[str], width: int, key: str | None, destination: Destination
 ) -> tuple[int, ...] | None:
-    selection = destination.flags.take("columns")
+    selection = destination.options.columns
     if selection is not None:
         if key is not None or not destination.is_sole:
             raise InputError(

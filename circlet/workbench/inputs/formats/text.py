@@ -59,9 +59,7 @@ def read_columns(file: File, destination: Destination) -> list[list[str]]:
         names = table.cells(header) if header else []
         width = max(len(names), len(table.cells(body[0])))
         table.columns = selected_columns(file.key or "", names, width, "--truth")
-        table.has_decimal_comma = destination.flags.says("decimal", "comma") or shows_decimal_comma(
-            body, table
-        )
+        table.has_decimal_comma = destination.options.decimal == "comma" or shows_decimal_comma(body, table)
         return [[table.cell(line, n) for n in table.columns] for line in rows_from(stream, body[0][0])]
 
 
@@ -69,13 +67,13 @@ def _find_table(
     stream: IO[str], destination: Destination, needs_names: bool
 ) -> tuple[Table, list[Line], Line | None]:
     """The table, its first rows of data, and its header."""
-    flags = destination.flags
-    skip = flags.take("skip_rows")
+    options = destination.options
+    skip = options.skip_rows
     stated, rows = stated_delimiter_and_rows(stream, skip or 0)
     head = list(itertools.islice(rows, HEAD_LINES))
     if not head:
         raise InputError("it holds no numbers")
-    has_comma = flags.says("decimal", "comma")
+    has_comma = options.decimal == "comma"
     is_wide = destination.info.dtype in (np.int64, np.uint64)  # more digits than a float has
     table = Table(stated or find_delimiter(head, has_comma), np.int64 if is_wide else np.float64)
 
@@ -94,7 +92,7 @@ def _find_table(
             numbers = ", ".join(str(number) for number, _ in lines)
             destination.note(kind, f"skipped line {numbers} as {kind}: {quoted(lines[0][1].strip())}")
 
-    if skip and (needs_names or destination.truth_key or flags.take("columns") or not destination.is_sole):
+    if skip and (needs_names or destination.truth_key or options.columns or not destination.is_sole):
         header = next(
             (line for line in itertools.islice(rows_from(stream, skip), 1) if line[0] == skip), None
         )
@@ -104,17 +102,17 @@ def _find_table(
 def _choose_columns(
     table: Table, body: list[Line], names: list[str], key: str | None, destination: Destination
 ) -> None:
-    flags, first = destination.flags, table.cells(body[0])
+    options, first = destination.options, table.cells(body[0])
     width = max(len(first), len(table.cells(body[-1])))
     picked = pick_columns(names, width, key, destination)
     if picked is None:
         table.width = len(first)
-    elif flags.take("columns") and flags.take("columns").endswith("-"):
+    elif options.columns and options.columns.endswith("-"):
         table.width = max(width, len(names))
     else:  # columns that are not read may be empty here, and filled further down
         table.width = max(len(table.cells(body[0], padded=True)), len(names), 1 + max(picked, default=0))
     table.columns = picked or tuple(range(table.width))
-    has_comma, has_point = (flags.says("decimal", mark) for mark in ("comma", "point"))
+    has_comma, has_point = (options.decimal == mark for mark in ("comma", "point"))
     table.has_decimal_comma = has_comma or (not has_point and shows_decimal_comma(body, table))
 
 
@@ -159,16 +157,16 @@ def _refuse_numbered_header(number: int, cells: list[str]) -> None:
 def _block(
     table: Table, lines: Iterator[Line], rows: int, destination: Destination, has_header: bool
 ) -> Block:
-    info, flags = destination.info, destination.flags
+    info, options = destination.info, destination.options
     width, wanted, size = len(table.columns), squeezed(info.shape), math.prod(info.shape)
     advice = f"it has {rows:,} row(s) of {width} value(s), and --columns or --skip-rows would leave some out"
-    if size == 1 and width > 1 and not flags.take("stack"):
+    if size == 1 and width > 1 and not options.stack:
         raise InputError(
             f"its rows have {width} values, but {destination.label} takes one; pick it with --columns, "
             "or pass --stack if each value is a sample, or --decimal comma"
         )
     is_wrapped = 1 < width < size and (rows - 1) * width < size <= rows * width and width not in wanted
-    if is_wrapped and not has_header and flags.take("columns") is None and rows not in wanted[-1:]:
+    if is_wrapped and not has_header and options.columns is None and rows not in wanted[-1:]:
         values = [value for line in lines for value in table.numbers(line, table.cells(line) or [""])]
         destination.note("wrapped", f"read {rows} lines as one sample, in row-major order")
         return in_memory(np.array(values), "numerals", advice)

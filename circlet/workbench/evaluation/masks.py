@@ -1,0 +1,137 @@
+"""Scores segmentation by each class's intersection over union, over all the pixels of a data set."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from circlet.errors import InputError, quoted
+from circlet.pal.ir.views import Array
+from circlet.workbench.evaluation.matching import rows_of_files
+from circlet.workbench.evaluation.metrics import ratio
+from circlet.workbench.evaluation.report import Job, Report
+from circlet.workbench.evaluation.truth import read_truth
+from circlet.workbench.files import blaming
+from circlet.workbench.inputs.folders import folder_files
+from circlet.workbench.inputs.formats import format_of
+from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.tasks.masks import UNSEEN, Mask, over_picture
+
+_VOID = 255
+"""As in PASCAL VOC and Cityscapes, a pixel that has no true class."""
+
+
+def score_masks(task: Mask, job: Job) -> Report:
+    if task.classes > _VOID:
+        raise InputError(f"masks are scored for up to {_VOID} classes, and the model has {task.classes}")
+    notes: list[str] = []
+    masks, samples = _true_masks(task, job, notes), job.run.samples
+    tallies, cropped = [], 0
+    for sample, (arrays, placement) in enumerate(job.run.pictures(task)):
+        if sample >= len(masks) or placement.frame:
+            raise InputError(f"the truth has {len(masks):,} mask(s), but the data has more samples")
+        with blaming(f"the true mask of {quoted(samples.file_name(sample))}"):
+            true = _checked(masks[sample], task.classes or _VOID)
+            made = _aligned(task.classify(arrays), true, placement)
+        if made.max() >= _VOID:
+            raise InputError(f"masks are scored for up to {_VOID} classes, and the model gives {made.max()}")
+        counts = np.bincount(((made - UNSEEN) << 8 | true).ravel())
+        cropped += counts[:256].sum()
+        (pairs,) = np.nonzero(counts[256:])
+        tallies.append(np.stack([np.full(len(pairs), sample), pairs >> 8, pairs & 255, counts[256:][pairs]]))
+    if len(tallies) < len(masks):
+        raise InputError(f"the truth has {len(masks):,} mask(s), but the data has {len(tallies):,} sample(s)")
+    notes += [f"left out {cropped:,} pixel(s) that were cropped away"] * bool(cropped)
+    return _report(task, job.run.names([1] * len(tallies)), np.hstack(tallies), notes)
+
+
+def _report(task: Mask, names: Sequence[str], tallies: Array, notes: list[str]) -> Report:
+    """`tallies` has a column for each sample, predicted class and true class, with their number of pixels."""
+    if task.classes == 2 and set(tallies[2].tolist()) in ({0, _VOID}, {_VOID}):
+        tallies[2] //= _VOID
+        notes.append("took white for class 1, since the true masks are black and white")
+    elif void := tallies[3, tallies[2] == _VOID].sum():
+        notes.append(f"left out {void:,} pixel(s) of the value {_VOID}, which have no true class")
+    sample, made, true, pixels = tallies[:, tallies[2] != _VOID]
+    if not len(pixels):
+        raise InputError("no pixel has a true class")
+    right = pixels * (made == true)
+    shared, truths, predictions = (
+        np.bincount(*each, _VOID) for each in ((true, right), (true, pixels), (made, pixels))
+    )
+    unions = truths + predictions - shared
+    classes = [
+        {"label": task.title(n), "pixels": int(truths[n]), "iou": ratio(shared[n], unions[n])}
+        for n in np.flatnonzero(unions).tolist()
+    ]
+    metrics = {"mean_iou": float((shared[unions > 0] / unions[unions > 0]).mean())}
+    metrics["pixel_accuracy"] = float(right.sum() / pixels.sum())
+    wrong = np.bincount(sample, pixels - right, len(names)) / np.bincount(sample, pixels, len(names)).clip(1)
+    return Report(task.name, metrics, names, {"wrong_share": wrong}, wrong, classes, notes=notes)
+
+
+def _true_masks(task: Mask, job: Job, notes: list[str]) -> Sequence[str] | Array:
+    """For each sample an array, or the path of a picture."""
+    source, paths = job.request.source, [file.path for file in job.run.samples.files]
+    if source is None:
+        raise InputError("the true masks are missing; give a folder or an array of them with --truth")
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "?"
+    if os.path.isdir(name):
+        job.request.refuse_match()
+        masks = [file.path for file in folder_files(name, None, notes) if file.path not in paths]
+        return [
+            masks[row]
+            for row in rows_of_files(
+                list(_stems(masks, name)), paths, lambda n: quoted(masks[n]), job.request.partial
+            )
+        ]
+    if format_of(name) == "image":
+        return [name]
+    truth = read_truth(job.request, task.runner, job.run.samples, job.options, lambda column: True)
+    notes += truth.notes
+    is_lone = truth.values.squeeze().ndim == 2 and len(truth.values) > 1
+    return truth.values[None] if is_lone else truth.values
+
+
+def _stems(paths: Sequence[str], folder: str) -> Iterable[str]:
+    return (os.path.splitext(os.path.relpath(path, folder))[0].removesuffix("_mask") for path in paths)
+
+
+def _checked(source: str | Array, classes: int) -> Array:
+    mask = (_read_picture(source) if isinstance(source, str) else source).squeeze()
+    if mask.ndim != 2 or mask.dtype.kind not in "biuf":
+        raise InputError("it must have a class number for each pixel, as a grey or palette picture has")
+    with np.errstate(invalid="ignore"):
+        whole = mask.astype(np.uint8)
+    if (odd := mask[(whole != mask) | ((whole >= classes) & (whole != _VOID))]).size:
+        raise InputError(f"it has the value {odd[0]}, but the model's classes are 0 to {classes - 1}")
+    return whole
+
+
+def _read_picture(path: str) -> Array:
+    from PIL import Image, ImageOps
+
+    if format_of(path) != "image":
+        raise InputError(f"{quoted(path)} is no picture")
+    try:
+        with Image.open(path, formats=("PNG", "BMP", "GIF", "PPM", "TIFF")) as file:
+            pixels = np.asarray(ImageOps.exif_transpose(file))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise InputError(
+            f"{quoted(path)} is damaged, or in a format such as JPEG that blurs class numbers"
+        ) from None
+    is_grey = pixels.ndim == 3 and pixels.shape[2] > 2 and (pixels[..., :3] == pixels[..., :1]).all()
+    return pixels[..., 0] if is_grey else pixels
+
+
+def _aligned(made: Array, true: Array, placement: Placement) -> Array:
+    """The model's mask at the size of the true one."""
+    if true.shape == placement.size[::-1]:
+        return over_picture(made, placement)
+    if true.shape != made.shape or placement.box != (0, 0, *placement.size):
+        raise InputError(
+            "it is {1} by {0} pixels, but the picture {2} by {3}".format(*true.shape, *placement.size)
+        )
+    return made

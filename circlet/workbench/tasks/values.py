@@ -1,0 +1,99 @@
+"""Models that give real values: regressors, and autoencoders whose error is an anomaly score."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from circlet.errors import InputError
+from circlet.interpreter.runner import Runner
+from circlet.pal.ir.views import Array
+from circlet.workbench.inputs import Batch
+from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs.sample_shapes import squeezed
+from circlet.workbench.outputs.labels import read_labels
+from circlet.workbench.tasks.task import Result, Task, TaskOptions
+
+_SHOWN_VALUES = 8
+
+
+class ValueTask(Task):
+    """One that makes rows of numbers. A sample has several rows if it fills an open batch axis."""
+
+    def __init__(self, runner: Runner, options: TaskOptions) -> None:
+        super().__init__(runner, options)
+        self._position, self._output = self.only_output()
+
+    def values(self, inputs: Batch, outputs: Batch) -> Array:
+        """As float64, in the shape [samples, rows in a sample, values in a row]."""
+        raise NotImplementedError
+
+    def _real(self, outputs: Batch) -> Array:
+        stack = self._output.dequantize(outputs.arrays[self._position])
+        if stack.dtype.kind == "c" or not stack.size:
+            raise self.misfit("real numbers")
+        has_batch_axis = stack.ndim > 2 or self._output.shape == (1,)
+        return stack.astype(np.float64).reshape(len(stack), stack.shape[1] if has_batch_axis else 1, -1)
+
+
+class Regression(ValueTask):
+    name, obeys = "regression", "scores"
+
+    def values(self, inputs: Batch, outputs: Batch) -> Array:
+        return self._real(outputs)
+
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+        stack = self._real(outputs)
+        nested = (stack[:, 0] if stack.shape[1] == 1 else stack).tolist()
+        return [
+            Result({"prediction": values}, line) for values, line in zip(nested, _lines(stack), strict=True)
+        ]
+
+
+class Reconstruction(ValueTask):
+    """A sample's score is the mean squared difference between its output and the input that the model got."""
+
+    name, obeys = "reconstruction", "labels scores threshold"
+
+    def __init__(self, runner: Runner, options: TaskOptions) -> None:
+        super().__init__(runner, options)
+        shapes = [squeezed(info.shape) for info in (*runner.inputs, self._output)]
+        is_flat = min(map(len, shapes)) <= 1 and len(set(map(math.prod, shapes))) == 1
+        if len(shapes) != 2 or not (shapes[0] == shapes[1] or is_flat):
+            raise self.misfit("an output in the shape of the only input")
+        if options.labels is not None:
+            self.labels = read_labels(options.labels, [1, 2])
+
+    def values(self, inputs: Batch, outputs: Batch) -> Array:
+        rebuilt, given = self._real(outputs), self.runner.inputs[0].dequantize(inputs.arrays[0])
+        if rebuilt.size != given.size:
+            raise InputError(f"the model rebuilds {rebuilt[0].size:,} values from {given[0].size:,}")
+        rebuilt -= given.reshape(rebuilt.shape)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.square(rebuilt, out=rebuilt).mean(axis=2, keepdims=True))
+
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+        stack, threshold = self.values(inputs, outputs), self.options.threshold
+        errors = stack[:, 0, 0] if stack.shape[1] == 1 else stack[..., 0]
+        results = [
+            Result({"error": e}, f"error {line}")
+            for e, line in zip(errors.tolist(), _lines(stack), strict=True)
+        ]
+        if threshold is None:
+            return results
+        verdict = f", {self.labels[-1] if self.labels else 'an anomaly'}"
+        flags = ~(errors <= threshold)  # NaN is no sign of health
+        return [
+            Result(each.fields | {"is_anomaly": flag.tolist()}, each.summary + verdict * bool(flag.any()))
+            for each, flag in zip(results, flags, strict=True)
+        ]
+
+
+def _lines(stack: Array) -> list[str]:
+    """The first few values of each sample."""
+    flat = stack.reshape(len(stack), -1)
+    line = ", ".join(["%.6g"] * min(flat.shape[1], _SHOWN_VALUES))
+    line += f", ... ({flat.shape[1]:,} in all)" * (flat.shape[1] > _SHOWN_VALUES)
+    return [line % tuple(row) for row in flat[:, :_SHOWN_VALUES].tolist()]

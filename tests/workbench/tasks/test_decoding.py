@@ -1,0 +1,119 @@
+"""Each layout of outputs, with a result that is worked out by hand."""
+
+import numpy as np
+import pytest
+
+from circlet import InputError, Interpreter, ModelBuilder
+from circlet.workbench.inputs.placement import place
+from circlet.workbench.tasks import TaskOptions, choose_task
+from tests.support.commands import identity
+from tests.support.tasks import SIDE, first_values, relay
+
+CELLS = 4 * 4 + 2 * 2 + 1
+WIDE = place((200, 100), (SIDE, SIDE), "letterbox", 0)
+"""The input covers x from 0 to 200, and y from -50 to 150."""
+
+
+def decoded(name, values, **options):
+    values = np.float32(values)[None]
+    task = choose_task(Interpreter(relay(*values.shape), pal="reference"), name, TaskOptions(**options))
+    return task.result([values], WIDE)
+
+
+def objects(result):
+    return [(row["class"], round(row["score"], 3), row["box"]) for row in result.fields["objects"]]
+
+
+# Centre, size and two scores. The second box is the first again but weaker; the third is of the other class.
+BOXES = [[0.5, 0.5, 0.5, 0.25, 0.8, 0.1], [0.51, 0.5, 0.5, 0.25, 0.7, 0], [0.5, 0.5, 0.5, 0.75, 0.2, 0.9]]
+FOUND = [(1, 0.9, [50, 0, 150, 100]), (0, 0.8, [50, 25, 150, 75])]
+
+
+@pytest.mark.parametrize("unit", [1, SIDE], ids=["fractions", "pixels"])
+def test_yolo_in_every_layout(unit):
+    boxes = np.array(BOXES) * [unit, unit, unit, unit, 1, 1]
+    v8 = np.pad(boxes, [(0, CELLS - 3), (0, 0)])
+    v5 = np.pad(np.insert(boxes, 4, 0.5, axis=1), [(0, 3 * CELLS - 3), (0, 0)])
+    listed = np.array([[0.25, 0.375, 0.75, 0.625, 0.8, 0], [0.25, 0.125, 0.75, 0.875, 0.9, 1], [0] * 6])
+    for table in (v8.T, v8, listed * [unit, unit, unit, unit, 1, 1]):
+        assert objects(decoded("yolo", table)) == FOUND
+    assert objects(decoded("yolo", v5)) == [(c, score / 2, box) for c, score, box in FOUND]
+    assert len(objects(decoded("yolo", v8.T, iou=0.99))) == 3
+    assert (
+        objects(decoded("yolo", v8.T, threshold=0.85)) == objects(decoded("yolo", v8.T, top=1)) == FOUND[:1]
+    )
+
+
+def test_yolo_grids_need_their_anchors():
+    grid = np.full((2, 2, 6), -20.0)
+    grid[0, 1] = [0, 20, np.log(2), 0, 20, 0]
+    assert objects(decoded("yolo", grid, anchors=[4, 8])) == [(0, 1, [125, 25, 175, 75])]
+    with pytest.raises(InputError, match="--anchors"):
+        decoded("yolo", grid)
+
+
+def test_fomo_joins_cells_that_touch():
+    grid = np.zeros((4, 4, 3))
+    grid[1, 0, 1], grid[2, 1, 1], grid[1, 3, 1], grid[1, 1, 2], grid[2, 3, 1] = 0.6, 0.9, 0.7, 0.8, 0.5
+    result = decoded("fomo", grid, labels=["cup", "pen"])
+    assert objects(result) == [
+        (1, 0.9, [0, 0, 100, 100]),
+        (2, 0.8, [50, 0, 100, 50]),
+        (1, 0.7, [150, 0, 200, 50]),
+    ]
+    assert [row["label"] for row in result.rows] == ["cup", "pen", "cup"]
+
+
+def test_ssd_is_evident_whatever_the_order_of_its_outputs():
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    scores = first_values(graph, graph.input("picture", "float32", [1, SIDE, SIDE, 1]), (1, 2, 3))
+    anchors = np.float32([[0.5, 0.5, 0.25, 0.5], [0.5, 0.125, 0.25, 0.25]])  # y, x, height, width
+    inputs = [graph.constant(np.zeros((1, 2, 4), np.float32)), scores, graph.constant(anchors)]
+    outputs = [graph.tensor("float32", shape) for shape in ([1, 3, 4], [1, 3], [1, 3], [1])]
+    settings = {f"{axis}_scale": 1.0 for axis in "xywh"} | {"num_classes": 2, "max_detections": 3}
+    settings |= {"max_classes_per_detection": 1, "nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+    graph.custom("TFLite_Detection_PostProcess", inputs, outputs, **settings)
+    graph.outputs(*(outputs[n] for n in (2, 0, 3, 1)))
+    model = Interpreter(builder.build(), pal="reference")
+    arrays = model.run(np.resize(np.float32([0, 0.6, 0.1, 0, 0.2, 0.7]), (1, SIDE, SIDE, 1)))
+    for labels in (["cat", "dog"], ["???", "cat", "dog"]):
+        result = choose_task(model, options=TaskOptions(labels)).result(arrays, WIDE)
+        assert objects(result) == [(1, 0.7, [0, 25, 50, 75]), (0, 0.6, [50, 25, 150, 75])]
+        assert repr(result) == "<Result: dog 0.70 at [0 25 50 75], cat 0.60 at [50 25 150 75]>"
+
+
+def test_a_masks_shares_leave_out_the_letterbox():
+    classes = np.ones((8, 8), int)
+    classes[2:6, :6] = 0
+    scores = np.eye(2)[classes]
+    for values in (scores, scores.transpose(2, 0, 1), scores[..., 1:], scores[..., 1]):
+        assert decoded("mask", values, labels="sky,cat").summary == "sky 75.0%, cat 25.0%"
+
+
+def test_keypoints_are_y_then_x():
+    rows = decoded("keypoints", [[[0.5, 0.25, 0.75]] + [[0, 0, 0]] * 16], threshold=0.5).rows
+    assert rows == [{"index": 0, "label": "nose", "score": 0.75, "x": 50, "y": 50}]
+
+
+@pytest.mark.parametrize("name", ["ssd", "yolo", "fomo", "mask", "keypoints", "reconstruction"])
+def test_a_classifier_suits_no_other_task(name):
+    for model in (relay(1, 10), identity(names="ab")):
+        with pytest.raises(InputError, match=f"--task {name} needs"):
+            choose_task(Interpreter(model, pal="reference"), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "message"),
+    [
+        ("yolo", np.full((6, CELLS), 3), {}, "not decoded"),
+        ("yolo", np.full((10, 6), 0.5), {}, "whole class number"),
+        ("yolo", np.zeros((6, CELLS)), {"labels": "a,b,c"}, "3 label"),
+        ("fomo", np.full((4, 4, 2), -2), {}, "from 0 to 1"),
+        ("fomo", np.zeros((4, 4, 2)), {"iou": 0.5}, "--iou would have no effect"),
+        ("mask", np.full((4, 4, 1), 7), {}, "pass --threshold"),
+    ],
+)
+def test_values_that_belie_the_task_are_refused(name, values, options, message):
+    with pytest.raises(InputError, match=message):
+        decoded(name, values, **options)
