@@ -89,7 +89,7 @@ def _open_files(args: argparse.Namespace, runner: Runner, samples: Samples, stac
     if args.names and args.output is None:
         raise InputError("--names would have no effect without -o FILE")
     if args.output is not None:
-        is_named = args.names or (args.hop and args.output.lower().endswith(TEXT_EXTENSIONS))
+        is_named = args.names or (samples.is_sliding and args.output.lower().endswith(TEXT_EXTENSIONS))
         files.append(
             open_outputs(args.output, names, samples.is_stack, protect, samples if is_named else None)
         )

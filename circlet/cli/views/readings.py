@@ -40,7 +40,7 @@ def choose_reading(args: argparse.Namespace, runner: Runner, samples: Samples) -
             raise InputError(f"--average would have no effect on --task {task.name}")
         return TaskReading(task, samples)
     # The scores of a recording are a series in time, which a summary would hide.
-    is_series = args.hop and samples.is_stack and args.output is None and args.output_prefix is None
+    is_series = samples.is_sliding and samples.is_stack and args.output is None and args.output_prefix is None
     is_series = is_series and not args.json and len(runner.outputs) == 1
     if is_asked_for(args) or (is_series and np.prod(runner.outputs[0].shape) <= _DEFAULT_TOP):
         return ClassReading(args, runner, samples)

@@ -14,7 +14,7 @@ from circlet.workbench.evaluation.metrics import ratio
 from circlet.workbench.evaluation.report import Job, Report
 from circlet.workbench.evaluation.truth import read_truth
 from circlet.workbench.files import blaming
-from circlet.workbench.inputs.folders import folder_files
+from circlet.workbench.inputs.folders import LeftOut, folder_files
 from circlet.workbench.inputs.formats import format_of
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.tasks.masks import UNSEEN, Mask, over_picture
@@ -80,7 +80,8 @@ def _true_masks(task: Mask, job: Job, notes: list[str]) -> Sequence[str] | Array
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "?"
     if os.path.isdir(name):
         job.request.refuse_match()
-        masks = [file.path for file in folder_files(name, None, notes) if file.path not in paths]
+        pictures = set(paths)  # which may lie beside their masks
+        masks = [file.path for file in folder_files(name, None, LeftOut()) if file.path not in pictures]
         return [
             masks[row]
             for row in rows_of_files(

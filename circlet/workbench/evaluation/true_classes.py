@@ -12,15 +12,12 @@ from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.evaluation.truth import Truth, TruthRequest, read_truth
-from circlet.workbench.inputs import ReadOptions
-from circlet.workbench.inputs.formats import format_of
+from circlet.workbench.inputs import ReadOptions, Samples
 from circlet.workbench.inputs.formats.cells import number_in
 from circlet.workbench.outputs.labels import HEADING, MOST_CLASSES, folded
 
 Meaning = Literal["labels", "indices"]
 """What the truth's numbers are: the names of classes, or their positions among the scores."""
-
-_LITTER = (".", "Thumbs.db", "desktop.ini")
 
 
 class TrueClasses(NamedTuple):
@@ -43,7 +40,7 @@ class ClassNames:
         """The truth as its source spells it, and as class numbers. `options` are those of the data."""
         if request.source is None:
             request.refuse_match()
-            truth = self.of_paths([file.path for file in run.samples.files], request.partial)
+            truth = self.of_paths(run.samples, request.partial)
         else:
             truth = read_truth(request, run.runner, run.samples, options, self._is_heading)
         return truth, self._numbered(truth, run.samples.expected, are_paths=request.source is None)
@@ -55,13 +52,16 @@ class ClassNames:
         is_one_too_many = len(set(column)) > (self._count or len(column))
         return len(self._known) > 1 or is_one_too_many or HEADING.fullmatch(column[0]) is not None
 
-    def of_paths(self, paths: Sequence[str], partial: bool) -> Truth:
+    def of_paths(self, samples: Samples, partial: bool) -> Truth:
         """The class that each file's folder names or, with one file for each class, its own name."""
+        paths = [file.path for file in samples.files]
         parents = list(map(os.path.dirname, paths))
         folders = {parent: os.path.abspath(parent) for parent in set(parents)}
         root = os.path.commonpath(list(folders.values())) if paths else ""
         if len(set(folders.values())) <= 1:
-            return Truth(np.array(self._in_one_folder(paths, os.path.basename(root))), "files")
+            names = self._in_one_folder(paths, os.path.basename(root))
+            _refuse_unread([] if partial or len(set(names)) > 1 else samples.unread)
+            return Truth(np.array(names), "files")
         outer = {key: os.path.relpath(folder, root).split(os.sep)[0] for key, folder in folders.items()}
         names = [outer[parent] for parent in parents]
         if os.curdir in names:
@@ -74,8 +74,9 @@ class ClassNames:
                 f"the classes could be the folders {_listed(set(names))} or {_listed(inner)}; "
                 "give the folder that holds the classes, or name them with --labels"
             )
-        if not partial:
-            _refuse_unread(paths, [*folders])
+        # Beside the classes' folders there may be a licence, but inside them every file is a sample.
+        unread = [path for path in samples.unread if os.path.dirname(os.path.abspath(path)) != root]
+        _refuse_unread([] if partial else unread)
         return Truth(np.array(names), "files")
 
     def _numbered(self, truth: Truth, expected: int, are_paths: bool) -> TrueClasses:
@@ -212,17 +213,12 @@ def _refuse_text_order(names: Sequence[str], count: int) -> None:
         )
 
 
-def _refuse_unread(paths: Sequence[str], folders: Sequence[str]) -> None:
-    """Every file in a class's folder is a sample, even one that no reader knows."""
-    read = set(map(os.path.basename, paths))
-    for folder in sorted(folders):
-        for name in sorted(set(os.listdir(folder or os.curdir)) - read):
-            path = os.path.join(folder, name)
-            if format_of(name) is None and not name.startswith(_LITTER) and os.path.isfile(path):
-                raise InputError(
-                    f"{quoted(path)} is in a class's folder, but in no format that can be read; "
-                    "convert or remove it, or pass --partial to score the rest"
-                )
+def _refuse_unread(paths: Sequence[str]) -> None:
+    if paths:
+        raise InputError(
+            f"{len(paths):,} file(s) among the samples are in no format that can be read, such as "
+            f"{quoted(paths[0])}; convert or remove them, or pass --partial to score the rest"
+        )
 
 
 def _listed(names: set[str] | Sequence[str]) -> str:

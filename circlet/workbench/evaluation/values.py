@@ -112,9 +112,14 @@ def _anomaly_truth(task: Reconstruction, job: Job) -> Truth:
     paths = [file.path for file in samples.files]
     marks = [_DCASE_NAME.findall(os.path.basename(path).lower()) for path in paths]
     is_flat = len(set(map(os.path.dirname, paths))) == 1
-    if is_flat and task.labels is None and all(len(found) == 1 for found in marks):
+    if (
+        is_flat
+        and task.labels is None
+        and (job.request.partial or not samples.unread)
+        and all(len(found) == 1 for found in marks)
+    ):
         return Truth(np.array(marks), "files")
-    return ClassNames(2, task.labels or _NORMAL).of_paths(paths, job.request.partial)
+    return ClassNames(2, task.labels or _NORMAL).of_paths(samples, job.request.partial)
 
 
 def _anomalies(values: Array, labels: Sequence[str] | None) -> tuple[Array, str]:

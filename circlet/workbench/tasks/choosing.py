@@ -53,6 +53,6 @@ def evident_task(runner: Runner) -> str | None:
     shape = outputs[0].shape
     if shape == (1, 1, 17, 3):
         return "keypoints"
-    labels = read_metadata(runner.runtime.model).of_tensor(runner.graph.index, outputs[0].index).labels
+    labels = read_metadata(runner.runtime.model).of_tensor(runner.subgraph_index, outputs[0].index).labels
     has_classes = operators == ["ARG_MAX"] or (len(shape) == 4 and len(labels) == shape[3])
     return "mask" if has_classes and shape[1:3] == size[::-1] else None

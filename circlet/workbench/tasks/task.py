@@ -102,7 +102,7 @@ class Task:
         if self.options.labels is not None:
             return read_labels(self.options.labels, counts)
         metadata = read_metadata(self.runner.runtime.model)
-        labels = list(metadata.of_tensor(self.runner.graph.index, output.index).labels)
+        labels = list(metadata.of_tensor(self.runner.subgraph_index, output.index).labels)
         if not labels or len(labels) not in (counts or [len(labels)]):
             return None
         self.notes.append("the labels are from the model's metadata")

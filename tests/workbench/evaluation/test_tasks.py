@@ -115,7 +115,7 @@ YOLO = ["d", "--task", "yolo", *PIXELS, "--labels", "dog,cat"]
 
 @pytest.fixture
 def scenes():
-    """COCO's truth about pictures in which `relay` finds most objects roughly, and some that are not there."""
+    """COCO's truth about pictures in which `relay` finds most objects roughly, and some false ones."""
     rng, objects = np.random.default_rng(0), {}
     for n in range(12):
         table = np.hstack(

@@ -55,7 +55,7 @@ def rows_from(stream: IO[str], start: int) -> Iterator[Line]:
     lines = itertools.islice(enumerate(stream, 1), start - 1, None)
     empty: list[Line] = []
     for number, text in lines:
-        if not text[0].isalnum():
+        if not text[0].isalnum() and text[0] not in "+-.":
             if _NO_ROW.match(text):
                 continue
             if _EMPTY_ROW.match(text):
