@@ -10,6 +10,7 @@ import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -26,8 +27,7 @@ from circlet.compat.errors import (
 )
 from circlet.compat.slots import Slots, detached, quantization_parameters
 from circlet.errors import quoted
-from circlet.interpreter.call_tree import infer_call_tree
-from circlet.kernels.api.node import Fact, Port
+from circlet.interpreter.runtime import Runtime
 from circlet.limits import Limits
 from circlet.pal.interface import reset
 from circlet.pal.ir.views import Array
@@ -238,13 +238,9 @@ class Interpreter:
             interpreter = self._interpreter = self._interpreter or circlet.Interpreter(
                 self._model, **self._settings
             )
-            graph = interpreter.runtime.graphs[subgraph]
-            for index, shape in zip(inputs, shapes, strict=True):
-                graph.check_size(Port(graph.tensors[index], index, Fact(shape)))
-            interpreter.runtime.context.budget.begin_pass()
-            graph.infer([Fact(shape) for shape in shapes])  # refuses shapes that contradict the model
-            found = infer_call_tree(graph, shapes)
-        self._shapes[subgraph] = {index: found.shape(index) for index in range(len(graph.tensors))}
+            infer = partial(_inferred_shapes, interpreter.runtime, subgraph, shapes)
+            found = interpreter.runtime.remembered(infer, "tensor shapes", subgraph, shapes)
+        self._shapes[subgraph] = dict(enumerate(map(tuple, found)))
         keys = [signature.key for signature in self._model.signatures if signature.subgraph == subgraph]
         runner = interpreter.signature(keys[0]) if subgraph else interpreter
         # LiteRT resizes inputs beyond what their signatures allow.
@@ -255,9 +251,8 @@ class Interpreter:
 
     def _reset_variables(self, subgraph: int) -> None:
         if self._interpreter is not None:
-            graph = self._interpreter.runtime.graphs[subgraph]
-            views = [fact.view for index, fact in graph.fixed.items() if graph.tensors[index].is_variable]
-            reset([view.buffer for view in views if view is not None])
+            state = self._interpreter.runtime.state
+            reset([state[subgraph, i].buffer for i in self._shapes[subgraph] if (subgraph, i) in state])
 
     def _require_no_views(self) -> None:
         if any(held() is not None for held in self._lent):
@@ -289,7 +284,7 @@ class Interpreter:
 
     def _details(self, subgraph: int, index: int) -> Details:
         tensor = self._tensor(subgraph, index)
-        array = self._slots[subgraph].find(index) if subgraph in self._slots else None
+        array = self._slots[subgraph].latest(index) if subgraph in self._slots else None
         shape = self._shapes[subgraph].get(index, tensor.shape) if array is None else array.shape
         parameters = quantization_parameters(tensor)
         scales, zero_points = parameters["scales"], parameters["zero_points"]
@@ -339,3 +334,12 @@ class SignatureRunner:
     def _details(self, tensors: Mapping[str, int]) -> dict[str, Details]:
         subgraph = self._signature.subgraph
         return {name: self._interpreter._details(subgraph, index) for name, index in sorted(tensors.items())}
+
+
+def _inferred_shapes(
+    runtime: Runtime, subgraph: int, shapes: Sequence[tuple[int, ...]]
+) -> list[tuple[int, ...]]:
+    """A second start has the answer, and so loads no kernels."""
+    from circlet.interpreter.call_tree import tensor_shapes
+
+    return tensor_shapes(runtime.graphs[subgraph], shapes)

@@ -20,7 +20,7 @@ class Slots:
     """One entry point's input arrays, which stay as they were set, and the results of its last run."""
 
     def __init__(self, runner: Runner, shapes: Sequence[tuple[int, ...]], keeps_all: bool) -> None:
-        self.graph = runner.graph
+        self.subgraph = runner.subgraph
         self.inputs: dict[int, Array] = {
             info.index: np.zeros(shape, info.dtype) for info, shape in zip(runner.inputs, shapes, strict=True)
         }
@@ -45,7 +45,7 @@ class Slots:
         """Copy `value`, which must have exactly the type and shape of an input or a variable."""
         target = self.inputs.get(index)
         if target is None:
-            if not self.graph.tensors[index].is_variable:
+            if not self.subgraph.tensor(index).is_variable:
                 raise CompatValueError(f"cannot set {self._label(index)}: it is no input or variable")
             target = self.get(index)
         array = value if type(value) is np.ndarray else np.asarray(value)
@@ -56,15 +56,19 @@ class Slots:
             )
         target[...] = array
 
-    def find(self, index: int) -> Array | None:
-        """A tensor's elements, not copied; None if they are not there now."""
+    def latest(self, index: int) -> Array | None:
+        """An input as it was set, or what the last run gave; not copied."""
         if index in self.inputs:
             return self.inputs[index]
         if self._outputs and index in self._positions:
             return self._outputs[self._positions[index]]
-        if index in self._traced:
-            return self._traced[index]
-        fixed = self.graph.fixed.get(index)
+        return self._traced.get(index)
+
+    def find(self, index: int) -> Array | None:
+        """`latest`, or the elements of a constant or a variable."""
+        if (array := self.latest(index)) is not None:
+            return array
+        fixed = self._runner.graph.fixed.get(index)
         return None if fixed is None or fixed.view is None else fixed.view.array
 
     def get(self, index: int) -> Array:
@@ -78,7 +82,7 @@ class Slots:
         )
 
     def _label(self, index: int) -> str:
-        return tensor_label(index, self.graph.tensors[index].name)
+        return tensor_label(index, self.subgraph.tensor(index).name)
 
 
 def detached(array: Array) -> Any:

@@ -111,7 +111,7 @@ class Interpreter:
             )
         if subgraph_index != 0:
             raise CompatValueError(f"only subgraph 0's tensors are kept, not subgraph {subgraph_index}'s")
-        if not 0 <= tensor_index < len(self._slots.graph.tensors):
+        if not 0 <= tensor_index < len(self._slots.subgraph.tensors):
             raise CompatIndexError(f"there is no tensor {tensor_index}")
         array = self._slots.get(tensor_index)
         shape = np.array(array.shape, np.int32)

@@ -16,7 +16,7 @@ from circlet.errors import CircletError
 from circlet.interpreter.binding import BoundOperator
 from circlet.interpreter.graph import Facts, Graph, blaming
 from circlet.kernels.api import shapes
-from circlet.kernels.api.node import Fact, Kernel, Shape
+from circlet.kernels.api.node import Fact, Kernel, Port, Shape
 from circlet.schema.checks import called_subgraphs
 
 
@@ -62,6 +62,16 @@ def infer_call_tree(graph: Graph, input_shapes: Sequence[tuple[int, ...]] | None
     graph.context.budget.begin_pass()
     arguments = _stored_inputs(graph) if input_shapes is None else [Fact(shape) for shape in input_shapes]
     return _follow(graph, arguments, count(1))
+
+
+def tensor_shapes(graph: Graph, input_shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """Those of all the graph's tensors. Input shapes that contradict the model are refused."""
+    for index, shape in zip(graph.subgraph.inputs, input_shapes, strict=True):
+        graph.check_size(Port(graph.tensors[index], index, Fact(shape)))
+    graph.context.budget.begin_pass()
+    graph.infer([Fact(shape) for shape in input_shapes])
+    found = infer_call_tree(graph, input_shapes)
+    return [found.shape(index) for index in range(len(graph.tensors))]
 
 
 def output_shapes(

@@ -13,9 +13,10 @@ from circlet.interpreter.images import Images
 from circlet.interpreter.state import State
 from circlet.kernels import find_operator
 from circlet.kernels.api.budget import Budget
-from circlet.kernels.api.profile import Numerics, Profile
+from circlet.kernels.api.profile import Profile
 from circlet.kernels.api.registry import Definition
 from circlet.limits import Limits
+from circlet.numerics import Numerics
 from circlet.pal.interface import Compiler, Executable, Pal
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer

@@ -11,12 +11,13 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from circlet.interpreter.state import Layout, State, adopt, layout_of
 from circlet.limits import Limits
+from circlet.numerics import Numerics
 from circlet.pal import cache, processor
 from circlet.pal.image import file
 from circlet.pal.image.format import Image, from_document, to_document
@@ -28,9 +29,6 @@ from circlet.pal.runtime.background import Job
 from circlet.pal.runtime.executable import ImageSource, NativeExecutable, Variant
 from circlet.pal.runtime.resources import Resources
 from circlet.schema.model import Tensor
-
-if TYPE_CHECKING:
-    from circlet.kernels.api.profile import Numerics
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
 from circlet.interpreter.state import adopt, layout_of
 from circlet.limits import Limits, out_of_memory
+from circlet.numerics import Numerics
 from circlet.pal.interface import Pal, reset
 from circlet.pal.ir.views import Array, state
 from circlet.pal.runtime.settings import named_target, usable_threads
@@ -25,7 +26,6 @@ from circlet.schema.reader import parse
 from circlet.schema.source import is_on_disk, read_source
 
 if TYPE_CHECKING:
-    from circlet.kernels.api.profile import Numerics
     from circlet.kernels.api.registry import Definition
 
 ModelSource = Model | str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -124,7 +124,7 @@ class Interpreter(Runner):
 
 
 def _check_settings(numerics: object, threads: object, limits: object, operators: object) -> None:
-    if not isinstance(numerics, str) or numerics not in ("tflm", "litert"):
+    if not isinstance(numerics, str) or numerics not in get_args(Numerics):
         raise InputError(f"numerics is 'tflm' or 'litert', not {numerics!r:.80}")
     if not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads is a whole number from 1 up, not {threads!r:.80}")

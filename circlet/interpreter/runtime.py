@@ -9,6 +9,7 @@ from circlet.errors import InputError
 from circlet.interpreter.images import Entries, Images, Recipe
 from circlet.interpreter.state import State
 from circlet.limits import Limits, out_of_memory
+from circlet.numerics import Numerics
 from circlet.pal import device
 from circlet.pal.image.format import Image
 from circlet.pal.interface import Pal
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from circlet.interpreter.context import Context
     from circlet.interpreter.executor import Executor
     from circlet.interpreter.graph import Graph
-    from circlet.kernels.api.profile import Numerics
     from circlet.kernels.api.registry import Definition
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class Runtime:
     ) -> None:
         """With `entries`, the PAL is the native one and runs images that the cache may hold."""
         self.model, self.numerics, self.threads, self.limits = model, numerics, threads, limits
-        self._pal, self.operators = pal, operators
+        self.pal, self.operators = pal, operators
         self.lock = fork_safe_lock()
         self.state: State = {}
         self.images = Images(entries, self.state, limits) if entries else None
@@ -90,9 +90,9 @@ class Runtime:
         return self.executor(recipe.subgraph, recipe.wanted).segments.compile_exact(recipe, variant)
 
     def _chosen_pal(self) -> Pal:
-        if isinstance(self._pal, Pal):
-            return self._pal
-        name = self._pal if isinstance(self._pal, str) else None
+        if isinstance(self.pal, Pal):
+            return self.pal
+        name = self.pal if isinstance(self.pal, str) else None
         if name == "reference":
             from circlet.pal.reference import ReferencePal
 
@@ -104,6 +104,6 @@ class Runtime:
         if name in device.TARGETS:
             from circlet.pal.device.pal import DevicePal
 
-            return DevicePal(self._pal)
+            return DevicePal(self.pal)
         choices = "'native', 'reference', a device such as 'cortex-m4', or a Pal object"
-        raise InputError(f"pal is {choices}, not {self._pal!r:.80}")
+        raise InputError(f"pal is {choices}, not {self.pal!r:.80}")

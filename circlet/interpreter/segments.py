@@ -81,7 +81,10 @@ class Segments:
         ]
         if executable := images.stored(recipe, family, arguments, self.compile_exact):
             return segment, executable
-        samples = images.resources.expected_samples if images.has_background else WORTH_WAITING_CYCLES
+        # A part may have been recorded for this call's values alone.
+        samples = 1 if recipe.part else images.resources.expected_samples
+        if not (images.has_background or recipe.values):
+            samples = WORTH_WAITING_CYCLES
         image = self._compiler.first_image(program, samples)
         return segment, images.add(recipe, family, image, program.state, self.compile_exact)
 

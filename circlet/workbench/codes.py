@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from circlet.interpreter.runner import Runner
-from circlet.kernels.api.node import Fact, Port
-from circlet.kernels.api.registry import Trait
 from circlet.pal.ir.views import Array
 from circlet.schema import Quantization, Tensor
 from circlet.schema.shapes import lined_up
@@ -16,10 +16,6 @@ def quantization_of(tensor: Tensor) -> Quantization | None:
     """None unless the elements are codes with a usable scale."""
     found = tensor.quantization
     return found if found and tensor.type.dtype.kind in "iu" and (found.scale > 0).all() else None
-
-
-def code_range(tensor: Tensor) -> tuple[int, int]:
-    return Port(tensor, 0, Fact(None)).code_range
 
 
 def same_encoding(a: Tensor, b: Tensor) -> bool:
@@ -55,18 +51,24 @@ def real_values(tensor: Tensor, array: Array) -> Array:
 
 def code_sources(runner: Runner) -> dict[int, Tensor]:
     """For each float tensor that is dequantized from codes, and at most reshaped, those codes."""
-    tensors = runner.graph.tensors
-    found: dict[int, Tensor] = {}
+    pairs = runner.runtime.remembered(partial(_code_sources, runner), "code sources", runner.subgraph_index)
+    return {result: runner.subgraph.tensor(source) for result, source in pairs}
+
+
+def _code_sources(runner: Runner) -> list[tuple[int, int]]:
+    from circlet.kernels.api.registry import Trait  # a second start has the answer, and loads no kernels
+
+    tensors, found = runner.graph.tensors, dict[int, int]()
     for bound in runner.graph.operators:
         if not bound.has(Trait.CONVERTS | Trait.RESHAPES):
             continue
         source, result = bound.operator.inputs[0], bound.operator.outputs[0]
-        codes = found.get(source, tensors[source])
+        codes = tensors[source := found.get(source, source)]
         if (
             tensors[result].type.dtype.kind == "f"
             and codes.type.dtype.kind in "iu"
             and codes.quantization is not None
             and (len(codes.quantization.scale) == 1 or bound.has(Trait.CONVERTS))
         ):
-            found[result] = codes
-    return found
+            found[result] = source
+    return list(found.items())

@@ -7,11 +7,9 @@ same two tables to users.
 from __future__ import annotations
 
 import math
-from typing import Literal, TypeAlias
 
+from circlet.numerics import Numerics
 from circlet.schema.model import Format
-
-Numerics: TypeAlias = Literal["tflm", "litert"]
 
 
 class Profile:

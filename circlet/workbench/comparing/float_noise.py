@@ -37,7 +37,7 @@ class FloatNoise:
 
     def __init__(self, runner: Runner, wanted: Collection[int], sequence: bool) -> None:
         self._runner = runner
-        self._wanted = [index for index in wanted if runner.graph.tensors[index].type.dtype.kind == "f"]
+        self._wanted = [index for index in wanted if runner.subgraph.tensor(index).type.dtype.kind == "f"]
         self._is_sequence = sequence
         self._history: list[Arrays] = []
         self._inputs = Batch(0, ())

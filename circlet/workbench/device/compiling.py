@@ -14,10 +14,10 @@ from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.segments import NeedsLiveValues, Segments
 from circlet.interpreter.tensor_info import TensorInfo
-from circlet.kernels.api.profile import Numerics
 from circlet.kernels.api.registry import Definition
 from circlet.kernels.api.shapes import allows, from_signature, show
 from circlet.limits import Limits
+from circlet.numerics import Numerics
 from circlet.pal.device.objects import compile_object
 from circlet.pal.device.targets import FloatAbi, choose_target, float_abi_of
 from circlet.pal.ir.program import Program

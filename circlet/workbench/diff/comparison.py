@@ -11,7 +11,7 @@ from typing import TypeAlias
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.schema import Tensor
-from circlet.workbench.codes import code_range, code_sources, quantization_of, same_encoding
+from circlet.workbench.codes import code_sources, quantization_of, same_encoding
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.diff.layer_errors import Criterion, LayerErrors
 from circlet.workbench.diff.matching import Match, layers_of
@@ -199,5 +199,5 @@ class Comparison:
 
 def _ideal_sqnr(tensor: Tensor) -> float:
     """That of rounding alone. Bell-shaped values that fill the type waste about a bit and a half of it."""
-    low, high = code_range(tensor)
+    low, high = tensor.type.code_range
     return _DECIBELS_PER_BIT * ((high - low).bit_length() - 1.5)

@@ -11,7 +11,6 @@ import numpy as np
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor
 from circlet.workbench.codes import (
-    code_range,
     parameters,
     quantization_of,
     real_values,
@@ -157,7 +156,7 @@ class LayerErrors:
         if self.criterion.min_sqnr is None:
             beyond = differs & self._is_beyond(raw_a, b, real_a, error)
         elif self.criterion.is_between_codes:
-            low, high = code_range(self._a)
+            low, high = self._a.type.code_range
             beyond = error > _FAR_OFF * (high - low) * parameters(self._a, a)[0]
         elif self.criterion.is_output:
             beyond = _ruined_scores(real_a, error, self.criterion.min_sqnr)
@@ -182,7 +181,7 @@ class LayerErrors:
             return
         zero_point = parameters(self.quantized, codes)[1]
         # After a ReLU, the lowest code is a true zero and nothing was lost.
-        for end in code_range(self.quantized):
+        for end in self.quantized.type.code_range:
             if (is_lossy := zero_point != end).any():
                 is_at_end = codes == end
                 self._saturated += int(

@@ -21,8 +21,8 @@ import numpy as np
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
-from circlet.kernels.api.profile import Numerics
 from circlet.limits import Limits
+from circlet.numerics import Numerics
 from circlet.schema.model import Model, Tensor
 from circlet.workbench.files import GOLDEN_FORMAT, Path, blamed
 from circlet.workbench.files.npy import NpzReader, NpzWriter, open_npz

@@ -70,9 +70,10 @@ def read_samples(
         feed.splits_rows = rows > 0
     if isinstance(options.front_end, str | os.PathLike):
         paths.append(split_key(os.fspath(options.front_end))[0])
+    expected = rows or max(each.samples for each in partitions)
     return Samples(
-        batches=lambda: _paired(feeds),
-        expected=rows or max(each.samples for each in partitions),
+        batches=lambda: _announced(runner, expected, _paired(feeds)),
+        expected=expected,
         is_stack=rows > 0 or any(each.is_stack for each in partitions),
         paths=list(dict.fromkeys(paths)),
         notes=lambda: notes + [note for feed in feeds for note in feed.notes()],
@@ -109,13 +110,24 @@ def _rows_to_stream(runner: Runner, partitions: list[Partition], notes: list[str
     rows = partitions[0].shape[0]
     if rows == 1 or any(each.shape[0] != rows for each in partitions):
         return 0
-    from circlet.workbench.inputs.batch_axis import rows_are_independent
+    row_shapes = [each.shape[1:] for each in partitions]
 
-    if rows_are_independent(runner, [each.shape[1:] for each in partitions]):
+    def prove() -> bool:
+        from circlet.workbench.inputs.batch_axis import rows_are_independent  # which loads the kernels
+
+        return rows_are_independent(runner, row_shapes)
+
+    outputs = [info.index for info in runner.outputs]
+    if runner.runtime.remembered(prove, "independent rows", runner.subgraph_index, outputs, row_shapes):
         notes.append(f"streamed the {rows:,} rows as samples, since the model keeps them apart")
         return rows
     notes.append(f"ran all {rows:,} rows as one sample; if they are separate samples, --stack streams them")
     return 0
+
+
+def _announced(runner: Runner, count: int, batches: Iterator[Batch]) -> Iterator[Batch]:
+    with runner.expecting(count):
+        yield from batches
 
 
 def _paired(feeds: list[Feed]) -> Iterator[Batch]:

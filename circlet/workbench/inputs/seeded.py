@@ -11,7 +11,6 @@ from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
-from circlet.workbench.codes import code_range
 from circlet.workbench.inputs.samples import Batch, Samples, batch_size
 
 
@@ -47,6 +46,6 @@ def _from_bits(bits: Array, info: TensorInfo) -> Array:
     if info.dtype.kind == "f":
         return (top / 2**23 - 1).astype(info.dtype)
     is_wide = info.dtype.itemsize > 2 and info.quantization is None
-    low, high = (0, 1) if is_wide or info.dtype.kind == "b" else code_range(info.tensor)
+    low, high = (0, 1) if is_wide or info.dtype.kind == "b" else info.tensor.type.code_range
     low, high = max(low, -(2**23)), min(high, 2**23 - 1)
     return ((top & (high - low)) + low).astype(info.dtype)

@@ -14,7 +14,7 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor, TensorType
-from circlet.workbench.codes import code_range, parameters, quantization_of, real_values
+from circlet.workbench.codes import parameters, quantization_of, real_values
 from circlet.workbench.diff.dumps.names import NAMING
 from circlet.workbench.diff.dumps.streams import Stream
 from circlet.workbench.diff.report import DUMP_ATOL
@@ -164,7 +164,7 @@ def _reading(values: Array, tensor: Tensor, rounding: float) -> Reading:
     """Integers are codes. So are floats that are all whole, as numpy.savetxt writes codes, if not real."""
     if values.dtype.kind != "f":
         return "codes"
-    low, high = code_range(tensor)
+    low, high = tensor.type.code_range
     if (np.rint(values) != values).any() or values.min() < low or values.max() > max(high, high - low):
         return "real"
     codes = np.rint(_on_scale(values, tensor))

@@ -8,7 +8,6 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array, type_name
-from circlet.workbench.codes import code_range
 from circlet.workbench.inputs.blocks import Content
 from circlet.workbench.inputs.conversion.pixels import (
     black_and_white,
@@ -72,7 +71,7 @@ class Converter:
             return conversion
         if values.size and _is_whole(values):
             least, most = values.min().item(), values.max().item()
-            (low, high), (real_low, real_high) = code_range(self._info.tensor), real_range(self._info)
+            (low, high), (real_low, real_high) = self._info.tensor.type.code_range, real_range(self._info)
             if low <= least <= most <= high or not real_low <= least <= most <= real_high:
                 raise InputError(
                     f"its whole numbers, from {least:g} to {most:g}, could mean several things to "
@@ -202,7 +201,7 @@ class Converter:
             )
         if ends := black_and_white(destination):
             if info.quantization is not None:
-                low, high = code_range(info.tensor)
+                low, high = info.tensor.type.code_range
                 destination.note(
                     "pixels", f"pixels are codes {low} to {high}, meaning {ends[0]:.4g} to {ends[1]:.4g}"
                 )
@@ -249,7 +248,7 @@ class Converter:
     def _as_own(self, stack: Array) -> Array:
         info = self._info
         if info.quantization is not None and stack.dtype != info.dtype and stack.size:
-            low, high = code_range(info.tensor)
+            low, high = info.tensor.type.code_range
             if not _is_whole(stack) or not low <= stack.min().item() <= stack.max().item() <= high:
                 raise InputError(
                     f"{info.tensor.type} codes are whole numbers from {low} to {high}, unlike these values "

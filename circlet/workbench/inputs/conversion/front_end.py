@@ -19,12 +19,12 @@ class FrontEnd:
     """A model that turns each window of sound into a frame of features for the `destination`."""
 
     def __init__(self, source: ModelSource, destination: Destination) -> None:
-        context, info, options = destination.runner.runtime.context, destination.info, destination.options
+        runtime, info, options = destination.runner.runtime, destination.info, destination.options
         try:
-            model = Interpreter(source, context.pal, context.numerics, limits=context.limits)
+            model = Interpreter(source, runtime.pal, runtime.numerics, limits=runtime.limits)
         except CircletError as error:
             raise type(error)(f"the front end: {error}") from None
-        overlaps = not (context.state or options.stack)
+        overlaps = not (runtime.state or options.stack)
         self.framing = plan_framing(model.runtime.model, info.shape, options.hop, overlaps)
         self.rate = stated(model.runtime.model, "rate")
         if self.rate and options.rate not in (None, self.rate):

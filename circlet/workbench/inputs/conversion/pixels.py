@@ -11,7 +11,6 @@ import numpy as np
 
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
-from circlet.workbench.codes import code_range
 from circlet.workbench.inputs.conversion.quantizing import real_range
 from circlet.workbench.inputs.destination import Destination
 
@@ -67,7 +66,7 @@ def black_and_white(destination: Destination) -> tuple[float, float] | None:
     elif mean and std:
         is_one_range = len(set(mean)) == len(set(std)) == 1 and std[0] > 0
         ranges = [(-mean[0] / std[0], (255 - mean[0]) / std[0])] if is_one_range else []
-    (low, high), (real_low, real_high) = code_range(info.tensor), real_range(info)
+    (low, high), (real_low, real_high) = info.tensor.type.code_range, real_range(info)
     for black, white in ranges if high - low == 255 else ():
         if max(abs(real_low - black), abs(real_high - white)) <= _RANGE_SLACK * (white - black):
             return black, white

@@ -6,17 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
-from circlet.kernels.api.node import Fact, Port
-from circlet.pal.formula import value_of
-from circlet.pal.interface import Executable
-from circlet.pal.ir.program import Program
-from circlet.pal.ir.recorder import Recorder
-from circlet.pal.ir.views import Array, Role, allocate
-from circlet.pal.math.quantization import quantize
+from circlet.limits import Limits
+from circlet.pal.ir.views import Array
+from circlet.schema.reader import parse
 from circlet.schema.shapes import lined_up
-from circlet.workbench.codes import code_range
 
 _ROW = 1024
 """The values that one run of the compiled formula takes."""
@@ -27,16 +23,17 @@ _NEAR = 1 / 32
 
 def real_range(info: TensorInfo) -> tuple[float, float]:
     """The real values that a quantized tensor's codes span."""
-    low, high = (_real_value(info, code, info.shape) for code in code_range(info.tensor))
+    low, high = (_real_value(info, code, info.shape) for code in info.tensor.type.code_range)
     return float(low.min()), float(high.max())
 
 
 class Quantizer:
-    """`TensorInfo.quantize` is slower than a small model, so much data goes through the model's PAL."""
+    """`TensorInfo.quantize` is slower than a small model, so much data goes through one."""
 
     def __init__(self, runner: Runner, info: TensorInfo) -> None:
         assert info.quantization is not None
-        self._runtime, self._info, self._parameters = runner.runtime, info, info.quantization
+        self._info, self._parameters = info, info.quantization
+        self._is_native = runner.runtime.images is not None
         self.values = self.clipped = self._far_outside = self._zeros = 0
         self.least, self.most = np.inf, -np.inf
 
@@ -46,7 +43,7 @@ class Quantizer:
         return 2 * self._far_outside > self.values - self._zeros
 
     def quantize(self, stack: Array) -> Array:
-        info, (low, high) = self._info, code_range(self._info.tensor)
+        info, (low, high) = self._info, self._info.tensor.type.code_range
         floor, ceiling = (_real_value(info, edge, stack.shape[1:]) for edge in (low - 0.5, high + 0.5))
         least, most = (stack.min().item(), stack.max().item()) if stack.size else (0, 0)
         self.values += stack.size
@@ -56,25 +53,31 @@ class Quantizer:
             self.clipped += _count_outside(stack, floor, ceiling)
             self._far_outside += _count_outside(stack, floor - margin, ceiling + margin)
             self._zeros += int(np.count_nonzero(stack == 0))
-        if stack.size < _WORTH_COMPILING or len(self._parameters.scale) > 1 or np.isnan(least):
+        is_plain = len(self._parameters.scale) == 1 and info.tensor.type.value in ("int8", "uint8", "int16")
+        if stack.size < _WORTH_COMPILING or not (is_plain and self._is_native) or np.isnan(least):
             return info.quantize(stack)
         rows = stack.size // _ROW
         with np.errstate(over="ignore"):
             flat = np.require(stack, np.float32, ["C", "A"]).reshape(-1)
-        (codes,) = self._executable.run_batch((flat[: rows * _ROW].reshape(rows, _ROW),), rows)
+        (codes,) = self._model.run_batch(flat[: rows * _ROW].reshape(rows, _ROW))
         rest = [info.quantize(flat[rows * _ROW :])] if stack.size % _ROW else []
         return np.concatenate([codes.reshape(-1), *rest]).reshape(stack.shape)
 
     @cached_property
-    def _executable(self) -> Executable:
-        port = Port(self._info.tensor, self._info.index, Fact((_ROW,)))
-        real = allocate(np.dtype(np.float32), (_ROW,), Role.INPUT)
-        codes = allocate(self._info.dtype, (_ROW,), Role.OUTPUT)
-        pal = Recorder(self._runtime.limits)
-        pal.map(codes, quantize(value_of(real), port.scale, port.zero_point, *port.code_range))
-        # A compiler of its own: the model's executables share working memory under the interpreter's lock.
-        compiler = self._runtime.context.pal.compiler(1, self._runtime.limits)
-        return compiler(Program((real,), (codes,), pal.steps))
+    def _model(self) -> Interpreter:
+        from circlet.schema.builder import ModelBuilder  # a few samples do not need it
+
+        builder, parameters = ModelBuilder(), self._parameters
+        graph = builder.subgraph()
+        real = graph.input("real", "float32", [_ROW])
+        scale, zero_point = parameters.scale[0], parameters.zero_point[0]
+        codes = graph.tensor(self._info.tensor.type.value, [_ROW], scale=scale, zero_point=zero_point)
+        graph.operator("QUANTIZE", [real], [codes])
+        graph.outputs(codes)
+        # It has no weights, so its image may be cached.
+        model = Interpreter(parse(builder.build("circle"), Limits(), is_on_disk=True))
+        model.wait_for_exact_code()
+        return model
 
 
 def _count_outside(values: Array, floor: Array, ceiling: Array) -> int:
