@@ -9,7 +9,7 @@ import argparse
 
 from circlet.cli import builds, display, options
 from circlet.cli.shapes import add_shape, shapes_from
-from circlet.cli.views.inspect import print_summary
+from circlet.cli.views.inspect import print_details, print_summary
 from circlet.errors import InputError
 from circlet.schema import load
 from circlet.workbench.inspection import inspect_model
@@ -17,6 +17,7 @@ from circlet.workbench.inspection import inspect_model
 EXAMPLES = """
   circlet inspect model.tflite
   circlet inspect model.circle --all --shape input_ids=1,128
+  circlet inspect model.circle --node 3
   circlet inspect model.circle --json
   circlet inspect model.tflite --ir --target cortex-m4
 """
@@ -27,6 +28,11 @@ _MOST_ROWS = 15
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("--all", action="store_true", help=f"list every node, not the top {_MOST_ROWS}")
+    detail = parser.add_mutually_exclusive_group().add_argument
+    detail(
+        "--node", action="append", metavar="N", help="show this node's options, scales and weights instead"
+    )
+    detail("--details", action="store_true", help="add those of every node")
     add_shape(parser)
     parser.add_argument(
         "--ir",
@@ -38,18 +44,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     if args.ir:
-        if args.all or args.shape or args.kernels != "any":
-            raise InputError("--all, --shape and --kernels would have no effect with --ir")
+        if args.all or args.node or args.details or args.shape or args.kernels != "any":
+            raise InputError("--all, --node, --details, --shape and --kernels would have no effect with --ir")
         return _print_ir(args)
     limits = options.limits_from(args)
     model = load(args.model, limits)
     inputs = [model.subgraphs[0].tensors[index] for index in model.subgraphs[0].inputs]
     shapes = shapes_from(args, [(tensor.name, tensor) for tensor in inputs]) if args.shape else None
-    summary = inspect_model(model, limits, input_shapes=shapes, kernels=args.kernels, target=args.target)
+    summary = inspect_model(
+        model,
+        limits,
+        input_shapes=shapes,
+        kernels=args.kernels,
+        target=args.target,
+        details=args.node or args.details,
+    )
     if args.json:
         display.print_json(summary)
+    elif args.node:
+        print_details(node for node in summary.nodes if node.place in args.node)
     else:
         print_summary(summary, None if args.all else _MOST_ROWS)
+        print_details(summary.nodes if args.details else ())
     if shapes:
         display.print_notes(["the arena is for the stored shapes, which TFLite Micro cannot change"])
     return 0

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 from circlet.cli import display
 from circlet.cli.views.names import shortened_apart
@@ -52,6 +53,34 @@ def print_summary(summary: ModelSummary, most: int | None) -> None:
     _print_totals(summary, most)
 
 
+def print_details(nodes: Iterable[NodeSummary]) -> None:
+    """Each node's options and tensors."""
+    for node in nodes:
+        lines = [f"\nnode {node.place} ({printable(node.operator)})"]
+        lines += (
+            f"  {printable(name)}: {printable(str(value)):.200}" for name, value in node.options.items()
+        )
+        for role, operands in (("input", node.inputs), ("output", node.outputs)):
+            for position, operand in enumerate(operands):
+                facts = _operand_facts(operand) if operand else ["omitted"]
+                lines.append(f"  {role} {position}: " + "\n    ".join(filter(None, facts)))
+        display.print_text("\n".join(lines))
+
+
+def _operand_facts(operand: OperandSummary) -> Iterator[str]:
+    yield f"tensor {operand.index} {quoted(operand.name)}, {operand.type} {show(operand.shape)}"
+    yield f"a scale for each block of {operand.block_size}" if operand.block_size else _quantization(operand)
+    if values := operand.values:
+        has_more = math.prod(operand.shape) > len(values.first)
+        first = (f"{value:.6g}" if isinstance(value, float) else str(value) for value in values.first)
+        yield f"stored: {' '.join(first)}{' ...' * has_more}"
+        if has_more:
+            yield (
+                f"real values: {values.minimum:.4g} to {values.maximum:.4g}, mean {values.mean:.4g}, "
+                f"std {values.std:.4g}, {values.zeros:.1%} zeros"
+            )
+
+
 def _amount(count: int | None) -> str:
     return "?" if count is None else f"{count:,}" if count else ""
 
@@ -84,10 +113,15 @@ def _shape(tensor: TensorSummary) -> str:
     return f"{show(open_dims)}, now {show(tensor.shape)}"
 
 
-def _quantization(tensor: TensorSummary) -> str:
+def _quantization(tensor: TensorSummary | OperandSummary) -> str:
     if tensor.quantized_axis is not None:
-        return f"{len(tensor.scale)} scales along axis {tensor.quantized_axis}"
+        scales, points = _range(tensor.scale), _range(tensor.zero_point)
+        return f"{len(tensor.scale)} scales along axis {tensor.quantized_axis}: {scales}, zero point {points}"
     return f"scale {tensor.scale[0]:.8g}, zero point {tensor.zero_point[0]}" if tensor.scale else ""
+
+
+def _range(values: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.4g}" for end in (min(values), max(values))))
 
 
 def _print_nodes(nodes: Sequence[NodeSummary]) -> None:
@@ -96,8 +130,8 @@ def _print_nodes(nodes: Sequence[NodeSummary]) -> None:
         ["node", "operator", "inputs", "outputs", "type", "multiply-adds", "weight bytes", "name"],
         [
             (
-                f"{node.subgraph}:{node.index}" if node.subgraph else node.index,
-                node.operator,
+                node.place,
+                node.label,
                 _shapes(operand for operand in node.inputs if operand and not operand.is_constant),
                 _shapes(node.outputs),
                 " ".join(dict.fromkeys(operand.type for operand in node.outputs)),

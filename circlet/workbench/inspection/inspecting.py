@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from circlet.errors import InputError, ModelError, Origin, UnsupportedError
+from circlet.errors import InputError, ModelError, Origin, UnsupportedError, quoted
 from circlet.interpreter.call_tree import CallTree, ConfiguredOperator
 from circlet.interpreter.interpreter import ModelSource
 from circlet.interpreter.runtime import Runtime
 from circlet.kernels.api.node import Fact
 from circlet.limits import Limits
-from circlet.schema import Tensor
+from circlet.schema import Model, Tensor
 from circlet.schema.model import Nibbles
 from circlet.schema.model_metadata import read_metadata
 from circlet.workbench.inspection.summaries import (
@@ -23,6 +25,7 @@ from circlet.workbench.inspection.summaries import (
     SignatureSummary,
     TensorSummary,
 )
+from circlet.workbench.inspection.values import summarize_values
 from circlet.workbench.loading import call_each_subgraph, examine
 from circlet.workbench.memory import list_state
 from circlet.workbench.tflite_micro.allocator import MicroModel
@@ -39,8 +42,12 @@ def inspect_model(
     input_shapes: Sequence[tuple[int, ...]] | None = None,
     kernels: Kernels = "any",
     target: str | None = None,
+    details: bool | Collection[int | str] = False,
 ) -> ModelSummary:
-    """Describe a model. Where a node cannot run, the shapes that the file declares stand in."""
+    """Describe a model. Where a node cannot run, the shapes that the file declares stand in.
+
+    `details` has the weights summed up too: of every node, or of some, such as [3, "2:5"].
+    """
     runtime = examine(model, limits)
     calls = call_each_subgraph(runtime)
     micro = MicroModel(calls)
@@ -53,6 +60,7 @@ def inspect_model(
         tuple(_tensor(main, main.graph.tensors[index].name, index) for index in side)
         for side in (main.graph.subgraph.inputs, main.graph.subgraph.outputs)
     )
+    nodes = tuple(_node(call, node) for call in calls for node in call.operators)
     return ModelSummary(
         format=loaded.format,
         description=loaded.description,
@@ -75,7 +83,7 @@ def inspect_model(
             for s in loaded.signatures
         ),
         operators=_operators(calls),
-        nodes=tuple(_node(call, node) for call in calls for node in call.operators),
+        nodes=_with_values(nodes, loaded, details) if details else nodes,
         metadata=tuple(loaded.metadata),
         model_metadata=read_metadata(loaded),
     )
@@ -103,21 +111,49 @@ def _tensor(call: CallTree, name: str, index: int) -> TensorSummary:
             signature = tuple(-1 if dim is None else dim for dim in inferred)
         elif not graph.context.problems:
             signature = None
-    found = tensor.quantization if tensor.type.dtype.kind in "iu" else None
-    scale, zero_point = (tuple(found.scale.tolist()), tuple(found.zero_point.tolist())) if found else ((), ())
-    axis = found.axis if found and len(scale) > 1 else None
-    return TensorSummary(
-        name, index, tensor.type.value, call.shape(index), signature, scale, zero_point, axis
-    )
+    return TensorSummary(name, index, tensor.type.value, call.shape(index), signature, *_quantization(tensor))
+
+
+def _quantization(tensor: Tensor) -> tuple[tuple[float, ...], tuple[int, ...], int | None]:
+    """Scales, zero points and, if there are several, their axis."""
+    if (found := tensor.quantization) is None or tensor.type.dtype.kind not in "iu":
+        return (), (), None
+    axis = found.axis if len(found.scale) > 1 else None
+    return tuple(found.scale.tolist()), tuple(found.zero_point.tolist()), axis
+
+
+def _with_values(
+    nodes: Sequence[NodeSummary], model: Model, details: bool | Collection[int | str]
+) -> tuple[NodeSummary, ...]:
+    places = {node.place for node in nodes}
+    wanted = places if isinstance(details, bool) else set(map(str, details))
+    if unknown := wanted - places:
+        count = len(model.subgraphs[0].operators)
+        raise InputError(f"the model has no node {quoted(min(unknown))}; its {count:,} are numbered from 0")
+
+    def detailed(node: NodeSummary) -> NodeSummary:
+        tensors = model.subgraphs[node.subgraph].tensors
+        inputs = (o and replace(o, values=summarize_values(tensors[o.index])) for o in node.inputs)
+        return replace(node, inputs=tuple(inputs))
+
+    return tuple(detailed(node) if node.place in wanted else node for node in nodes)
 
 
 def _node(call: CallTree, node: ConfiguredOperator) -> NodeSummary:
     tensors, operator = call.graph.tensors, node.bound.operator
 
     def operand(index: int) -> OperandSummary:
-        tensor, is_assumed = tensors[index], index in call.assumed
+        tensor, blocks = tensors[index], tensors[index].block_scales
         return OperandSummary(
-            index, tensor.name, tensor.type.value, call.shape(index), tensor.stored is not None, is_assumed
+            index,
+            tensor.name,
+            tensor.type.value,
+            call.shape(index),
+            tensor.stored is not None,
+            index in call.assumed,
+            *_quantization(tensor),
+            block_size=None if blocks is None else tensor.shape[-1] // blocks.shape[-1],
+            values=None,
         )
 
     return NodeSummary(
@@ -129,7 +165,17 @@ def _node(call: CallTree, node: ConfiguredOperator) -> NodeSummary:
         tuple(map(operand, operator.outputs)),
         _multiply_adds(node),
         _weight_bytes(tensors[index] for index in operator.inputs if index >= 0),
+        _plain(operator.options),
     )
+
+
+def _plain(option: Any) -> Any:
+    """In the types that JSON has. A custom operator's options may nest, and hold bytes."""
+    if isinstance(option, Mapping):
+        return {name: _plain(value) for name, value in option.items()}
+    if isinstance(option, list | tuple):
+        return list(map(_plain, option))
+    return option if option is None or isinstance(option, int | float | str) else str(option)
 
 
 def _multiply_adds(node: ConfiguredOperator) -> int | None:

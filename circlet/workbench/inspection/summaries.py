@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from circlet.schema import Format
 from circlet.schema.model_metadata import ModelMetadata
@@ -34,7 +35,23 @@ class SignatureSummary:
 
 
 @dataclass(frozen=True)
+class ValueSummary:
+    """A constant's elements."""
+
+    first: tuple[float, ...]
+    """A few, as the file stores them."""
+    minimum: float
+    maximum: float
+    mean: float
+    std: float
+    zeros: float
+    """Their share. These five are of real values."""
+
+
+@dataclass(frozen=True)
 class OperandSummary:
+    """A tensor that a node reads or writes."""
+
     index: int
     name: str
     type: str
@@ -42,6 +59,14 @@ class OperandSummary:
     is_constant: bool
     is_assumed: bool
     """The shape is the file's word, because data decides it or the node that writes it cannot run."""
+    scale: tuple[float, ...]
+    zero_point: tuple[int, ...]
+    quantized_axis: int | None
+    """These three are as in `TensorSummary`."""
+    block_size: int | None
+    """For weights with a scale for each block of their last axis, in place of `scale`."""
+    values: ValueSummary | None
+    """For a constant of a node whose details were asked for."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +82,19 @@ class NodeSummary:
     multiply_adds: int | None
     """None if the node cannot run."""
     weight_bytes: int
+    options: dict[str, Any]
+    """By their names in the schema, with defaults filled in."""
+
+    @property
+    def place(self) -> str:
+        """Such as "5", or "2:5" in subgraph 2."""
+        return f"{self.subgraph}:{self.index}" if self.subgraph else str(self.index)
+
+    @property
+    def label(self) -> str:
+        """The operator and any fused activation, such as "CONV_2D+RELU"."""
+        activation = self.options.get("fused_activation_function", "NONE")
+        return self.operator if activation == "NONE" else f"{self.operator}+{activation}"
 
 
 @dataclass(frozen=True)
