@@ -10,12 +10,13 @@ from circlet.cli.views.names import shortened
 from circlet.kernels.api.shapes import show
 from circlet.schema import load
 from circlet.workbench.files import atomic_output
-from circlet.workbench.memory import MemoryPlan, PlannedBuffer, plan_memory, with_offline_plan
+from circlet.workbench.memory import MemoryPlan, PlannedBuffer, plan_memory, write_plan
 
 EXAMPLES = """
   circlet plan model.tflite
   circlet plan model.tflite --all --plot arena.png
   circlet plan model.tflite -o planned.tflite --kernels cmsis-nn --target cortex-m4
+  circlet plan model.circle -o planned.circle
 """
 
 
@@ -24,15 +25,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--all", action="store_true", help="list every buffer, not only those that are live at the peak")
     options.add_plot(parser, "offsets against time")
-    add("-o", "--output", metavar="OUT.tflite", help="write the model with a plan that TFLite Micro follows")
+    add(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="write the model with a plan: TFLite Micro's, or ONE's if it is circle",
+    )
     builds.add_build(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     limits = options.limits_from(args)
     model = load(args.model, limits)
-    plan = plan_memory(model, args.kernels, limits, args.target)
-    planned = None if args.output is None else with_offline_plan(model, args.kernels, limits, args.target)
+    given = model, args.kernels, limits, args.target
+    plan, planned = (plan_memory(*given), None) if args.output is None else write_plan(*given)
     if args.plot is not None:
         from circlet.workbench import figures, memory_plot
 
@@ -56,6 +62,8 @@ def _print(plan: MemoryPlan, args: argparse.Namespace) -> None:
         source = "the plan that -o writes" if args.output is None else f"the plan now in {args.output}"
         gain = f"{firmware.planned_arena_bytes:,} bytes ({saved / plan.arena_bytes:.0%} less) with {source}"
         display.print_text(f"       {gain if saved else 'no plan was found that makes it smaller'}")
+    if (size := plan.execution_plan_bytes) is not None:
+        display.print_text(f"buffer {size:,} bytes, weights included, by the execution plan in {args.output}")
     display.print_text()
     builds.print_arenas(plan.arenas, args)
     at_peak = [buffer for buffer in plan.buffers if buffer.first_use <= plan.peak.time <= buffer.last_use]
@@ -85,7 +93,12 @@ def _notes(plan: MemoryPlan, is_copy: bool) -> list[str]:
     notes = []
     if plan.is_dynamic:
         notes.append("the model takes inputs of several shapes; this plan is for those that the file stores")
-    if is_copy:
+    if plan.execution_plan_bytes is not None:
+        notes.append(
+            "the plan is for luci-interpreter's static memory manager with its mcu kernels; "
+            "onert-micro itself allocates as it runs, and ignores it"
+        )
+    elif is_copy:
         notes.append("no plan does better, so the model was written as it is")
     if plan.assumed:
         notes.append(

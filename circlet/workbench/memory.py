@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from circlet.errors import UnsupportedError
 from circlet.interpreter.arena import Arena, Device, Lifetimes, TensorId, plan_arena
+from circlet.interpreter.call_tree import CallTree
 from circlet.interpreter.interpreter import ModelSource
 from circlet.interpreter.runtime import Runtime
 from circlet.limits import Limits
 from circlet.pal.memory.planner import Plan
+from circlet.workbench.execution_plan import with_execution_plan
 from circlet.workbench.loading import call_each_subgraph, examine
 from circlet.workbench.tflite_micro import offline_plan
 from circlet.workbench.tflite_micro.allocator import MicroModel, Offsets, TensorArena
@@ -98,6 +100,8 @@ class MemoryPlan:
     """Inputs may have other shapes than the stored ones, which this plan is for."""
     buffers: tuple[PlannedBuffer, ...]
     timeline: tuple[Moment, ...]
+    execution_plan_bytes: int | None = None
+    """If a plan was written into a circle file: the buffer that it needs, weights included."""
 
 
 def plan_memory(
@@ -107,9 +111,47 @@ def plan_memory(
     target: str | None = None,
 ) -> MemoryPlan:
     """The memory of one inference, also for a model that circlet cannot run."""
+    return _plan(examine(model, limits), kernels, target)[0]
+
+
+def write_plan(
+    model: ModelSource,
+    kernels: Kernels = "any",
+    limits: Limits = Limits(),  # noqa: B008 - immutable
+    target: str | None = None,
+) -> tuple[MemoryPlan, bytes]:
+    """`plan_memory`, and the model's file with a plan as metadata.
+
+    A .tflite file gets `OfflineMemoryAllocation`, which TFLite Micro follows; if no plan makes the arena
+    smaller, it stays as it was. A .circle file gets ONE's execution plan.
+    """
     runtime = examine(model, limits)
+    is_circle = runtime.model.format == "circle"
+    if not is_circle and (reason := offline_plan.why_no_offline_plan(runtime.context)):
+        raise UnsupportedError(f"cannot write a plan into this model: {reason}")
+    plan, call, offsets = _plan(runtime, kernels, target)
+    if not is_circle:
+        return plan, offline_plan.encode(runtime.model, offsets)
+    file, size = with_execution_plan(runtime.model, call)
+    return replace(plan, execution_plan_bytes=size), file
+
+
+def with_offline_plan(
+    model: ModelSource,
+    kernels: Kernels = "any",
+    limits: Limits = Limits(),  # noqa: B008 - immutable
+    target: str | None = None,
+) -> bytes:
+    """The file that `write_plan` gives."""
+    return write_plan(model, kernels, limits, target)[1]
+
+
+def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[MemoryPlan, CallTree, Offsets]:
+    """With the inference that it is for, and the best offsets for TFLite Micro."""
     graph, calls = runtime.graphs[0], call_each_subgraph(runtime)
     micro, arena = MicroModel(calls), plan_arena(calls[0])
+    can_carry = not offline_plan.why_no_offline_plan(runtime.context)
+    offsets = offline_plan.best_offsets(micro, kernels, target) if can_carry else {}
     arenas = offline_plan.tensor_arenas(micro, kernels, target)
     if carried := offline_plan.carried_offsets(runtime.model):
         arena = _smaller_layout(arena, micro, carried)
@@ -130,7 +172,7 @@ def plan_memory(
         for time, (origin, live) in enumerate(zip(arena.timeline, arena.live_bytes, strict=True))
     )
     state = list_state(runtime)
-    return MemoryPlan(
+    plan = MemoryPlan(
         arena_bytes=arenas[0].size,
         arenas=arenas,
         size=arena.size,
@@ -138,7 +180,7 @@ def plan_memory(
         peak=timeline[arena.peak_time],
         state_size=sum(item.size for item in state),
         state=state,
-        tflite_micro=_firmware(micro, kernels, target),
+        tflite_micro=_firmware(micro, offsets, kernels, target) if can_carry else None,
         carried_size=offline_plan.carried_size(runtime.model),
         assumed=tuple(map(described, arena.assumed)),
         is_dynamic=any(-1 in graph.tensors[index].shape_signature for index in graph.subgraph.inputs),
@@ -148,23 +190,7 @@ def plan_memory(
         ),
         timeline=timeline,
     )
-
-
-def with_offline_plan(
-    model: ModelSource,
-    kernels: Kernels = "any",
-    limits: Limits = Limits(),  # noqa: B008 - immutable
-    target: str | None = None,
-) -> bytes:
-    """The .tflite file with a plan as `OfflineMemoryAllocation` metadata, which TFLite Micro follows.
-
-    If no plan makes the arena smaller, it is the file as it was.
-    """
-    runtime = examine(model, limits)
-    if reason := offline_plan.why_no_offline_plan(runtime.context):
-        raise UnsupportedError(f"cannot write a plan into this model: {reason}")
-    offsets = offline_plan.best_offsets(MicroModel(call_each_subgraph(runtime)), kernels, target)
-    return offline_plan.encode(runtime.model, offsets)
+    return plan, calls[0], offsets
 
 
 def list_state(runtime: Runtime) -> tuple[State, ...]:
@@ -185,10 +211,8 @@ def _state_name(runtime: Runtime, key: Hashable) -> str | None:
     return None
 
 
-def _firmware(micro: MicroModel, kernels: Kernels, target: str | None) -> Firmware | None:
-    if offline_plan.why_no_offline_plan(micro.calls[0].graph.context):
-        return None
-    offsets, build = offline_plan.best_offsets(micro, kernels, target), builds(kernels, target)[0]
+def _firmware(micro: MicroModel, offsets: Offsets, kernels: Kernels, target: str | None) -> Firmware:
+    build = builds(kernels, target)[0]
     default, planned = (micro.arena(build, plan).activations for plan in ({}, offsets))
     return Firmware(
         default, planned, offline_plan.tensor_arenas(micro, kernels, target, offsets)[0].size, kernels

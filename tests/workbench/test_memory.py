@@ -145,8 +145,6 @@ def test_state_is_listed_apart_and_survives_a_plan():
 
 
 def test_a_plan_is_refused_where_it_would_be_ignored_or_do_harm():
-    with pytest.raises(circlet.UnsupportedError, match="circle file"):
-        with_offline_plan(MODELS / "digits_int8.circle")
     with pytest.raises(circlet.UnsupportedError, match="Vela"):
         with_offline_plan(corpus.case("tinyml/person_detect_vela").model_path)
 
