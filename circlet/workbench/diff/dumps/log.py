@@ -27,6 +27,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _HEX_DUMP = re.compile(r"(?i) *(?:(?:0x)?[0-9a-f]{8}:? +)?((?:[0-9a-f]{2} +)+)\|.{0,18}[^\d\s]\s*")
 """Bytes beside their characters, perhaps after an address, as Zephyr and ESP-IDF print them."""
 _BYTES = re.compile(r"(?i)(?: *(?:(?:0x)?[0-9a-f]{1,2}|[12][0-9]{2})\b)* *")
+_TWO_NUMBERS = re.compile(r"[0-9a-f][ ,|]+-?[0-9a-f]")
 _LONGEST_NUMBER = 30
 """In characters. A longer word is hexadecimal bytes run together."""
 
@@ -103,7 +104,8 @@ def _blocks(lines: Sequence[str], names: DumpNames, others: list[Line]) -> list[
                 rows.append(_Row(line, values, length, is_sure))
             continue
         prefix, is_sure = line.text[: labels[0].start()], True
-        others.append(Line(line.number, prefix))  # which has values if a line break was lost
+        if _TWO_NUMBERS.search(prefix):  # a line break may have been lost
+            others.append(Line(line.number, prefix))
         for label, end in zip(labels, [*(match.start() for match in labels[1:]), None], strict=True):
             with blaming(f"line {line.number}, {quoted(label[1])}"):
                 index = layer_of(label[1])
