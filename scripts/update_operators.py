@@ -1,10 +1,11 @@
 """Rewrites the generated part of docs/operators.md from the kernel registry."""
 
 import textwrap
+from collections import defaultdict
 from pathlib import Path
 
 from circlet.kernels import shipped_operators
-from circlet.kernels.api.forms import ANY
+from circlet.kernels.api.forms import ANY, INTEGERS
 from circlet.schema.enums import ENUMS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
@@ -14,18 +15,21 @@ MARKER = "<!-- scripts/update_operators.py writes everything below. -->\n"
 def describe(form):
     pattern = form.pattern.replace("|", "/").strip()  # a bar would end the table's cell
     variables = (
-        f"{name}: {', '.join(types.replace(ANY, 'all').split())}" for name, types in form.variables.items()
+        f"{name}: {'/'.join(types.replace(ANY, 'all').replace(INTEGERS, 'integers').split())}"
+        for name, types in form.variables.items()
     )
     return f"`{pattern}` {'; '.join(variables)}".strip()
 
 
 def table(is_custom):
-    rows = [
-        f"| {name} | {'<br>'.join(map(describe, definition.forms))} |"
-        for (name, custom), definition in sorted(shipped_operators().items())
-        if custom == is_custom
-    ]
-    return "\n".join([f"{len(rows)} operators.", "", "| Operator | Types |", "| --- | --- |", *rows])
+    """Operators that take the same types share a row."""
+    groups = defaultdict(list)
+    for (name, custom), definition in sorted(shipped_operators().items()):
+        if custom == is_custom:
+            groups["<br>".join(map(describe, definition.forms))].append(name)
+    rows = [f"| {', '.join(names)} | {types} |" for types, names in groups.items()]
+    count = sum(map(len, groups.values()))
+    return "\n".join([f"{count} operators.", "", "| Operators | Types |", "| --- | --- |", *rows])
 
 
 def missing():
