@@ -11,14 +11,15 @@ from circlet.workbench.tflite_micro.allocator import TensorArena
 from circlet.workbench.tflite_micro.builds import TARGETS, Kernels
 
 
-def add_build(parser: argparse.ArgumentParser) -> None:
-    """`--kernels` and `--target`."""
-    add = parser.add_argument_group("the firmware's TFLite Micro").add_argument
+def add_build(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Add `--kernels` and `--target`, and give their group."""
+    group = parser.add_argument_group("the firmware's TFLite Micro")
+    add = group.add_argument
     add(
         "--kernels",
         choices=get_args(Kernels),
         default="any",
-        help="the library that it links (default: answers hold for any that suits the target)",
+        help="the kernels that it links (default: answers hold for any that suits the target)",
     )
     add(
         "--target",
@@ -27,6 +28,7 @@ def add_build(parser: argparse.ArgumentParser) -> None:
         help=f"what it is compiled for: {', '.join(TARGETS)} (default: host for the reference kernels, "
         "cortex-m4 for CMSIS-NN, esp32 for ESP-NN)",
     )
+    return group
 
 
 def print_arenas(arenas: Sequence[TensorArena], args: argparse.Namespace) -> None:

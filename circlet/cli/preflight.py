@@ -6,26 +6,25 @@ Exits with 1 if the firmware would refuse the model, give other values than circ
 from __future__ import annotations
 
 import argparse
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
 from circlet.cli import builds, display, options
-from circlet.errors import printable
+from circlet.errors import InputError, printable
 from circlet.schema import load
-from circlet.workbench.preflight import Preflight, preflight
+from circlet.schema.source import split_key
+from circlet.workbench.preflight import preflight
 from circlet.workbench.tflite_micro.findings import Finding
+from circlet.workbench.tflite_micro.versions import ESP_NN_VERSIONS, LIBRARIES
 
 EXAMPLES = """
   circlet preflight model.tflite
   circlet preflight model.tflite --kernels cmsis-nn --target cortex-m4 --arena-budget 65536
   circlet preflight model.tflite --kernels esp-nn --target esp32-s3 -o firmware/model
+  circlet preflight model.tflite --library arduino --self-test golden.npz -o sketch
 """
 _MOST_PLACES = 12
-_VERDICTS = {
-    "refused": "TFLite Micro would refuse this model",
-    "differs": "TFLite Micro would give other values than circlet",
-    "unchecked": "circlet cannot tell what TFLite Micro would give",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,25 +32,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--arena-budget", type=options.whole_number(0), metavar="BYTES", help="fail if the arena is larger")
     add("-o", "--output", metavar="DIR", help="write C++ with the model, its arena's size and its resolver")
+    add("--self-test", metavar="GOLDEN", help="with -o, also write a function that checks a golden's samples")
     add("--all", action="store_true", help=f"name every node of a finding, not the first {_MOST_PLACES}")
-    builds.add_build(parser)
+    add = builds.add_build(parser).add_argument
+    add(
+        "--library",
+        choices=LIBRARIES,
+        default="current",
+        metavar="NAME",
+        help=f"its distribution: {', '.join(LIBRARIES)} (default: current)",
+    )
+    add("--esp-nn", choices=ESP_NN_VERSIONS, help="the version that it pins (default: answers hold for both)")
 
 
 def execute(args: argparse.Namespace) -> int:
     limits = options.limits_from(args)
+    if args.self_test is not None and args.output is None:
+        raise InputError("--self-test would have no effect without -o DIR")
     model = load(args.model, limits)
-    report = preflight(model, args.kernels, args.target, args.arena_budget, limits)
+    # The file shows how a C array is aligned, but a pipe can be read only once.
+    source = args.model if os.path.isfile(split_key(args.model)[0]) else model
+    report = preflight(
+        source,
+        args.kernels,
+        args.target,
+        args.arena_budget,
+        limits,
+        library=args.library,
+        esp_nn=args.esp_nn,
+    )
     written = []
     if args.output is not None:
         from circlet.workbench.preflight.firmware_source import write_sources
 
-        written = write_sources(model, report, args.model, args.output)
+        written = write_sources(model, report, args.model, args.output, args.self_test, limits)
     if args.json:
         display.print_json(report)
     else:
         _print_findings(report.findings, args.all)
         builds.print_arenas(report.arenas, args)
-        display.print_text(f"\nkTensorArenaSize = {report.arena_bytes}\n{_verdict(report)}")
+        display.print_text(f"\nkTensorArenaSize = {report.arena_bytes}")
+        display.print_text("\n  ".join([report.verdict, *report.scope]))
     if model.format == "circle":
         display.print_notes(
             ["a circle file has schema version 0, which fails the usual check of model->version()"]
@@ -74,15 +95,3 @@ def _print_findings(findings: Sequence[Finding], shows_all: bool) -> None:
             f"  remedy: {remedy}",
         ]
         display.print_text("\n".join(map(printable, lines)) + "\n")
-
-
-def _verdict(report: Preflight) -> str:
-    kinds = {found.kind for found in report.findings}
-    faults = [verdict for kind, verdict in _VERDICTS.items() if kind in kinds][:1]
-    if report.arena_budget is not None and report.arena_bytes > report.arena_budget:
-        excess = report.arena_bytes - report.arena_budget
-        faults.append(f"the arena is {excess:,} bytes over the budget; `circlet plan` shows where they go")
-    if faults:
-        return f"FAILED: {', and '.join(faults)}."
-    caveat = ", but for the risks above" if kinds else ""
-    return f"OK: TFLite Micro runs this model and gives circlet's values{caveat}."

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, TypeAlias
 
 from circlet.errors import InputError, quoted
+from circlet.schema.source import split_key
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -111,7 +112,7 @@ def _holds_golden(path: str) -> bool:
 
 def _covers(source: Path, target: str, target_status: os.stat_result) -> bool:
     try:
-        status = os.stat(source)
+        status = os.stat(split_key(os.fspath(source))[0])
     except OSError:
         return False
     if stat.S_ISDIR(status.st_mode):

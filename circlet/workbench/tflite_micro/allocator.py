@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -22,16 +23,19 @@ from circlet.pal.memory.planner import Block
 from circlet.schema import Tensor
 from circlet.schema.checks import called_subgraphs
 from circlet.schema.model import TensorStorage
-from circlet.workbench.tflite_micro import cmsis_nn, esp_nn, kernel_memory
+from circlet.workbench.tflite_micro import arduino, cmsis_nn, esp_nn, kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.kernel_memory import shape_size
 from circlet.workbench.tflite_micro.nodes import MicroNode, aligned, byte_size, scale_count
+from circlet.workbench.tflite_micro.versions import ARDUINO, CURRENT
 
 Offsets = dict[TensorId, int]
 """The places that a plan in the file fixes."""
 
-_LIBRARIES = {"reference": kernel_memory, "cmsis-nn": cmsis_nn, "esp-nn": esp_nn}
+_KERNEL_SETS = {"reference": kernel_memory, "cmsis-nn": cmsis_nn, "esp-nn": esp_nn}
 _NEVER = -1
+_OLDER_MARGIN = 256
+"""For an older library, whose kernels' structures differ from today's by a few bytes."""
 _SCRATCH_REQUESTS_AHEAD = 12
 _PLANNER_BYTES_PER_BUFFER = 40
 _DESCRIBED_TWICE = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "AVERAGE_POOL_2D", "TANH"}
@@ -52,6 +56,8 @@ class _Structures(NamedTuple):
     resource_variable: int = 20
 
 
+_FULL_STRUCTURES = _Structures(node=44, tensor=64)
+"""Without TF_LITE_STATIC_MEMORY."""
 _WHEEL_STRUCTURES = _Structures(
     allocators=464,  # they also record
     subgraph=24,
@@ -85,7 +91,8 @@ class _Ledger:
     """The arena while `AllocateTensors` runs."""
 
     def __init__(self, build: Build) -> None:
-        self.build, self.sizes = build, _Structures() if build.pointer_bytes == 4 else _WHEEL_STRUCTURES
+        narrow = _Structures() if build.library.has_static_memory else _FULL_STRUCTURES
+        self.build, self.sizes = build, narrow if build.pointer_bytes == 4 else _WHEEL_STRUCTURES
         self.tail = self.state = self.peak = 0
         self.scratch: list[Block] = []
 
@@ -127,8 +134,17 @@ class MicroModel:
     def resource_variables(self) -> set[tuple[str, str]]:
         return set(self._handles.values())
 
+    def arenas(self, builds: Sequence[Build], offsets: Offsets) -> tuple[TensorArena, ...]:
+        """The `arena` of each build. The largest comes first."""
+        return tuple(sorted((self.arena(build, offsets) for build in builds), key=lambda arena: -arena.size))
+
     def arena(self, build: Build, offsets: Offsets) -> TensorArena:
-        """What `build` needs for the model with this plan."""
+        """What `build` needs for the model with this plan, whichever ESP-NN it gets."""
+        versions = build.esp_nn if build.kernels == "esp-nn" else build.esp_nn[:1]
+        arenas = (self._arena(build._replace(esp_nn=(version,)), offsets) for version in versions)
+        return max(arenas, key=lambda arena: arena.size)
+
+    def _arena(self, build: Build, offsets: Offsets) -> TensorArena:
         if build not in self._prepared:
             self._prepared[build] = self._prepare(self._initialize(build))
         ledger, word = copy(self._prepared[build]), build.pointer_bytes
@@ -151,10 +167,13 @@ class MicroModel:
         for side in (main.inputs, main.outputs):
             ledger.keep(word * len(side))
             ledger.keep(sum(ledger.description(main.tensors[index]) for index in side), word)
-        size = aligned(max(ledger.peak, head + ledger.tail)) + ALIGNMENT
-        return TensorArena(
-            *build, size, head, ledger.state, ledger.tail - ledger.state, size - head - ledger.tail
+        size = (
+            aligned(max(ledger.peak, head + ledger.tail))
+            + ALIGNMENT
+            + _OLDER_MARGIN * (build.library is not CURRENT)
         )
+        structures, headroom = ledger.tail - ledger.state, size - head - ledger.tail
+        return TensorArena(build.kernels, build.target, size, head, ledger.state, structures, headroom)
 
     def _initialize(self, build: Build) -> _Ledger:
         ledger, word = _Ledger(build), build.pointer_bytes
@@ -173,13 +192,13 @@ class MicroModel:
         for node in self.nodes:
             ledger.keep(*kernel_memory.options_layout(node, build))
         for node in self.nodes:
-            ledger.keep(_LIBRARIES[build.kernels].kernel_data_size(node, build))
+            ledger.keep(_kernels(build).kernel_data_size(node, build))
         return ledger
 
     def _prepare(self, ledger: _Ledger) -> _Ledger:
         allocated = set()
         for node in (node for node in self.nodes if node.kernel and node.error is None):
-            persistent, scratch = _LIBRARIES[ledger.build.kernels].requests(node, ledger.build)
+            persistent, scratch = _kernels(ledger.build).requests(node, ledger.build)
             scratch = [
                 *scratch,
                 *(byte_size(x) for x in node.operands if x.storage is TensorStorage.COMPRESSED),
@@ -241,6 +260,11 @@ class MicroModel:
             if node.name == "VAR_HANDLE"
             for index in node.operator.outputs
         }
+
+
+def _kernels(build: Build) -> ModuleType:
+    """The module that knows what a build's kernels take."""
+    return arduino if build.library is ARDUINO else _KERNEL_SETS[build.kernels]
 
 
 def _described(node: MicroNode) -> list[Tensor]:

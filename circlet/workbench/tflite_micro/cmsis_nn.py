@@ -15,7 +15,6 @@ from circlet.workbench.tflite_micro.nodes import (
     Rules,
     aligned,
     byte_size,
-    scale,
     scale_count,
     zero_point,
 )
@@ -120,7 +119,7 @@ def _softmax(node: MicroNode) -> Iterator[Fault]:
 
 @RULES.on("TRANSPOSE_CONV")
 def _transposed_convolution(node: MicroNode) -> Iterator[Fault]:
-    if node.type != "float32" and _activation_clamps(node):
+    if node.type != "float32" and node.activation_clamps:
         yield Fault("differs", "the quantized kernel drops the fused activation", "make it a node of its own")
     if node.type == "int16" and node.bias is None:
         yield Fault("risk", "the int16 kernel reads address 0 if there is no bias", "add a bias of zeros")
@@ -152,14 +151,6 @@ def _misplaces_rows(node: MicroNode) -> bool:
         or left + node.out.shape[2] > columns
         or strides[1] > max(width, strides[0])  # the ring is sized by the wrong stride
     )
-
-
-def _activation_clamps(node: MicroNode) -> bool:
-    """Whether the fused activation does more than the output's own range."""
-    limits = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-    low, high = limits.get(node.options["fused_activation_function"], (-math.inf, math.inf))
-    half, step, zero = 2 ** (8 * node.out.type.dtype.itemsize - 1), scale(node.out), zero_point(node.out)
-    return bool(low / step + zero >= 0.5 - half or high / step + zero <= half - 1.5)
 
 
 @RULES.on("BATCH_MATMUL")

@@ -16,8 +16,9 @@ from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.kernel_memory import RESHAPING
 from circlet.workbench.tflite_micro.nodes import Fault, Kind, MicroNode, Rules, elements, scale_count
 from circlet.workbench.tflite_micro.operators import MicroKernel
+from circlet.workbench.tflite_micro.versions import CHANGES, OLDER_ESP_NN, ROUNDED_RATIOS, Change
 
-_LIBRARY_RULES = {"reference": Rules(), "cmsis-nn": cmsis_nn.RULES, "esp-nn": esp_nn.RULES}
+_KERNEL_RULES = {"reference": Rules(), "cmsis-nn": cmsis_nn.RULES, "esp-nn": esp_nn.RULES}
 _STATIC_SHAPES = "convert the model with fixed input shapes, batch size included"
 _MISSING_REMEDIES = {
     "DENSIFY": "convert the model without sparsity",
@@ -31,6 +32,11 @@ _TYPE_REMEDIES = {
     "uint8": "quantize the model to int8, its inputs and outputs too (inference_input_type = tf.int8)",
     "int64": "use int32 in its place, as with tf.argmax(x, output_type=tf.int32)",
 }
+_CHECKS_OUTPUT_SHAPE = """
+    BATCH_MATMUL CEIL CUMSUM EXP EXPAND_DIMS FILL PAD PADV2 RESHAPE ROUND SQUEEZE STRIDED_SLICE SVDF
+    UNIDIRECTIONAL_SEQUENCE_LSTM
+""".split()  # noqa: SIM905 - a list of strings would take a line each
+"""The kernels that compare their output's declared shape with their input's. The others just run."""
 _UNKNOWN_TYPES = ("string", "variant", "uint4", "int2", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -38,7 +44,7 @@ _UNKNOWN_TYPES = ("string", "variant", "uint4", "int2", "float8_e4m3fn", "float8
 class Finding:
     kind: Kind
     kernels: tuple[str, ...]
-    """The libraries that it holds for."""
+    """The sets of kernels that it holds for."""
     subgraph: int
     node: int | None
     """None for one about the file or a tensor."""
@@ -56,19 +62,19 @@ class Finding:
 
 def list_findings(micro: MicroModel, builds: Sequence[Build]) -> tuple[Finding, ...]:
     """In the order of the model."""
-    libraries = [build.kernels for build in builds]
-    found = dict.fromkeys(_file_faults(micro), libraries)
+    kernel_sets = [build.kernels for build in builds]
+    found = dict.fromkeys(_file_faults(micro), kernel_sets)
     for node in micro.nodes:
         faults = list(_node_faults(node))
         # Each stage relies on what those before it have checked.
         for rules in (refusals.RULES, differences.RULES):
             if node.error is None and all(fault.kind != "refused" for fault in faults):
                 faults += rules.check(node)
-        found |= {(node.origin, fault): libraries for fault in faults}
+        found |= {(node.origin, fault): kernel_sets for fault in faults}
         if node.error is None and all(fault.kind != "refused" for fault in faults):
-            for library in libraries:
-                for fault in _LIBRARY_RULES[library].check(node):
-                    found[node.origin, fault] = [*found.get((node.origin, fault), ()), library]
+            for build in builds:
+                for fault in _build_faults(node, build):
+                    found[node.origin, fault] = [*found.get((node.origin, fault), ()), build.kernels]
     return tuple(
         Finding(
             kind,
@@ -80,6 +86,29 @@ def list_findings(micro: MicroModel, builds: Sequence[Build]) -> tuple[Finding, 
         )
         for (at, (kind, *advice)), kernels in found.items()
     )
+
+
+def needed_changes(node: MicroNode, kernels: str) -> list[Change]:
+    """The changes to TFLite Micro that a node relies on, from the oldest."""
+    if node.error is not None:
+        return []
+    return [change for change in CHANGES if change.kernels in (None, kernels) and change.concerns(node)]
+
+
+def _build_faults(node: MicroNode, build: Build) -> Iterator[Fault]:
+    if build.library.optimized is None or node.name in build.library.optimized:
+        yield from _KERNEL_RULES[build.kernels].check(node)
+    if (build.kernels, build.vectors) == ("esp-nn", "esp32-s3") and OLDER_ESP_NN in build.esp_nn:
+        yield from esp_nn.OLDER_S3_RULES.check(node)
+    lacked = [change for change in needed_changes(node, build.kernels) if change.date > build.library.date]
+    for change in lacked[:1]:
+        remedy = "use a newer library" + f", or {cmsis_nn.PER_TENSOR}" * ("per-channel" in change.case)
+        yield Fault(change.before, f"this library would {change.failure(node)}", remedy)
+    if build.target != "host" and any(change.concerns(node) for change in ROUNDED_RATIOS):
+        message = (
+            "the kernel rounds a ratio of scales to float32, which moves about 2 results in 10,000 by a step"
+        )
+        yield Fault("risk", message, "allow a step when comparing with the board")
 
 
 def _file_faults(micro: MicroModel) -> Iterator[tuple[Origin, Fault]]:
@@ -188,7 +217,10 @@ def _shape_faults(node: MicroNode, kernel: MicroKernel) -> Iterator[Fault]:
             )
         elif len(declared) < len(out.shape) if corrects_shape else declared != out.shape:
             message = f"the file declares an output of {show(declared)} where it is {show(out.shape)}"
-            kind: Kind = "differs" if elements(tensors[index]) == elements(out) else "refused"
+            # If the input is declared as wrongly as the output, even a kernel that checks sees no fault.
+            is_first = all(tensors[n].shape == node.call.shape(n) for n in node.operator.inputs if n >= 0)
+            is_noticed = is_first and node.name in _CHECKS_OUTPUT_SHAPE
+            kind: Kind = "refused" if is_noticed and elements(tensors[index]) != elements(out) else "differs"
             yield Fault(kind, f"{message}, and TFLite Micro infers no shapes", _STATIC_SHAPES)
         elif index in node.call.assumed:
             yield Fault(

@@ -88,6 +88,14 @@ class MicroNode:
         return max(height, 0) // 2, max(width, 0) // 2
 
     @property
+    def activation_clamps(self) -> bool:
+        """Whether a quantized node's fused activation does more than its output's own range."""
+        limits = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+        low, high = limits.get(self.options["fused_activation_function"], (-math.inf, math.inf))
+        half, step, zero = 2 ** (8 * self.out.type.dtype.itemsize - 1), scale(self.out), zero_point(self.out)
+        return bool(low / step + zero >= 0.5 - half or high / step + zero <= half - 1.5)
+
+    @property
     def is_dilated(self) -> bool:
         return (self.options["dilation_h_factor"], self.options["dilation_w_factor"]) != (1, 1)
 

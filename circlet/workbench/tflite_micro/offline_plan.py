@@ -69,7 +69,7 @@ def tensor_arenas(
 ) -> tuple[TensorArena, ...]:
     """What each build needs with this plan, or for the file as it is. The largest comes first."""
     offsets = carried_offsets(micro.model) if offsets is None else offsets
-    return tuple(sorted((micro.arena(b, offsets) for b in builds(kernels, target)), key=lambda a: -a.size))
+    return micro.arenas(builds(kernels, target), offsets)
 
 
 def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Offsets:
@@ -83,7 +83,7 @@ def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Off
         (build.kernels, TARGETS[build.target]): build
         for name in ([target] if target else TARGETS)
         for build in builds(kernels, name)
-        if target or build.kernels == TARGETS[name].library
+        if target or build.kernels == TARGETS[name].kernels
     }
     before = {build: micro.arena(build, carried).size for build in affected.values()}
 

@@ -148,14 +148,6 @@ def _svdf(node: MicroNode) -> Iterator[Fault]:
         yield _refused("the bias's scale is not the state's times the time weights'")
 
 
-@RULES.on("RSQRT")
-def _newer_kernel(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int16":
-        yield Fault(
-            "risk", "the wheel has the int16 kernel, but 90b983c refuses it", "use a newer TFLite Micro"
-        )
-
-
 @RULES.on("RESHAPE")
 def _reshape(node: MicroNode) -> Iterator[Fault]:
     if elements(node.x) != elements(node.out):

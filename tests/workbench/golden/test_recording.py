@@ -48,9 +48,7 @@ def test_a_repeated_input_and_a_late_change_are_recorded(path):
 
 
 def test_a_wake_word_that_noise_never_wakes_is_advised_to_keep_its_state(capsys, path):
-    model = corpus.ROOT.with_name("public") / "okay_nabu" / "model.tflite"
-    if not model.exists():
-        pytest.skip("the published models are absent")
+    model = corpus.public("okay_nabu/model.tflite")
     words = ["golden", "record", model, "--random", 50, "-o", path]
     refused = call(capsys, *words)
     assert (refused.status, "--sequence" in refused.err, path.exists()) == (2, True, False)

@@ -3,6 +3,8 @@
 `tests.support.verdicts` does the same for every model that the kernels' tests make.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -177,3 +179,19 @@ def test_a_fault_that_needs_particular_inputs_is_a_risk_and_passes():
     report = preflight(flat.model, "reference")
     assert (report.passed, [finding.kind for finding in report.findings]) == (True, ["risk"])
     assert not wheel_agrees(flat.model, [(flat.inputs, flat.run())])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("SQUARE", "differs"), ("EXP", "refused")])
+def test_a_wrongly_declared_shape_is_refused_only_by_a_kernel_that_checks(name, kind):
+    node = OneOperator(name, [feed(np.ones((2, 4), np.float32))], [result("float32", [1, 4])])
+    assert kinds(node.model, "reference") == [kind]
+    with pytest.raises(peers.PeerRefused) if kind == "refused" else nullcontext():
+        peers.tflm(node.model, [node.inputs])
+
+
+def test_a_dilated_convolution_with_an_open_batch_runs_wrongly():
+    model = corpus.public("../failing/models/dilated_open_batch.tflite")
+    assert set(kinds(model, "reference")) == {"differs"}
+    x = np.arange(8, dtype=np.float32).reshape(1, 8, 1)
+    ((theirs,),) = peers.tflm(model.read_bytes(), [[x]])
+    assert not np.allclose(theirs, circlet.Interpreter(model, "reference").run(x)[0])
