@@ -71,8 +71,8 @@ def execute(args: argparse.Namespace) -> int:
     else:
         _print_findings(report.findings, args.all)
         builds.print_arenas(report.arenas, args)
-        display.print_text(f"\nkTensorArenaSize = {report.arena_bytes}")
-        display.print_text("\n  ".join([report.verdict, *report.scope]))
+        size = f"kTensorArenaSize = {report.arena_bytes}"
+        display.print_text("\n".join(["", *report.scope, "", size, report.verdict]))
     if model.format == "circle":
         display.print_notes(
             ["a circle file has schema version 0, which fails the usual check of model->version()"]

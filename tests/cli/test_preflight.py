@@ -11,6 +11,7 @@ from circlet.workbench.preflight import preflight
 from tests.support import commands, corpus
 from tests.support.commands import MODELS, call
 from tests.support.devices import require
+from tests.support.input_files import public
 
 FRONT = MODELS / "mobilenet_front.tflite"
 
@@ -159,5 +160,8 @@ def test_a_self_test_that_cannot_hold_is_refused(capsys, tmp_path):
 
 @pytest.mark.parametrize("layer", ["conv", "depthwise"])
 def test_the_s3s_faults_fail_only_there(capsys, layer):
-    model = corpus.public(f"../failing/models/s3_lopsided_{layer}.tflite")
-    assert [call(capsys, "preflight", model, "--target", cpu).status for cpu in ("esp32-s3", "esp32")] == [1, 0]
+    model = public(f"../failing/models/s3_lopsided_{layer}.tflite")
+    assert [call(capsys, "preflight", model, "--target", cpu).status for cpu in ("esp32-s3", "esp32")] == [
+        1,
+        0,
+    ]

@@ -8,9 +8,9 @@ import pytest
 from circlet import InputError, Interpreter
 from circlet.workbench.golden import record_golden
 from circlet.workbench.inputs import random_samples
-from tests.support import corpus
 from tests.support.commands import affine, call, identity
 from tests.support.comparisons import ROWS, check, record
+from tests.support.input_files import public
 
 
 def test_a_golden_is_replaced_only_on_request_and_only_by_a_whole_one(path):
@@ -48,7 +48,7 @@ def test_a_repeated_input_and_a_late_change_are_recorded(path):
 
 
 def test_a_wake_word_that_noise_never_wakes_is_advised_to_keep_its_state(capsys, path):
-    model = corpus.public("okay_nabu/model.tflite")
+    model = public("okay_nabu/model.tflite")
     words = ["golden", "record", model, "--random", 50, "-o", path]
     refused = call(capsys, *words)
     assert (refused.status, "--sequence" in refused.err, path.exists()) == (2, True, False)

@@ -13,6 +13,7 @@ from circlet.schema import with_metadata
 from circlet.schema.builder import Sparsity
 from circlet.workbench.preflight import preflight
 from tests.support import corpus, peers
+from tests.support.input_files import public
 from tests.support.models import OneOperator, assert_same, const, feed, result
 
 
@@ -190,7 +191,7 @@ def test_a_wrongly_declared_shape_is_refused_only_by_a_kernel_that_checks(name, 
 
 
 def test_a_dilated_convolution_with_an_open_batch_runs_wrongly():
-    model = corpus.public("../failing/models/dilated_open_batch.tflite")
+    model = public("../failing/models/dilated_open_batch.tflite")
     assert set(kinds(model, "reference")) == {"differs"}
     x = np.arange(8, dtype=np.float32).reshape(1, 8, 1)
     ((theirs,),) = peers.tflm(model.read_bytes(), [[x]])
