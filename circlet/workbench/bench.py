@@ -14,6 +14,7 @@ from circlet.errors import InputError, Origin
 from circlet.interpreter.call_tree import infer_call_tree
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays, restoring
+from circlet.workbench.results import Result, Table
 
 _WARM_UP_SHARE, _PROFILE_SHARE = 0.1, 0.2
 """Of the time that is given to latency."""
@@ -48,7 +49,7 @@ class OperatorTime:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Result):
     """Times are in seconds, for one call of `run` from Python with arrays in and out."""
 
     runs: int
@@ -64,6 +65,16 @@ class Benchmark:
     """Median times, in the order of the model. Operators that run in Python are not among them."""
     operators: tuple[OperatorTime, ...]
     """The slowest first."""
+
+    def _headline(self) -> str:
+        return f"{self.median * 1e3:.4g} ms, the median of {self.runs:,} run(s)"
+
+    def _tables(self) -> Iterator[Table]:
+        slowest = sorted(self.nodes, key=lambda node: -node.seconds)
+        yield Table(
+            ["node", "ms", "share", "multiply-adds", "name"],
+            ((n.label, n.seconds * 1e3, f"{n.share:.1%}", n.multiply_adds, n.name) for n in slowest),
+        )
 
 
 def bench(

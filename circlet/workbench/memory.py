@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from circlet.errors import UnsupportedError
@@ -14,6 +14,7 @@ from circlet.limits import Limits
 from circlet.pal.memory.planner import Plan
 from circlet.workbench.execution_plan import with_execution_plan
 from circlet.workbench.loading import call_each_subgraph, examine
+from circlet.workbench.results import Result, Table
 from circlet.workbench.tflite_micro import offline_plan
 from circlet.workbench.tflite_micro.allocator import MicroModel, Offsets, TensorArena
 from circlet.workbench.tflite_micro.builds import Kernels, builds
@@ -78,7 +79,7 @@ class Firmware:
 
 
 @dataclass(frozen=True)
-class MemoryPlan:
+class MemoryPlan(Result):
     """Sizes are in bytes."""
 
     arena_bytes: int
@@ -102,6 +103,29 @@ class MemoryPlan:
     timeline: tuple[Moment, ...]
     execution_plan_bytes: int | None = None
     """If a plan was written into a circle file: the buffer that it needs, weights included."""
+
+    def _headline(self) -> str:
+        return f"an arena of {self.arena_bytes:,} bytes; activations need {self.size:,}, most at {self.peak.label}"
+
+    def _tables(self) -> Iterator[Table]:
+        yield Table(
+            ["kernels", "target", "arena", "activations"],
+            ((arena.kernels, arena.target, arena.size, arena.activations) for arena in self.arenas),
+        )
+        places = [moment.place for moment in self.timeline]
+        yield Table(
+            ["offset", "bytes", "from", "to", "tensors"],
+            (
+                (
+                    b.offset,
+                    b.size,
+                    places[b.first_use],
+                    places[b.last_use],
+                    ", ".join(t.name for t in b.tensors),
+                )
+                for b in self.buffers
+            ),
+        )
 
 
 def plan_memory(

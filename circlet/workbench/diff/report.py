@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from circlet.errors import InputError, node_label
+from circlet.workbench.results import Result, Table
 
 DEFAULT_MIN_SQNR, DEFAULT_RTOL = 15.0, 2e-3
 VARYING_MARGIN = 9.0
@@ -98,7 +100,7 @@ class LayerDiff:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Diff(Result):
     """How B differs from A, layer by layer."""
 
     passed: bool
@@ -114,3 +116,18 @@ class Diff:
     notes: tuple[str, ...] = ()
     known_causes: tuple[str, ...] = ()
     """Against a dump: what `circlet preflight` finds at the node that first diverges."""
+
+    def _headline(self) -> str:
+        first = self.first_divergence
+        verdict = "no divergence" if first is None else f"first divergence at {first.b.label}"
+        return f"{verdict}; {len(self.layers):,} layers on {self.samples:,} sample(s)"
+
+    def _tables(self) -> Iterator[Table]:
+        yield Table(["note"], ([note] for note in (*self.notes, *self.known_causes)))
+        yield Table(
+            ["layer", "diverges", "max error", "steps", "SQNR", "loss", "saturated", "name"],
+            (
+                (x.b.label, x.diverges, x.max_error, x.max_steps, x.sqnr, x.sqnr_loss, x.saturated, x.b.name)
+                for x in self.layers
+            ),
+        )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from circlet.schema import Format
 from circlet.schema.model_metadata import ModelMetadata
+from circlet.workbench.results import Result, Table
 from circlet.workbench.tflite_micro.allocator import TensorArena
 
 
@@ -122,7 +124,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class ModelSummary:
+class ModelSummary(Result):
     """Shapes and costs are those at the input shapes that were given, or that the file stores."""
 
     format: Format
@@ -149,3 +151,34 @@ class ModelSummary:
     nodes: tuple[NodeSummary, ...]
     metadata: tuple[str, ...]
     model_metadata: ModelMetadata
+
+    def _headline(self) -> str:
+        return (
+            f"{self.format}, {len(self.nodes):,} nodes, {self.weight_bytes:,} bytes of weights, "
+            f"{self.multiply_adds:,} multiply-adds{'' if self.can_run else '; circlet cannot run it'}"
+        )
+
+    def _tables(self) -> Iterator[Table]:
+        yield Table(["problem"], ([problem.message] for problem in self.problems))
+        for role, side in (("input", self.inputs), ("output", self.outputs)):
+            yield Table(
+                [role, "type", "shape", "scale", "zero point"],
+                (
+                    (t.name, t.type, list(t.shape), list(t.scale) or None, list(t.zero_point) or None)
+                    for t in side
+                ),
+            )
+        yield Table(
+            ["node", "operator", "outputs", "multiply-adds", "weight bytes", "name"],
+            (
+                (
+                    n.place,
+                    n.label,
+                    " ".join(str(list(o.shape)) for o in n.outputs),
+                    n.multiply_adds,
+                    n.weight_bytes,
+                    n.name,
+                )
+                for n in self.nodes
+            ),
+        )
