@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from circlet.pal.compiler.mcu.rows import domains, row_axis, with_rows
 from circlet.pal.compiler.steps import PackedProduct
 from circlet.pal.formula import load, walk
+from circlet.pal.ir.intervals import Interval
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Map, Product, Repeat, Step, all_steps, views_of
 from circlet.pal.ir.views import Buffer, Counter, Role, View, allocate
@@ -69,18 +71,19 @@ class RowStep:
             self.axis, self.rows = axis, step.out.shape[axis]
             self.out = self._reach(step.out)
             over_read = step.layout.read if isinstance(step, PackedProduct) else 0
-            self.reads = [self._reach(step.x, over_read)] if isinstance(step, Product) else []
+            self.reads = [self._reach(step.x, (0, over_read))] if isinstance(step, Product) else []
             for formula, domain in domains(step):
                 for node in walk([formula]):
                     if node.op is Op.LOAD:
-                        self.reads.append(self._reach(node.detail.broadcast(domain)))
-                        self.unordered |= {node.detail.buffer} if node.args else set()
+                        offsets = (node.args[0].low, node.args[0].high) if node.args else (0, 0)
+                        self.reads.append(self._reach(node.detail.broadcast(domain), offsets))
             self.unordered |= {reach.buffer for reach in self.reads if reach.stride <= 0}
             self.unordered |= {step.weights.buffer} if isinstance(step, Product) else set()
 
-    def _reach(self, view: View, beyond: int = 0) -> _Reach:
-        low, high = view.slice(self.axis, 0, 1).span()
-        return _Reach(view.buffer, view.dtype.itemsize, low, high + beyond, view.strides[self.axis])
+    def _reach(self, view: View, offsets: Interval = (0, 0)) -> _Reach:
+        """Of a view whose elements are each moved by one of `offsets`, as in a gather."""
+        low, high = map(operator.add, view.slice(self.axis, 0, 1).span(), offsets)
+        return _Reach(view.buffer, view.dtype.itemsize, low, high, view.strides[self.axis])
 
     def steps(self) -> list[Step]:
         return [self.step, *self.borders]

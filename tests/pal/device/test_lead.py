@@ -1,8 +1,11 @@
 """Device code keeps its lead over TFLite Micro with CMSIS-NN. These are counts, so they never vary."""
 
+import numpy as np
 import pytest
 
-from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare
+import circlet
+from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare, measured
+from tests.support import corpus
 from tests.support.devices import EVERYTHING, require
 
 PEERS = MLPERF_TINY | OTHERS | DRAWN
@@ -18,3 +21,10 @@ def test_it_is_faster_and_smaller(name):
     assert ram_bytes <= 40 * 1024
     assert (flash or 0) <= 1
     assert (m55 or 1.5) >= 1.5
+
+
+def test_a_model_that_first_shrinks_its_image_takes_less_ram_than_in_tflite_micro():
+    path = corpus.case("tinyml/ad01_int8").path.parents[2] / "failing" / "models" / "resize_first.tflite"
+    assert circlet.compile_model(path, "cortex-m0plus").ram_bytes <= 18_400  # the peer's arena alone
+    x = np.random.default_rng(0).integers(-128, 128, (1, 124, 129, 1), np.int8)
+    measured(path, [x], "cortex-m0plus")
