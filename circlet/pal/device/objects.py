@@ -7,15 +7,17 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from circlet.errors import CircletError, LimitError, Origin, UnsupportedError, printable
 from circlet.limits import Limits
+from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.llvm import internals
+from circlet.pal.compiler.mcu.budgets import Budgets, fit_to_budgets
 from circlet.pal.compiler.mcu.options import McuOptions
-from circlet.pal.compiler.mcu.pipeline import lower, optimize
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Method, Routine, X
 from circlet.pal.device import backend
@@ -23,6 +25,7 @@ from circlet.pal.device.module import ROUTINE_SUFFIX, ModuleWriter, Places
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer, Role
+from circlet.pal.memory.layout import Layout
 from circlet.pal.memory.overlap import ALIGNMENT
 
 BLOCK_ALIGNMENT = 16
@@ -53,12 +56,20 @@ class DeviceObject:
 
 
 def compile_object(
-    program: Program, target: Microcontroller, limits: Limits, name: str = "net"
+    program: Program,
+    target: Microcontroller,
+    limits: Limits,
+    name: str = "net",
+    budgets: Budgets = Budgets(),  # noqa: B008 - immutable
 ) -> DeviceObject:
+    """The fastest object that fits `budgets` or, if none does, the smallest."""
     internals.check()
-    options = McuOptions(target, limits)
-    program, layout = optimize(program, options)
-    image = lower(program, options, layout)
+    return fit_to_budgets(program, McuOptions(target, limits), budgets, partial(_build, target, limits, name))
+
+
+def _build(
+    target: Microcontroller, limits: Limits, name: str, program: Program, layout: Layout, image: Assembly
+) -> DeviceObject:
     state_sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in image.state]
     *state_offsets, state_end = itertools.accumulate(state_sizes, initial=0)
     limits.check("arena_bytes", layout.size, "the byte size of the working memory")

@@ -15,8 +15,8 @@ from circlet.pal.compiler.mcu.input_widening import widen_inputs
 from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.packing import pack_weights
-from circlet.pal.compiler.mcu.row_fusion import row_fusions
-from circlet.pal.compiler.mcu.tiling import specialize
+from circlet.pal.compiler.mcu.row_fusion import Fusion, row_fusions
+from circlet.pal.compiler.mcu.tiling import UNROLLINGS, Unrolling, specialize
 from circlet.pal.compiler.mcu.weight_recoding import recode_weights
 from circlet.pal.compiler.passes import Pass, run_passes
 from circlet.pal.compiler.rewrites.byte_weights import narrow_dots
@@ -69,20 +69,28 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
     ]
 
 
-def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> tuple[Program, Layout]:
-    """`program` after all passes, with its arena's layout, ready for `lower`.
-
-    Row fusion and widened inputs trade time against memory, so a few candidates are laid out and compared.
-    """
+def fusions(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> list[Fusion]:
+    """`program` after all passes, in each of the ways that row fusion and widened inputs can run it."""
     target, variants = options.target, [run_passes(program, options, passes(rewrites))]
     if target.widens_inputs and len((widened := widen_inputs(variants[0])).steps) > len(variants[0].steps):
         variants.append(widened)
-    fusions = [f for each in variants for f in row_fusions(recode_weights(each, target), _TRIED_FUSIONS)]
-    tried = [(fusion, lay_out_arena(fusion.program)) for fusion in fusions]
+    return [fusion for each in variants for fusion in row_fusions(recode_weights(each, target))]
+
+
+def balanced(offered: Sequence[Fusion]) -> tuple[Program, Layout]:
+    """The fusion with the best balance of memory and time. Only the most promising are laid out."""
+    tried = [(each, lay_out_arena(each.program)) for each in offered if each.rank < _TRIED_FUSIONS]
     fusion, layout = min(tried, key=lambda pair: pair[0].cost(pair[1].size))
     return fusion.program, layout
 
 
-def lower(optimized: Program, options: McuOptions, layout: Layout) -> Assembly:
+def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> tuple[Program, Layout]:
+    """The program and the arena's layout that `lower` takes when there is no budget."""
+    return balanced(fusions(program, options, rewrites))
+
+
+def lower(
+    optimized: Program, options: McuOptions, layout: Layout, unrolling: Unrolling = UNROLLINGS[0]
+) -> Assembly:
     """An assembly whose routines are specialized and tiled."""
-    return specialize(assemble(optimized, options, layout), options.target)
+    return specialize(assemble(optimized, options, layout), options.target, unrolling)

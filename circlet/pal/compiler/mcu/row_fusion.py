@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from circlet.pal.compiler.mcu.line_buffers import Chain, RowStep, estimated_cycles, layers_of
@@ -24,10 +25,20 @@ _OTHER_BYTES = 1024
 """Added to each estimate of memory, for the stack, so that saving a few bytes never decides."""
 
 
-class Fusion(NamedTuple):
-    program: Program
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """One way to run a program."""
+
+    source: Program
+    plan: _Plan
     cycles: float
     """An estimate."""
+    rank: int
+    """Its place among the fusions of its source, from 0 for the best estimated balance of memory and time."""
+
+    @cached_property
+    def program(self) -> Program:
+        return self.source.with_steps(self.plan.steps())
 
     def cost(self, memory_bytes: int) -> float:
         return _cost(memory_bytes, self.cycles)
@@ -37,14 +48,14 @@ def _cost(memory_bytes: int, cycles: float) -> float:
     return (memory_bytes + _OTHER_BYTES) * cycles**_TIME_EXPONENT
 
 
-def row_fusions(program: Program, count: int) -> Iterator[Fusion]:
-    """The `count` most promising fusions, by estimated memory and time. All give the same results."""
+def row_fusions(program: Program) -> Iterator[Fusion]:
+    """Each fusion that no other beats in both estimated memory and time. All give the same results."""
     planner = _Planner(program)
     time = max(
         sum(estimated_cycles(step) for step in all_steps(program.steps) if isinstance(step, Compute)), 1
     )
-    for plan in sorted(planner.plans(), key=lambda plan: _cost(plan.peak, time + plan.overhead))[:count]:
-        yield Fusion(program.with_steps(plan.steps()), time + plan.overhead)
+    for rank, plan in enumerate(sorted(planner.plans(), key=lambda p: _cost(p.peak, time + p.overhead))):
+        yield Fusion(program, plan, time + plan.overhead, rank)
 
 
 class _Option(NamedTuple):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from circlet.errors import Origin
 from circlet.pal.compiler.assembly import Assembly, Call, Command, CountedLoop
@@ -21,13 +21,28 @@ _LOOP_BYTES = 70
 _INSTRUCTION_BYTES = 4
 _LEAST_UNROLL = 2
 """The fewest steps of a dot to unroll. Below it, the loop costs more than a cache miss for each tile."""
-_HEAVY_DOTS = 16
-"""How many dots, those with the most work, get the quickest code. The others get the shortest."""
 _MAP_OPERATIONS, _REDUCE_OPERATIONS = 40, 160
 """About how many operations one iteration of the innermost loop should do."""
 _FLOAT_ROWS = 4
 _TALL_ROWS = 32
 """From this many rows, a dot takes one panel of columns through all of them before the next."""
+
+
+class Unrolling(NamedTuple):
+    """How much flash to spend on speed."""
+
+    heavy_dots: int
+    """How many dots, those with the most work, get the quickest code. The other dots get short code."""
+    others: Literal["quick", "short", "minimal"]
+    """The code of the other kinds of step. Minimal code has one row and no unrolling, in dots too."""
+
+
+UNROLLINGS = (
+    *(Unrolling(count, "quick") for count in (16, 8, 4)),
+    *(Unrolling(count, "short") for count in (4, 2, 1, 0)),
+    Unrolling(0, "minimal"),
+)
+"""From the default, which is the fastest, to the smallest."""
 
 
 class _Step(NamedTuple):
@@ -38,7 +53,7 @@ class _Step(NamedTuple):
     numbers: tuple[Number, ...]
 
 
-def specialize(assembly: Assembly, target: Microcontroller) -> Assembly:
+def specialize(assembly: Assembly, target: Microcontroller, unrolling: Unrolling) -> Assembly:
     """Compile in every number, but for the height of a step's bands of rows where that varies."""
     assembly = _with_single_rows_as_bands(assembly)
     bands: dict[_Step, list[tuple[int, ...]]] = defaultdict(list)
@@ -48,14 +63,18 @@ def specialize(assembly: Assembly, target: Microcontroller) -> Assembly:
     work: Counter[_Step] = Counter()
     for call, turns in _dots(assembly.commands):
         work[_step_of(call)] += turns * math.prod(call.extents)
-    light = {step for step, _ in work.most_common()[_HEAVY_DOTS:]}
+    light = {step for step, _ in work.most_common()[unrolling.heavy_dots :]}
 
     def specialized(call: Call) -> Call:
         routine, alike = call.routine, bands[_step_of(call)]
         if routine.method is Method.REDUCE_ALONG and routine.lanes == 1:
             routine = routine._replace(method=Method.REDUCE, chains=1)
         tile = _tile(routine, max(alike), target)
-        if _step_of(call) in light:
+        is_dot = routine.method is Method.DOT
+        if unrolling.others == "minimal":
+            columns = routine.lanes if routine.method is Method.MAP else tile.size[2]
+            tile = tile._replace(size=(1, 1, columns), unroll=1)
+        elif _step_of(call) in light if is_dot else unrolling.others == "short":
             tile = _shortened(tile, max(alike)[routine.kept - TILED_AXES : routine.kept])
         fixed = [each[0] if len(set(each)) == 1 else None for each in zip(*alike, strict=True)]
         return call._replace(routine=routine.with_numbers(fixed)._replace(tile=tile))

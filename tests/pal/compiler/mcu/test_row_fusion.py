@@ -29,7 +29,7 @@ def blurs(count, side=40):
 
 def test_every_offer_gives_the_same_results():
     program = blurs(3)
-    fusions = list(row_fusions(program, 99))
+    fusions = list(row_fusions(program))
     assert len(fusions) > 3
     for fusion in fusions:
         assert_same_results(program, fusion.program)
@@ -38,7 +38,7 @@ def test_every_offer_gives_the_same_results():
 def test_a_chain_needs_little_more_than_its_input():
     program = blurs(2, side=200)
     assert lay_out_arena(program).size > 2 * 200 * 200
-    assert min(lay_out_arena(fusion.program).size for fusion in row_fusions(program, 99)) < 1.1 * 200 * 200
+    assert min(lay_out_arena(fusion.program).size for fusion in row_fusions(program)) < 1.1 * 200 * 200
 
 
 @pytest.mark.parametrize("kind", KINDS if EVERYTHING else ["odd_channels", "strided_1d", "branches"])
