@@ -1,6 +1,5 @@
 """The `circlet` process, also started by `python -m circlet`."""
 
-import atexit
 import gc
 import os
 import sys
@@ -8,11 +7,9 @@ from typing import NoReturn
 
 
 def run_process() -> NoReturn:
-    # Imports make few cycles but many objects. Collecting among them, and taking them apart at exit, would
-    # take a fifth of a short command's time. Exit handlers run in reverse, so this one comes last.
+    # Imports make many objects and few cycles. Collecting among them, then and at exit, would take a tenth of
+    # a short command's time.
     gc.set_threshold(100_000)
-    status = None
-    atexit.register(lambda: status is None or os._exit(status))
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115 - for the life of the process
@@ -24,6 +21,7 @@ def run_process() -> NoReturn:
             stream.flush()
         except OSError:  # Python flushes once more as it exits, and would complain
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()
     sys.exit(status)
 
 

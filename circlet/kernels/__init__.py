@@ -22,6 +22,8 @@ _MOST_COMMON = (
     "movement.concatenation",
     "movement.slice",
     "nn.reductions",
+    "movement.resize",
+    "nn.transposed_convolution",
 )
 _FAMILIES = ("elementwise", "movement", "nn", "control", "recurrent", "signal", "stablehlo")
 

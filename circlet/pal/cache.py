@@ -121,7 +121,10 @@ def _installation() -> str:
 def _hash_sources(folder: str, digest: Any) -> None:
     for name in sorted(os.listdir(folder)):
         if name.endswith(".py"):
-            with open(f"{folder}/{name}", "rb", buffering=0) as source:
-                digest.update(name.encode() + source.readall())
+            source = os.open(f"{folder}/{name}", os.O_RDONLY)  # `open` takes twice as long
+            digest.update(name.encode())
+            while chunk := os.read(source, 2**16):
+                digest.update(chunk)
+            os.close(source)
         elif name.isidentifier() and name != "__pycache__" and os.path.isdir(f"{folder}/{name}"):
             _hash_sources(f"{folder}/{name}", digest)

@@ -132,10 +132,7 @@ class _Reader:
         inputs, outputs = table["inputs"], table["outputs"]
         checks.check_indices(inputs, count, "an input")
         checks.check_indices(outputs, count, "an output")
-        operators = tuple(
-            self.operator(number, index, operator, count)
-            for index, operator in enumerate(table.children("operators", layouts.OPERATOR))
-        )
+        operators = self.operators(number, table)
         written = set(inputs).union(*(operator.outputs for operator in operators))
         unsupported: dict[int, str] = {}
         for operator in operators:
@@ -166,6 +163,10 @@ class _Reader:
         graph = Subgraph(table["name"], tuple(tensors), operators, inputs, outputs)
         checks.check_dataflow(graph, number)
         return graph
+
+    def operators(self, subgraph: int, table: Table) -> tuple[Operator, ...]:
+        tables, tensors = table.children("operators", layouts.OPERATOR), table.count("tensors")
+        return tuple(self.operator(subgraph, index, each, tensors) for index, each in enumerate(tables))
 
     def operator(self, subgraph: int, index: int, table: Table, tensor_count: int) -> Operator:
         code = table["opcode_index"]
@@ -230,14 +231,15 @@ class _DeferredSubgraph(Subgraph):
         self, reader: _Reader, number: int, table: Table, compressed: dict[int, compression.LookUp]
     ) -> None:
         vars(self).update(name=table["name"], inputs=table["inputs"], outputs=table["outputs"])
-        vars(self).update(
-            _reader=reader, _table=table, _read=partial(reader.subgraph, number, table, compressed)
-        )
+        vars(self).update(_reader=reader, _number=number, _table=table, _compressed=compressed)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("tensors", "operators"):
+        if name == "operators":
+            vars(self)[name] = self._reader.operators(self._number, self._table)
+        elif name == "tensors":
+            vars(self)[name] = self._reader.subgraph(self._number, self._table, self._compressed).tensors
+        else:
             raise AttributeError(name)
-        vars(self).update(vars(self._read()))
         return vars(self)[name]
 
     def tensor(self, index: int) -> Tensor:

@@ -33,7 +33,7 @@ def assembler_text(units, target):
     llvm.initialize_all_asmprinters()
     module = ir.Module()
     for number, unit in enumerate(units):
-        machine_code.write_unit(f"r{number}", unit, target, module)
+        machine_code.write_function(f"r{number}", unit, target, module)
     return machine_code.target_machine(target).emit_assembly(llvm.parse_assembly(str(module)))
 
 
@@ -68,7 +68,9 @@ def large_frames(monkeypatch, tmp_path):
 def test_a_large_frame_fits_a_new_thread_s_stack(large_frames):
     """Windows grows a stack by one page at a time, so the code must find `__chkstk`."""
     target = choose_target()
-    (code,) = machine_code.machine_code(routines_of(next(iter(RECIPES)), target)[:1], target)
+    (code,) = machine_code.machine_code(
+        [machine_code.Unit(routines_of(next(iter(RECIPES)), target)[0])], target
+    )
     function = load_code(code)
     call = ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_size_t, ctypes.c_size_t)(function.address)
     with ThreadPoolExecutor(1) as pool:

@@ -6,16 +6,17 @@ bytes of specialized ones, several times more slowly, which a short run does not
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from circlet.pal.compiler.assembly import Assembly, Call, Command
 from circlet.pal.compiler.cpu.tiling import choose_tile
 from circlet.pal.compiler.lowering.instruction_selection import parameter_word
-from circlet.pal.compiler.routine import WEIGHTS, Access, Instruction, Method, Multiply, Tile, X
+from circlet.pal.compiler.routine import OUT, WEIGHTS, Access, Instruction, Method, Multiply, Tile, X
 from circlet.pal.compiler.target import Target
 from circlet.pal.ir.operations import Op
 
-_OUTER_AXES, _DEPTH_AXES = 5, 2
+_OUTER_AXES, _DEPTH_AXES = 3, 2
 """Routines are padded to so many, so that calls with fewer share them."""
 _WEIGHTED_TAPS = (
     Instruction(Op.LOAD, "i32", (), X),
@@ -93,31 +94,48 @@ def _dot_calls(call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis
                 for a, b in zip(by_panel.strides, by_vector.strides, strict=True)
             ]
             part = _over(
-                call, [by_panel, by_vector, *outer], _Axis(counts[2], inside), depth, counts[2], width
+                call, outer, _Axis(counts[2], inside), depth, counts[2], width, [by_panel, by_vector]
             )
             calls.append(part.shifted(shifts))
     return calls
 
 
 def _over(
-    call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis], fixed_columns: int | None, width: int
+    call: Call,
+    outer: list[_Axis],
+    columns: _Axis,
+    depth: list[_Axis],
+    fixed_columns: int | None,
+    width: int,
+    blocks: Sequence[_Axis] = (),
 ) -> Call:
-    """The call on these axes. Its routine knows only which operands are contiguous along the columns."""
+    """The call on these axes. `blocks` are further axes of columns, outside all the others.
+
+    Its routine knows only which operands are contiguous along the columns, and which move with them alone.
+    """
     routine, unit = call.routine, _Axis(1, (0,) * len(columns.strides))
     outer = [axis for axis in outer if axis.extent > 1]
     outer = [unit] * (_OUTER_AXES - len(outer)) + outer
     depth = [unit] * (_DEPTH_AXES - len(depth)) + depth if depth else []
-    axes = [*outer, columns, *depth]
-    before, after = (None,) * len(outer), (None,) * len(depth)
+    axes = [*blocks, *outer, columns, *depth]
+    before, after = (None,) * len([*blocks, *outer]), (None,) * len(depth)
+
+    def strides_of(operand: int) -> tuple[int | None, ...]:
+        stride, moves = (
+            columns.strides[operand],
+            operand == OUT or any(axis.strides[operand] for axis in outer),
+        )
+        by_outer = [None if moves else 0] * len(outer)
+        return (*[None] * len(blocks), *by_outer, stride if stride in (0, 1) else None, *after)
+
     operands = tuple(
-        Access(access.dtype, (*before, stride if stride in (0, 1) else None, *after))
-        for access, stride in zip(routine.operands, columns.strides, strict=True)
+        Access(access.dtype, strides_of(number)) for number, access in enumerate(routine.operands)
     )
     routine = routine._replace(
         extents=(*before, fixed_columns, *after),
-        kept=len(outer) + 1,
+        kept=len(before) + 1,
         operands=operands,
-        tile=Tile((1, 1, width), (1, routine.lanes), len(outer)),
+        tile=Tile((1, 1, width), (1, routine.lanes), len(before)),
     )
     strides = (axis.strides[operand] for operand in range(len(operands)) for axis in axes)
     return call._replace(routine=routine, numbers=(*(axis.extent for axis in axes), *strides))

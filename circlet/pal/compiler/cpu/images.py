@@ -16,8 +16,15 @@ from circlet.pal.compiler.cpu.batching import cycles_saved, most_samples
 from circlet.pal.compiler.cpu.command_words import CommandWriter, PlacedStep
 from circlet.pal.compiler.cpu.costs import code_size, cycles
 from circlet.pal.compiler.cpu.generic_routines import make_generic
-from circlet.pal.compiler.cpu.machine_code import machine_code
-from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, compile_program, preview_for_batching
+from circlet.pal.compiler.cpu.machine_code import Unit, machine_code
+from circlet.pal.compiler.cpu.pipeline import (
+    LEAN_REWRITES,
+    QUICK_REWRITES,
+    REWRITES,
+    Rewrites,
+    compile_program,
+    preview_for_batching,
+)
 from circlet.pal.compiler.cpu.resize_script import write_resize_script
 from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.cpu.words import Words
@@ -30,7 +37,7 @@ from circlet.pal.ir.program import Program
 
 _CALL_CYCLES = 1000
 """What a call from Python costs, however little it computes."""
-_UNOPTIMIZED_SHARE = 1 / 5
+_UNOPTIMIZED_SHARE = 1 / 4
 """Of the cycles of generic routines. Most routines of a network fit into it."""
 _LEAST_SAVING = 1 / 16
 """The share of a sample's time that blocks must save."""
@@ -41,20 +48,20 @@ _MOST_BLOCK_STATE_BYTES = 1 << 20
 def provisional_assembly(program: Program, options: Options) -> Assembly:
     """One that is quick to compile: of generic routines, or with the program's symbols as arguments."""
     if program.symbols is not None:
-        return specialize(_best_assembly(program, options), options.target)
-    return make_generic(compile_program(program, options, QUICK_REWRITES), options.target)
+        return specialize(_assembly(program, options, REWRITES), options.target)
+    return make_generic(_assembly(program, options, QUICK_REWRITES), options.target)
 
 
 def exact_assembly(program: Program, options: Options, sizes: Sequence[int] = ()) -> Assembly:
     """One that is quick to run, for these sizes of the open axes."""
-    return specialize(_best_assembly(program, options).at(sizes), options.target)
+    return specialize(_assembly(program, options, REWRITES).at(sizes), options.target)
 
 
-def _best_assembly(program: Program, options: Options) -> Assembly:
+def _assembly(program: Program, options: Options, rewrites: Rewrites) -> Assembly:
     try:
-        return compile_program(program, options)
-    except LimitError:  # some rewrites buy speed with memory
-        return compile_program(program, options, QUICK_REWRITES)
+        return compile_program(program, options, rewrites)
+    except LimitError:
+        return compile_program(program, options, LEAN_REWRITES)
 
 
 def largest_block(program: Program, options: Options, assembly: Assembly) -> int:
@@ -78,10 +85,8 @@ def link(
     routines, target = assembly.routines, options.target
     size = sum(map(code_size, routines))
     options.limits.check("code_size", size, "the estimated number of instructions to generate")
-    light = _light_routines(assembly) if is_generic else []
-    heavy = [routine for routine in routines if routine not in light]
-    routines = [*heavy, *light]
-    parts = machine_code([None, *heavy], target) + machine_code(light, target, optimize=False)
+    light = {None, *_light_routines(assembly)} if is_generic else set()
+    parts = machine_code([Unit(routine, routine not in light) for routine in (None, *routines)], target)
     code, starts = linker.join(parts, linker.ALIGNMENTS[target.triple.split("-")[0]])
     functions = dict[Routine | str, int](code.exports.items())
     for routine, part, start in zip(routines, parts[1:], starts[1:], strict=True):

@@ -10,7 +10,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -20,49 +20,53 @@ from circlet.pal.compiler.cpu.convention import WordConvention
 from circlet.pal.compiler.cpu.emitters import emit_routine
 from circlet.pal.compiler.cpu.linker import ObjectFile
 from circlet.pal.compiler.llvm import internals
-from circlet.pal.compiler.llvm.objects import compile_objects
+from circlet.pal.compiler.llvm.objects import Writer, compile_objects
 from circlet.pal.compiler.routine import Routine
 from circlet.pal.compiler.target import Target
 from circlet.pal.image import file
 from circlet.pal.image.format import Code
 from circlet.pal.locks import inner_locks
 
-Unit: TypeAlias = Routine | None
-"""A routine, or None for the driver."""
+
+class Unit(NamedTuple):
+    """What is compiled and cached by itself."""
+
+    routine: Routine | None
+    """None for the driver."""
+    is_optimized: bool = True
+    """If not, it takes a quarter of the time to compile, and four times as long to run."""
+
 
 _KEPT_UNITS = 4096
 
 internals.check()
-_known: OrderedDict[tuple[Unit, Target, bool], Code] = OrderedDict()
+_known: OrderedDict[tuple[Unit, Target], Code] = OrderedDict()
 _lock = threading.RLock()
 # Freeing a module takes llvmlite's lock, in whichever thread drops the last reference.
 inner_locks(_lock, internals.llvm_lock())
 
 
-def machine_code(units: Sequence[Unit], target: Target, optimize: bool = True) -> list[Code]:
-    """For each unit. A routine's code exports one function.
-
-    Unoptimized code takes a quarter of the time to compile, and four times as long to run.
-    """
+def machine_code(units: Sequence[Unit], target: Target) -> list[Code]:
+    """For each unit. A routine's code exports one function."""
     with _lock:
-        codes = {unit: code for unit in units if (code := _find(unit, target, optimize))}
-        for unit, code in _compile([unit for unit in units if unit not in codes], target, optimize):
-            cache.write(key := _key(unit, target, optimize), file.dump(key, code))
+        codes = {unit: code for unit in units if (code := _find(unit, target))}
+        for unit, code in _compile([unit for unit in units if unit not in codes], target):
+            cache.write(key := _key(unit, target), file.dump(key, code))
             codes[unit] = code
-        _known.update({(unit, target, optimize): code for unit, code in codes.items()})
+        _known.update({(unit, target): code for unit, code in codes.items()})
         while len(_known) > _KEPT_UNITS:
             _known.popitem(last=False)
         return [codes[unit] for unit in units]
 
 
-def write_unit(name: str, unit: Unit, target: Target, module: Any) -> None:
-    if unit is None:
+def write_function(name: str, routine: Routine | None, target: Target, module: Any) -> None:
+    if routine is None:
         driver.emit_driver(module, target)
         return
-    convention = WordConvention(module, name, unit)
+    convention = WordConvention(module, name, routine)
     convention.builder.function.section = f".text.{name}"  # so that the linker can take it alone
     internals.add_attributes(convention.builder.function, *target.attributes)
-    emit_routine(unit, target, convention)
+    emit_routine(routine, target, convention)
 
 
 def target_machine(target: Target, optimize: bool = True) -> Any:
@@ -74,23 +78,23 @@ def target_machine(target: Target, optimize: bool = True) -> Any:
     )
 
 
-def _compile(units: Sequence[Unit], target: Target, optimize: bool) -> Iterator[tuple[Unit, Code]]:
-    if not units:
-        return
-    by_name = {"run" if unit is None else f"r{number}": unit for number, unit in enumerate(units)}
-    writers = [partial(write_unit, name, unit, target) for name, unit in by_name.items()]
-    for data in compile_objects(writers, target_machine(target, optimize)):
-        compiled = ObjectFile(data)
+def _compile(units: Sequence[Unit], target: Target) -> Iterator[tuple[Unit, Code]]:
+    by_name = {f"r{number}" if unit.routine else "run": unit for number, unit in enumerate(units)}
+    writers: dict[bool, list[Writer]] = {True: [], False: []}  # LLVM's long work first, beside Python's
+    for name, unit in by_name.items():
+        writers[unit.is_optimized].append(partial(write_function, name, unit.routine, target))
+    work = [(some, target_machine(target, optimize)) for optimize, some in writers.items() if some]
+    for compiled in map(ObjectFile, compile_objects(work)):
         for name in compiled.names & by_name.keys():
-            yield by_name[name], compiled.link([name] if by_name[name] else driver.FUNCTIONS)
+            yield by_name[name], compiled.link([name] if by_name[name].routine else driver.FUNCTIONS)
 
 
-def _find(unit: Unit, target: Target, optimize: bool) -> Code | None:
-    if known := _known.pop((unit, target, optimize), None):
+def _find(unit: Unit, target: Target) -> Code | None:
+    if known := _known.pop((unit, target), None):
         return known
-    document = cache.read(_key(unit, target, optimize))
+    document = cache.read(_key(unit, target))
     return None if document is None else Code(*document)
 
 
-def _key(unit: Unit, target: Target, optimize: bool) -> str:
-    return cache.key(repr(unit), repr(target), optimize)
+def _key(unit: Unit, target: Target) -> str:
+    return cache.key(repr(unit), repr(target))

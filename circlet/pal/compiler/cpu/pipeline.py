@@ -52,8 +52,10 @@ REWRITES = Rewrites(
         rescale_in_floats,  # once those have all met in one addend
     ),
 )
-QUICK_REWRITES = Rewrites(before_batching=(fuse,), after_packing=(simplify,))
-"""For code that may run only once, which would not repay the time that the others take."""
+QUICK_REWRITES = Rewrites(after_packing=(simplify,))
+"""For code that may run only once. Without fusion, layers are more alike and share more routines."""
+LEAN_REWRITES = Rewrites(before_batching=(fuse,), after_packing=(simplify,))
+"""Those that take the least memory: others buy speed with it."""
 
 
 def wrap_python_steps(program: Program, options: Options) -> Program:

@@ -9,7 +9,7 @@ import pytest
 
 import circlet
 from circlet.limits import Limits
-from circlet.pal.compiler.cpu.machine_code import machine_code
+from circlet.pal.compiler.cpu.machine_code import Unit, machine_code
 from circlet.pal.compiler.cpu.pipeline import REWRITES, compile_program
 from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.options import Options
@@ -49,7 +49,7 @@ def test_any_machine_compiles_for_any_target(name):
     target = TARGETS[name]
     routines = assembly_of(random_program(convolutions, 3)[0], Options(target)).routines
     returns = bytes.fromhex("c0035fd6" if "neon" in name else "c3")
-    assert all(returns in code.bytes.tobytes() for code in machine_code(routines, target))
+    assert all(returns in code.bytes.tobytes() for code in machine_code([*map(Unit, routines)], target))
 
 
 def test_every_rewrite_has_tests_of_its_own():

@@ -7,7 +7,7 @@ import pytest
 
 from circlet.limits import Limits
 from circlet.pal.compiler.cpu.host import host_targets
-from circlet.pal.compiler.cpu.pipeline import QUICK_REWRITES, compile_program
+from circlet.pal.compiler.cpu.pipeline import LEAN_REWRITES, compile_program
 from circlet.pal.compiler.cpu.winograd import use_winograd
 from circlet.pal.formula import load, saturate
 from circlet.pal.ir.views import constant
@@ -107,7 +107,7 @@ def test_strides_few_channels_few_positions_and_wider_factors_are_left():
 def test_a_limit_that_only_the_transforms_would_pass_refuses_nothing():
     program = convolution((1, 16, 64, 32), 32)
     inputs, pal = random_inputs(program), NativePal()
-    plain = compile_program(program, pal.options(1, Limits()), QUICK_REWRITES)
+    plain = compile_program(program, pal.options(1, Limits()), LEAN_REWRITES)
     executable = pal.compiler(1, Limits(arena_bytes=max(plain.work_bytes, 1)))(program)
     executable.wait_for_exact_code()
     expected = ReferencePal().compiler(1, Limits())(program).run(inputs)
