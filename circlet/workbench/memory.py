@@ -105,7 +105,7 @@ class MemoryPlan(Result):
     """If a plan was written into a circle file: the buffer that it needs, weights included."""
 
     def _headline(self) -> str:
-        return f"an arena of {self.arena_bytes:,} bytes; activations need {self.size:,}, most at {self.peak.label}"
+        return f"arena {self.arena_bytes:,} bytes; activations need {self.size:,}, most at {self.peak.label}"
 
     def _tables(self) -> Iterator[Table]:
         yield Table(

@@ -24,7 +24,7 @@ _NUMBERED_LABEL = re.compile(rf"(?ai)\b((?:node|tensor)[-_ ]?[0-9]+(?:_[0-9]+)?)
 """Such as "node3:", "node3 (ADD):" or "tensor12[32] ="."""
 _NAMED_LABEL = re.compile(r"""(?<!\S)[{"']{0,2}(\S+?)["']?:(?!\S)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_HEX_DUMP = re.compile(r"(?i) *(?:(?:0x)?[0-9a-f]{8}:? +)?((?:[0-9a-f]{2} +)+)\|.{0,18}[^\d\s]\s*")
+_HEX_DUMP = re.compile(r"(?i) *(?:(?:0x)?[0-9a-f]{8}:? +)?((?:[0-9a-f]{2} +)+)\|.{0,18}\s*")
 """Bytes beside their characters, perhaps after an address, as Zephyr and ESP-IDF print them."""
 _BYTES = re.compile(r"(?i)(?: *(?:(?:0x)?[0-9a-f]{1,2}|[12][0-9]{2})\b)* *")
 _TWO_NUMBERS = re.compile(r"[0-9a-f][ ,|]+-?[0-9a-f]")

@@ -18,12 +18,14 @@ _TIME = re.compile(r"(?<![\w:])(?:\d{4}-\d\d-\d\dT?|\d+:\d\d:\d\d(?:[.,]\d{3,6})
 _NO_VALUES = re.compile(
     r"""(?x)(?<![\w.:]) [0-9a-fA-F]{2} (?::[0-9a-fA-F]{2}){5} (?![\w:])  # a MAC address
     | (?<![\w.]) [\d.]+ \ ? (?:[mnuµ]?s|cycles|ticks|bytes|[kKM]i?B) \b  # a quantity
+    | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
 _MENTION = re.compile(r"(?ai)(?<![a-z])(?:node|tensor|layer)[-_ #\[]{0,2}[0-9]+")
 _WORD = re.compile(r"[\w.]+")
-_LONG_HEX = re.compile(r"[0-9a-fA-F]{65}")
-"""Longer than a hash."""
+_HEX_RUN = re.compile(r"[0-9a-fA-F]{10,}")
+_MANY = 16
+"""More numbers than a line of text has between its words."""
 
 
 def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collection[int]) -> Iterator[int]:
@@ -31,10 +33,29 @@ def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collecti
 
     `names` are those of the layers, and `sizes` the element counts of those that the dump lacks.
     """
+    cleaned = [Line(number, _NO_VALUES.sub(" _ ", _TIME.sub(" ", text))) for number, text in lines]
+    yield from (number for number, text in cleaned if _has_values(text, sizes))
+    yield from _in_rows(cleaned, names, sizes)
+    # A line for each element, in whatever words.
+    for _, group in groupby(cleaned, lambda line: "".join(filter(str.isalpha, line.text))):
+        alike = [number for number, text in group if any(map(str.isdigit, text))]
+        if len(alike) >= _LONG_RUN and len(alike) in sizes:
+            yield alike[0]
+
+
+def _has_values(text: str, sizes: Collection[int]) -> bool:
+    return (
+        _longest_run(text, NUMBER.fullmatch) >= _LONG_RUN
+        or sum(word[0].isdigit() for word in _WORD.findall(text)) >= _MANY
+        or any(len(run) // 2 in sizes or len(run) > 4 * _MANY for run in _HEX_RUN.findall(text))
+    )
+
+
+def _in_rows(lines: Iterable[Line], names: Collection[str], sizes: Collection[int]) -> Iterator[int]:
+    """Lines that end in numbers: many in all, as many as a layer has, or after a layer's name."""
     first = total = 0  # of a run that goes on from line to line
     heading, is_below_name = "", False  # the letters of the line above that run, if it ends in a colon
-    for number, line in lines:
-        text = _NO_VALUES.sub(" _ ", _TIME.sub(" ", line))
+    for number, text in lines:
         cut = max(map(text.rfind, ":=>")) + 1
         label, count = text[:cut].rstrip(":=> "), count_numbers(spaced(text[cut:]))
         letters, named = "".join(filter(str.isalpha, label)), _after_name(text, names)
@@ -46,8 +67,7 @@ def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collecti
         else:
             first, total, heading = number, 0, letters if count == 0 else ""
         if (
-            max(total, _longest_run(text, NUMBER.fullmatch)) >= _LONG_RUN
-            or _LONG_HEX.search(text)
+            total >= _LONG_RUN
             or (count and (is_below_name or (count > 1 and letters and count in sizes)))
             or (named is not None and _may_be_values(named, count, sizes))
         ):

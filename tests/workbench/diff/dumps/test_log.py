@@ -66,8 +66,10 @@ I (63) boot:  1 phy_init         RF data          01 01 0000f000 00001000
 I (280) heap_init: At 3FFAE6E0 len 00001920 (6 KiB): DRAM
 I (700) wifi: mode : sta (24:0a:c4:00:01:10), ip: 192.168.1.20
 [2027-01-04 12:01:33.120] input shape: [1, 49, 40, 1]
+I (290) app_init: ELF file SHA256:  3f5a9c0012345678...
 node0 (MUL): 120 us
 node1: scale=0.5 zero_point=-128
+node1 shape: 1 8 8 1
 Node 1 took 1.5 ms
 """ + "".join(f"I ({n}00) app: free heap: 27{n}000\n" for n in range(9))
 
@@ -149,6 +151,22 @@ def test_incomplete_evidence_passes_only_with_the_flag(tmp_path, rest, message):
     found = compared(tmp_path, f"node0: 2 4 6\n{rest}", partial=True)
     assert found.passed
     assert message in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["element 0 is 3\n" * 20, "node1: " + "v=3 " * 20, "out: " + "df" * 20],
+    ids=["lines", "words", "hex"],
+)
+def test_a_missing_layers_values_are_noticed_in_any_wording(tmp_path, rest):
+    model, row = identity("int8", (20,), names="xz"), np.zeros(20, np.int8)
+    with pytest.raises(InputError, match="line 2 has numbers"):
+        compared(tmp_path, f"x: {'0 ' * 20}\n{rest}", model, [[row, row]])
+
+
+def test_a_hex_dumps_characters_are_no_values(tmp_path):
+    text = "I (9) app: x:\nI (9) app: 0x3ffb4280   31 7c  |1||\n    33      |3"
+    assert compared(tmp_path, text, identity("int8"), [np.int8([[0x31, 0x7C, 0x33]])]).passed
 
 
 def test_a_difference_in_what_was_read_fails_without_the_flag(tmp_path):
