@@ -8,7 +8,8 @@ every float sum jittered by somewhat more than any order could move it, and see 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -16,13 +17,10 @@ from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays
-from circlet.pal.ir.program import Reduction
-from circlet.pal.ir.views import Array
-from circlet.pal.reference import ReferencePal
+from circlet.pal.ir.views import Array, Buffer
+from circlet.schema.model import Signature
 from circlet.workbench.inputs import Batch
 
-_JITTER_ULPS = 4
-"""How far a sum is moved, in units in the last place of the sum of its terms' magnitudes."""
 _TRIALS = 8
 """Jitters can cancel by chance, so an element that has not moved enough gets this many runs."""
 _CEILING = 1e-3
@@ -30,18 +28,32 @@ _CEILING = 1e-3
 model. It can only narrow what is allowed."""
 _SHAKEN = 1e-3
 """An element that the jitter moves by this share of itself would show any change in rounding."""
+_MANY = 100
+"""With this many values in doubt, one survey can take the place of the trials."""
+_SURVEY, _SURVEY_GAIN = -1, 256
+"""The survey's number among the trials. Its jitter is enlarged, so that rounding does not blur its effect."""
+_SHORTEST_LINE = 16
+_SPREAD_OF_TRIALS = 4
+"""The range that all the trials are expected to cover, in medians of one run's distance from the centre."""
 
 
 class FloatNoise:
     """How far rounding moves the `wanted` tensors of a runner. Nothing runs until a value is in doubt."""
 
-    def __init__(self, runner: Runner, wanted: Collection[int], sequence: bool) -> None:
-        self._runner = runner
+    def __init__(
+        self,
+        runner: Runner,
+        wanted: Collection[int],
+        sequence: bool,
+        on_run: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_run` is called before each jittered run, to show progress."""
+        self._runner, self._on_run = runner, on_run
         self._wanted = [index for index in wanted if runner.subgraph.tensor(index).type.dtype.kind == "f"]
         self._is_sequence = sequence
         self._history: list[Arrays] = []
         self._inputs = Batch(0, ())
-        self._trials: list[_Trial] = []
+        self._trials: dict[int, _Trial] = {}
         self._results: dict[tuple[int, int], Mapping[int, Array]] = {}
 
     def begin_batch(self, inputs: Batch) -> None:
@@ -49,7 +61,7 @@ class FloatNoise:
         self._inputs, self._results = inputs, {}
         if inputs.restarts:
             self._history.clear()
-            for trial in self._trials:
+            for trial in self._trials.values():
                 trial.restart()
         # To reach the state of a later sample, a jittered run must go through all before it.
         if self._is_sequence and self._wanted and self._runner.runtime.state:
@@ -67,6 +79,15 @@ class FloatNoise:
         ceiling = _ceiling(expected)
         for row in np.flatnonzero(beyond.reshape(len(beyond), -1).any(axis=1)).tolist():
             is_in_doubt = beyond[row] & (excess[row] <= ceiling)
+            if np.count_nonzero(is_in_doubt) >= _MANY:
+                if (beyond[row] & ~is_in_doubt).any():
+                    break  # no run could save it
+                if (surveyed := self._values(_SURVEY, row, index, is_in_doubt)) is not None:
+                    is_explained = excess[row] <= _surveyed_spread(
+                        expected[row], errors[row], excess[row], surveyed
+                    )
+                    beyond[row] &= ~is_explained
+                    is_in_doubt = beyond[row].copy()
             spread = self._spread(index, row, np.where(is_in_doubt, excess[row], 0))
             if not _is_isolated(expected[row], errors[row], spread):
                 beyond[row] &= ~(is_in_doubt & (excess[row] <= spread))
@@ -86,18 +107,29 @@ class FloatNoise:
         for trial in range(_TRIALS):
             if (enough <= spread).all():
                 break
-            values = self._result(trial, row).get(index)
-            if values is not None and values.size >= enough.size:  # a dump may hold only the first few
-                runs.append(values.ravel()[: enough.size].reshape(enough.shape).astype(np.float64))
+            if (values := self._values(trial, row, index, enough)) is not None:
+                runs.append(values)
                 with np.errstate(all="ignore"):
                     spread = np.nan_to_num(np.ptp(runs, axis=0), posinf=0)
         return spread
 
+    def _values(self, trial: int, row: int, index: int, like: Array) -> Array | None:
+        values = self._result(trial, row).get(index)
+        if values is None or values.size < like.size:
+            return None
+        # A dump may hold only the first few.
+        return values.ravel()[: like.size].reshape(like.shape).astype(np.float64)
+
+    @cached_property
+    def _model(self) -> _JitteredModel:
+        return _JitteredModel(self._runner, self._wanted)
+
     def _result(self, number: int, row: int) -> Mapping[int, Array]:
-        if number == len(self._trials):
-            self._trials.append(_Trial(self._runner, self._wanted, number))
+        if number not in self._trials:
+            self._trials[number] = _Trial(self._model, number)
         trial = self._trials[number]
         while (number, row) not in self._results:
+            self._on_run()
             if not self._history:
                 self._results[number, row] = trial.restart().run(
                     next(self._inputs.rows(row, row + 1).samples())
@@ -114,6 +146,26 @@ def _ceiling(expected: Array) -> float:
     return _CEILING * float(np.abs(expected).max(initial=1, where=np.isfinite(expected)))
 
 
+def _surveyed_spread(expected: Array, errors: Array, excess: Array, surveyed: Array) -> Array:
+    """An estimate, from one run, of the spread that the trials would find in a large tensor.
+
+    Among thousands of elements, jitters cancel in some by chance. Such an element is granted what is typical
+    of the quietest line through it, but no more than chance can have taken from it: with n elements whose
+    own moves explain them, about one has moved n times too little.
+    """
+    with np.errstate(all="ignore"):
+        distance = np.abs(surveyed - expected)
+        # The run may share the error that is being judged, which must not count as a move.
+        moves = np.nan_to_num(np.minimum(distance, np.abs(distance - errors)), posinf=0) / _SURVEY_GAIN
+    own = 2 * moves  # a mirrored run would move as far the other way
+    axes = [axis for axis, extent in enumerate(moves.shape) if extent >= _SHORTEST_LINE]
+    if not axes:
+        return np.asarray(own)
+    typical = reduce(np.minimum, (np.median(moves, axis, keepdims=True) for axis in axes))
+    explained = np.count_nonzero((excess > 0) & (excess <= own))
+    return np.asarray(np.maximum(own, np.minimum(explained * own, _SPREAD_OF_TRIALS * typical)))
+
+
 def _is_isolated(expected: Array, errors: Array, spread: Array) -> bool:
     """Whether one element alone has moved, while others that rounding shakes hard have kept every bit.
 
@@ -123,63 +175,61 @@ def _is_isolated(expected: Array, errors: Array, spread: Array) -> bool:
     return bool(np.count_nonzero(errors) == 1 and np.count_nonzero(is_shaken & (errors == 0)) >= 2)
 
 
-class _Trial:
-    """A jittered copy of a runner, with its own state."""
+class _JitteredModel:
+    """A jittered copy of a runner, which is compiled once for all trials."""
 
-    def __init__(self, runner: Runner, wanted: Sequence[int], number: int) -> None:
-        context, self._wanted, self._pal = runner.runtime.context, wanted, _JitteredPal(number)
-        operators = list(context.own_operators.values())
+    def __init__(self, runner: Runner, wanted: Sequence[int]) -> None:
+        from circlet.workbench.comparing.jitter import JitteredPal
+
+        runtime, self._wanted = runner.runtime, wanted
+        self._pal = JitteredPal(like=runtime.pal)
         self._interpreter = Interpreter(
-            context.model, self._pal, runner.runtime.numerics, limits=context.limits, operators=operators
+            runtime.model,
+            self._pal,
+            runtime.numerics,
+            runtime.threads,
+            limits=runtime.limits,
+            operators=runtime.operators,
         )
-        keys = [s.key for s in context.model.signatures if s.subgraph == runner.subgraph_index != 0]
-        self._runner = self._interpreter.signature(keys[0]) if keys else self._interpreter
-        self.samples = 0
+        outputs = {str(index): index for index in wanted}
+        self._runner = Runner(self._interpreter.runtime, Signature("", runner.subgraph_index, {}, outputs))
+
+    def run(
+        self, inputs: Arrays, state: dict[Buffer, Array], draw_signs: Callable[[int], Array]
+    ) -> dict[int, Array]:
+        """The wanted tensors. The call starts from `state`, which is empty if fresh, and updates it."""
+        self._pal.draw_signs = draw_signs
+        self._interpreter.reset()
+        for buffer, data in state.items():
+            assert buffer.data is not None
+            buffer.data[...] = data
+        try:
+            results = self._runner.run(*inputs)
+        except InputError:  # such as an index that the jitter has pushed out of range
+            return {}
+        buffers = self._interpreter.runtime.state_buffers()
+        state.update({buffer: buffer.data.copy() for buffer in buffers if buffer.data is not None})
+        return dict(zip(self._wanted, results, strict=True))
+
+
+class _Trial:
+    """A series of jittered calls, with its own state. An odd trial mirrors the one before it."""
+
+    def __init__(self, model: _JitteredModel, number: int) -> None:
+        self._model = model
+        self._seed = _TRIALS if number == _SURVEY else number // 2
+        self._gain = _SURVEY_GAIN if number == _SURVEY else -1 if number % 2 else 1
+        self.restart()
 
     def restart(self) -> _Trial:
-        self._interpreter.reset()
-        self._pal.restart()
+        self._random = np.random.default_rng(self._seed)
+        self._state: dict[Buffer, Array] = {}
         self.samples = 0
         return self
 
     def run(self, inputs: Arrays) -> dict[int, Array]:
         self.samples += 1
-        try:
-            trace = self._runner.trace(*inputs)
-        except InputError:  # such as an index that the jitter has pushed out of range
-            return {}
-        return {index: trace[index] for index in self._wanted if index in trace}
+        return self._model.run(inputs, self._state, self._draw_signs)
 
-
-class _JitteredPal(ReferencePal):
-    """Moves each float sum up or down at random. An odd trial mirrors the one before it."""
-
-    def __init__(self, trial: int) -> None:
-        self._seed, self._ulps = trial // 2, _JITTER_ULPS * (-1) ** trial
-        self.restart()
-
-    def restart(self) -> None:
-        self._random = np.random.default_rng(self._seed)
-
-    def dot(self, x: Array, weights: Array, bound: int) -> Array:
-        total = super().dot(x, weights, bound)
-        if total.dtype.kind != "f":
-            return total
-        return self._jittered(total, super().dot(abs(x), abs(weights), bound))
-
-    def depthwise(self, x: Array, weights: Array, bound: int) -> Array:
-        total = super().depthwise(x, weights, bound)
-        if total.dtype.kind != "f":
-            return total
-        return self._jittered(total, super().depthwise(abs(x), abs(weights), bound))
-
-    def reduce(self, how: Reduction, terms: Array, depth_rank: int, initial: float) -> Array:
-        total = super().reduce(how, terms, depth_rank, initial)
-        if total.dtype.kind != "f" or how not in ("sum", "product"):
-            return total
-        return self._jittered(total, super().reduce(how, abs(terms), depth_rank, initial))
-
-    def _jittered(self, total: Array, magnitude: Array) -> Array:
-        size = self._ulps * np.finfo(total.dtype).eps
-        moves = np.where(self._random.integers(2, size=total.shape, dtype=bool), size, -size) * magnitude
-        return np.asarray(total + np.where(np.isfinite(moves), moves, 0), total.dtype)
+    def _draw_signs(self, count: int) -> Array:
+        return np.where(self._random.integers(2, size=count, dtype=bool), self._gain, -self._gain)

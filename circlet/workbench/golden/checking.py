@@ -118,8 +118,7 @@ class _Check:
         if report.incompatible:
             return
         outputs = [self._tensor_check(info.name, info.index, info.tensor) for info in runner.outputs]
-        for count in self._replay("output", dict(enumerate(outputs))):
-            progress(count)
+        self._replay("output", dict(enumerate(outputs)), progress)
         report.mismatches = [output.mismatch for output in outputs if output.mismatch]
         if not outputs:
             report.incompatible.append("the model has no outputs, so the golden pins nothing")
@@ -128,21 +127,22 @@ class _Check:
         ]
         report.notes += self.variety.notes() if report.passed else []
         if report.mismatches and (shared := self._shared_layers()):
-            report.shared_layers, report.divergence = len(shared), self._divergence(shared)
+            report.shared_layers, report.divergence = len(shared), self._divergence(shared, progress)
         has_codes = any(output.codes for output in outputs)
         if self.tolerance.steps and not has_codes:
             report.notes.append("steps have no effect, since no output is quantized")
         if self.tolerance.is_stated and not (has_codes or any(o.dtype.kind == "f" for o in runner.outputs)):
             report.notes.append("atol and rtol have no effect, since plain integers must be equal")
 
-    def _divergence(self, shared: dict[int, NodeOutput]) -> Divergence | None:
+    def _divergence(
+        self, shared: dict[int, NodeOutput], progress: Callable[[int], None]
+    ) -> Divergence | None:
         checks = {}
         for position, layer in shared.items():
             checks[position] = check = self._tensor_check(layer.tensor.name, layer.tensor_index, layer.tensor)
             if change := _change(self.header.layers[position], layer.tensor):
                 check.mismatch = Mismatch(layer.tensor.name, 0, f"it {change}")
-        for _ in self._replay("layer", checks):
-            pass
+        self._replay("layer", checks, lambda samples: progress(0))
         found = [
             Divergence(layer.node, layer.operator, mismatch)
             for position, layer in shared.items()
@@ -165,11 +165,11 @@ class _Check:
     def _tensor_check(self, name: str, index: int, tensor: Tensor) -> _TensorCheck:
         return _TensorCheck(name, index, self.code_sources.get(index, tensor), self.tolerance)
 
-    def _replay(self, kind: str, checks: dict[int, _TensorCheck]) -> Iterator[int]:
-        """Compare each check's tensor with the stored one of `kind` at its position. Yields progress."""
+    def _replay(self, kind: str, checks: dict[int, _TensorCheck], progress: Callable[[int], None]) -> None:
+        """Compare each check's tensor with the stored one of `kind` at its position."""
         runner, sequence = self.runner, self.header.sequence
         wanted = [check.index for check in checks.values()]
-        noise = FloatNoise(runner, wanted, sequence)
+        noise = FloatNoise(runner, wanted, sequence, on_run=lambda: progress(0))
         split, start = len(runner.inputs), 0
         stored = Batch(0, ())
 
@@ -190,7 +190,7 @@ class _Check:
                 check.add(start, stored.arrays[split + position][: given.size], stack, noise)
             # A batch whose outputs differ in shape comes back in parts.
             stored, start = stored.rows(given.size, stored.size), start + given.size
-            yield given.size
+            progress(given.size)
 
     def _accepts(self, stacks: Arrays) -> bool:
         try:

@@ -9,7 +9,7 @@ from circlet.workbench.diff import diff
 from circlet.workbench.golden import check_golden, record_golden
 from circlet.workbench.inputs import Batch, Samples, read_samples
 from tests.support import corpus
-from tests.support.comparisons import dense, edit, loaded
+from tests.support.comparisons import dense, edit, loaded, record
 from tests.support.models import OneOperator, const, feed, result
 
 RNG = np.random.default_rng(0)
@@ -114,3 +114,32 @@ def test_a_scalar_that_cancels_passes(agree):
     terms = SAMPLES[0, 0] - SAMPLES[0, 0].mean()
     model = OneOperator("SUM", [feed(terms), const([0], "int32")], [result("float32")]).model
     assert agree(*(Interpreter(model, pal) for pal in ("reference", "native")), terms[None])
+
+
+def cancelling_table():
+    """A model and a sample whose 4,096 outputs cancel to nearly 0, but for a column that sums nothing."""
+    rng = np.random.default_rng(1)
+    x, weights = rng.normal(size=(64, 128)), rng.normal(size=(64, 128)) * (np.arange(64) > 0)[:, None]
+    x, weights = np.float32(np.hstack([x, x])), np.float32(np.hstack([weights, -weights]))
+    inputs = [feed(x), const(weights), const(np.float32(1e-7 * (np.arange(64) == 0)))]
+    return OneOperator("FULLY_CONNECTED", inputs, [result("float32", [64, 64])]).model, x
+
+
+def test_thousands_of_doubts_take_one_run(tmp_path):
+    (model, x), path, calls = cancelling_table(), tmp_path / "g.npz", []
+    record(model, path, x)
+    assert check_golden(Interpreter(model, BackwardsPal()), path, progress=calls.append)
+    assert calls == [0, 1]  # one jittered run, and then the sample is done
+
+
+@pytest.mark.parametrize(("column", "error"), [(0, 1e-9), (5, 9e-4)], ids=["quiet", "noisy"])
+def test_one_wrong_value_does_not_hide_among_thousands_of_doubts(tmp_path, column, error):
+    (model, x), path = cancelling_table(), tmp_path / "g.npz"
+    record(model, path, x)
+    edit(
+        path,
+        "0/output_0",
+        lambda stored: stored + np.float32(error * (np.arange(4096) == 640 + column)).reshape(64, 64),
+    )
+    (found,) = check_golden(Interpreter(model, BackwardsPal()), path).mismatches
+    assert (found.values, found.index) == (1, (10, column))
