@@ -16,7 +16,7 @@ from circlet.pal.compiler.routine import OUT, WEIGHTS, Access, Instruction, Meth
 from circlet.pal.compiler.target import Target
 from circlet.pal.ir.operations import Op
 
-_OUTER_AXES, _DEPTH_AXES = 3, 2
+_OUTER_AXES, _DEPTH_AXES = 2, 2
 """Routines are padded to so many, so that calls with fewer share them."""
 _WEIGHTED_TAPS = (
     Instruction(Op.LOAD, "i32", (), X),
@@ -51,6 +51,11 @@ def make_generic(assembly: Assembly, target: Target) -> Assembly:
             call = call._replace(routine=call.routine._replace(method=Method.REDUCE, stages=()))
         elif routine.method not in (Method.MAP, Method.REDUCE):
             return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
+        if any(stride not in (0, 1) for stride in columns.strides):
+            # A vector would be gathered lane by lane, which takes more code and no less time.
+            return [
+                _over(call, [*outer, columns], _Axis(1, (0,) * len(columns.strides)), depth, 1, routine.lanes)
+            ]
         return [_over(call, outer, columns, depth, None, routine.lanes)]
 
     return assembly.with_calls(generic_calls)
@@ -126,7 +131,8 @@ def _over(
             operand == OUT or any(axis.strides[operand] for axis in outer),
         )
         by_outer = [None if moves else 0] * len(outer)
-        return (*[None] * len(blocks), *by_outer, stride if stride in (0, 1) else None, *after)
+        by_depth = [None if any(axis.strides[operand] for axis in depth) else 0] * len(depth)
+        return (*[None] * len(blocks), *by_outer, stride if stride in (0, 1) else None, *by_depth)
 
     operands = tuple(
         Access(access.dtype, strides_of(number)) for number, access in enumerate(routine.operands)
