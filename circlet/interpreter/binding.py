@@ -11,6 +11,7 @@ from circlet.interpreter.context import Context
 from circlet.kernels.api.forms import Form
 from circlet.kernels.api.node import Fact, Port
 from circlet.kernels.api.registry import Definition, Trait
+from circlet.kernels.quantization.partly_quantized import mixes_codes_with_floats, on_real_values
 from circlet.schema.checks import tensor_label
 from circlet.schema.model import Operator, Subgraph, Tensor, TensorType
 
@@ -84,11 +85,14 @@ def _resolve(operator: Operator, subgraph: Subgraph, context: Context) -> tuple[
         [subgraph.tensors[index].type if index >= 0 else None for index in side]
         for side in (operator.inputs, operator.outputs)
     )
-    for form in definition.forms:
-        if form.accepts(inputs, outputs):
-            for index in (*used, *operator.intermediates):
-                Port(subgraph.tensors[index], index, Fact(None)).check_zero_points()
-            return definition, form
+    found = next(((definition, form) for form in definition.forms if form.accepts(inputs, outputs)), None)
+    is_mixed = found is None and mixes_codes_with_floats(operator, subgraph)
+    if is_mixed and context.profile.mixes_types:
+        found = on_real_values(definition, operator, subgraph)
+    if found is not None:
+        for index in (*used, *operator.intermediates):
+            Port(subgraph.tensors[index], index, Fact(None)).check_zero_points()
+        return found
     is_plausible = any(subgraph.tensors[index].type.value in _RARE_TYPES for index in used) or any(
         form.bind(inputs, outputs) is not None for form in definition.forms
     )
@@ -96,6 +100,8 @@ def _resolve(operator: Operator, subgraph: Subgraph, context: Context) -> tuple[
     raise (UnsupportedError if is_plausible else ModelError)(
         f"no {'implemented ' if is_plausible else ''}form takes the types ({_list(inputs)}) and gives "
         f"({_list(outputs)}), found on {names}; the forms are [{'], ['.join(map(str, definition.forms))}]"
+        + "; put a QUANTIZE or DEQUANTIZE where codes meet floats"
+        * is_mixed
     )
 
 

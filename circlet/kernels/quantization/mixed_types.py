@@ -36,7 +36,7 @@ def in_mixed_types(node: Node, formula: ValueFunction) -> ValueFunction:
     out, limits = node.output, activation_range(node)
     for port in node.inputs:
         if port.type is not out.type:
-            require_circle(node, port, is_constant=out.dtype.kind != "f")
+            require_circle(node, port, is_constant=out.dtype.kind != "f" and port.dtype.kind != "f")
     readers = [_reader(port) for port in node.inputs]
     target = None if out.dtype.kind == "f" else (out.scale, out.zero_point, *out.code_range)
 
