@@ -97,11 +97,11 @@ def _resolve(operator: Operator, subgraph: Subgraph, context: Context) -> tuple[
         form.bind(inputs, outputs) is not None for form in definition.forms
     )
     names = ", ".join(quoted(subgraph.tensors[index].name or f"tensor {index}") for index in used[:6])
+    remedy = "; put a QUANTIZE or DEQUANTIZE where codes meet floats" if is_mixed else ""
     raise (UnsupportedError if is_plausible else ModelError)(
         f"no {'implemented ' if is_plausible else ''}form takes the types ({_list(inputs)}) and gives "
         f"({_list(outputs)}), found on {names}; the forms are [{'], ['.join(map(str, definition.forms))}]"
-        + "; put a QUANTIZE or DEQUANTIZE where codes meet floats"
-        * is_mixed
+        + remedy
     )
 
 

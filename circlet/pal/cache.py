@@ -114,7 +114,10 @@ def _installation() -> str:
     """A hash of all of circlet's source, and of the versions that it works with."""
     versions = sys.platform, sys.version, np.__version__, llvmlite.__version__
     digest = hashlib.sha256(repr(versions).encode())
-    _hash_sources(os.path.dirname(os.path.dirname(__file__)), digest)
+    if __file__.endswith(".py") and os.path.exists(__file__):
+        _hash_sources(os.path.dirname(os.path.dirname(__file__)), digest)
+    else:  # a frozen application has no source, so it is known by its executable
+        digest.update(f"{sys.executable} {os.path.getmtime(sys.executable)}".encode())
     return digest.hexdigest()
 
 

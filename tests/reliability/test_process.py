@@ -10,6 +10,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -210,6 +211,34 @@ def test_ctrl_c_in_a_long_sequence_leaves_its_state_as_it_was():
         with pytest.raises(KeyboardInterrupt):
             interpreter.run(ones)
         assert interpreter.run(ones) == (180_000,)
+
+    in_child(interrupt)
+
+
+@pytest.mark.parametrize("pal", PALS)
+def test_ctrl_c_at_any_moment_leaves_the_state_of_before_or_after_the_call(pal):
+    """Each call adds 1 to two variables, with some work in between."""
+    g, x = script(("float32", [2**14]))
+    totals = []
+    for name in ("first", "second"):
+        handle = g.handle(name)
+        totals.append(g("ADD", g.read(handle, type="int32"), ONE))
+        g.assign(handle, totals[-1])
+        x = g("TANH", x)
+    interpreter, zeros = Interpreter(g.returns(*totals, x).build(), pal), np.zeros(2**14, np.float32)
+
+    def interrupt():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        known = interpreter.run(zeros)[0]
+        for delay in np.random.default_rng(0).uniform(1e-5, 2e-3, 200):
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    known = interpreter.run(zeros)[0]
+            first, second, _ = interpreter.run(zeros)
+            assert first == second
+            assert first - known in (1, 2)
+            known = first
 
     in_child(interrupt)
 

@@ -76,7 +76,8 @@ def cases(prefix="", root=ROOT):
 
 
 def case(name):
-    """One case by name. Skips the calling test if there is no corpus."""
+    """One case by name, which may start with "public/". Skips the calling test if there is no corpus."""
     if not cases():
         pytest.skip("the corpus is absent")
-    return {found.name: found for found in cases()}[name]
+    among = cases(root=PUBLIC_ROOT) if name.startswith("public/") else cases()
+    return {found.name: found for found in among}[name.removeprefix("public/")]

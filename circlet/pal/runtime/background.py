@@ -133,9 +133,7 @@ class _Child:
 
     def _start(self, module: str) -> Any:
         # In a frozen application, or a server that embeds Python, the executable is that program itself.
-        if getattr(sys, "frozen", False) or not os.path.basename(sys.executable or "").lower().startswith(
-            "python"
-        ):
+        if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or "").lower():
             return None
         with _lock:
             import subprocess  # a process that ends soon should not pay for it

@@ -40,6 +40,11 @@ def choose_task(runner: Runner, name: str | None = None, options: TaskOptions | 
 
 
 def evident_task(runner: Runner) -> str | None:
+    outputs = [info.index for info in runner.outputs]
+    return runner.runtime.remembered(lambda: _evident_task(runner), "task", runner.subgraph_index, outputs)
+
+
+def _evident_task(runner: Runner) -> str | None:
     outputs = runner.outputs
     if len(runner.inputs) != 1 or all(len(info.shape) < 3 for info in outputs):
         return None

@@ -1,0 +1,183 @@
+"""A second start runs from the cache alone, gives the same bytes, and never finds another model's image."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import circlet
+from circlet.pal import cache
+from circlet.pal.compiler.cpu.host import host_targets
+from tests.support import corpus
+from tests.support.commands import MODELS, accumulator, affine
+from tests.support.images import runs_exact_code
+from tests.support.models import OneOperator, assert_same, const, feed, random_values, result, seeded
+
+X = np.float32([[1, 2, 3]])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(cache.DIRECTORY_VARIABLE, str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def saved(tmp_path, model, name="model.tflite"):
+    (tmp_path / name).write_bytes(model)
+    return tmp_path / name
+
+
+def cached_bytes(folder):
+    return b"".join(path.read_bytes() for path in folder.glob("*"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "public/okay_nabu",
+        "tinyml/trained_lstm_int8",
+        "tinyml/audio_preprocessor_int8",
+        "converter/dynamic_spatial_int8",
+        "tico/dynamic_llama_decode",
+    ],
+)
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_a_second_start_binds_no_kernel_and_gives_the_same_bytes(name, is_exact):
+    case, runs = corpus.case(name), []
+    for _ in range(2):
+        interpreter = circlet.Interpreter(case.model_path)
+        outputs = [x.tobytes() for inputs, _ in case.steps for x in interpreter.run(*inputs)]
+        infos = [
+            (i.name, i.shape, i.shape_signature, i.dtype) for i in interpreter.inputs + interpreter.outputs
+        ]
+        runs.append((outputs, infos, bool(interpreter.runtime.state)))
+        if is_exact:
+            interpreter.wait_for_exact_code()
+    assert runs[0] == runs[1]
+    assert not interpreter.runtime.is_bound
+    assert runs_exact_code(interpreter, *case.steps[-1][0]) == is_exact
+
+
+def test_state_goes_on_when_the_kernels_are_needed_after_all(tmp_path):
+    path = saved(tmp_path, accumulator())
+    circlet.Interpreter(path).run(X[:, :1])
+    interpreter = circlet.Interpreter(path)
+    assert [interpreter.run(X[:, :1])[0].item() for _ in range(2)] == [0, 1]
+    assert not interpreter.runtime.is_bound
+    assert interpreter.trace(X[:, :1])["before"] == 2
+    assert pickle.loads(pickle.dumps(interpreter)).run(X[:, :1])[0] == interpreter.run(X[:, :1])[0] == 3
+    interpreter.reset()
+    assert interpreter.run(X[:, :1])[0] == 0
+
+
+def test_a_changed_file_is_another_model_whatever_its_time_and_size(tmp_path):
+    path = saved(tmp_path, accumulator(gain=2.0))
+    before, times = circlet.Interpreter(path), path.stat()
+    before.run(X[:, :1])
+    path.write_bytes(accumulator(gain=3.0))
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    after = circlet.Interpreter(path)
+    after.run(X[:, :1])
+    assert (before.run(X[:, :1])[0], after.run(X[:, :1])[0]) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"numerics": "litert"},
+        {"limits": circlet.Limits(rank=9)},
+        {"pal": circlet.NativePal(list(host_targets())[-1])},
+        *[{"threads": 2}] * ((os.cpu_count() or 1) > 1),
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_each_setting_has_images_of_its_own(settings, tmp_path):
+    path = saved(tmp_path, affine())
+    circlet.Interpreter(path).run(X)
+    for is_first in (True, False):
+        interpreter = circlet.Interpreter(path, **settings)
+        interpreter.run(X)
+        assert interpreter.runtime.is_bound == is_first
+
+
+def test_a_limit_still_refuses_a_model_that_has_run(tmp_path):
+    circlet.Interpreter(MODELS / "digits_int8.circle")
+    with pytest.raises(circlet.LimitError):
+        circlet.Interpreter(MODELS / "digits_int8.circle", limits=circlet.Limits(nodes=3))
+
+
+def wide_layer(width):
+    rng = seeded(0)
+    weights, x = random_values(rng, "float32", (width, width)), random_values(rng, "float32", (1, width))
+    return OneOperator("FULLY_CONNECTED", [feed(x), const(weights), None], [result("float32")]), weights
+
+
+@pytest.mark.parametrize("source", ["bytes", "loaded bytes", "pickle", "pipe", "file"])
+def test_weights_reach_the_disk_only_if_they_came_from_it(source, folder, tmp_path):
+    layer, weights = wide_layer(16)
+    if source == "pipe":
+        if sys.platform != "linux":
+            pytest.skip("it names a pipe by its descriptor")
+        reading, writing = os.pipe()
+        os.write(writing, layer.model), os.close(writing)
+    interpreter = {
+        "bytes": lambda: circlet.Interpreter(layer.model),
+        "loaded bytes": lambda: circlet.Interpreter(circlet.load(layer.model)),
+        "pickle": lambda: pickle.loads(pickle.dumps(circlet.Interpreter(layer.model))),
+        "pipe": lambda: circlet.Interpreter(f"/dev/fd/{reading}"),
+        "file": lambda: circlet.Interpreter(saved(tmp_path, layer.model)),
+    }[source]()
+    interpreter.run(*layer.inputs)
+    interpreter.run_batch(np.stack(layer.inputs * 16))
+    interpreter.wait_for_exact_code()
+    stored = cached_bytes(folder)
+    assert sum(weight.tobytes() in stored for weight in weights.flat) == weights.size * (source == "file")
+
+
+def test_weights_that_stay_in_place_are_offsets_into_the_file(folder, tmp_path):
+    rng = seeded(0)
+    table, rows = random_values(rng, "float32", (4096, 64)), np.int32([5, 4000])
+    path = saved(tmp_path, OneOperator("GATHER", [const(table), feed(rows)], [result("float32")]).model)
+    for _ in range(2):
+        assert_same(circlet.Interpreter(path).run(rows), [table[rows]])
+    assert len(cached_bytes(folder)) < table.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "run digits_int8.circle seven.png --top 2",
+        "run digits_int8.circle digits_samples.npy --dequantize",
+        "eval digits_int8.circle digits_samples.npy --truth digits_answers.txt",
+        "golden check digits_int8.circle digits_int8.golden.npz",
+    ],
+)
+def test_a_second_command_imports_no_kernel_and_no_compiler(words):
+    command = [sys.executable, "-X", "importtime", "-m", "circlet", *words.split()]
+    first, second = (subprocess.run(command, cwd=MODELS, capture_output=True, check=True) for _ in range(2))
+    assert first.stdout == second.stdout
+    for name in (b"circlet.kernels", b"circlet.pal.compiler", b"llvmlite.binding"):
+        assert name in first.stderr
+        assert name not in second.stderr
+
+
+def test_the_order_in_which_models_were_loaded_does_not_matter(folder):
+    script = """
+import sys, numpy as np, circlet
+for path in sys.argv[1:]:
+    interpreter = circlet.Interpreter(open(path, "rb").read())
+    interpreter.run(np.zeros(interpreter.inputs[0].shape, interpreter.inputs[0].dtype))
+"""
+    paths = [
+        MODELS / "digits_int8.circle",
+        MODELS / "digits_miscalibrated.circle",
+        MODELS / "mobilenet_front.tflite",
+    ]
+    entries = []
+    for order in (paths, paths[::-1]):
+        subprocess.run([sys.executable, "-c", script, *order], check=True)
+        entries.append(sorted(os.listdir(folder)))
+    assert entries[0] == entries[1]
