@@ -46,7 +46,7 @@ def execute(args: argparse.Namespace) -> int:
     display.print_notes(samples.notes())
     if samples.expected > 1:
         display.print_notes(["only the first sample is timed"])
-    if args.pal in device.TARGETS and args.pal != "host":
+    if args.pal in device.TARGETS and args.pal not in ("host", "portable"):
         from circlet.cli.device_bench import bench_device
 
         return bench_device(runner, sample, args)

@@ -1,7 +1,7 @@
-"""Compile a model for a microcontroller, as an object file and a C header. It needs no C compiler.
+"""Compile a model for a microcontroller, as an object file or as C, with a header. It needs no C compiler.
 
-Link NAME.o with your firmware; NAME.h says how to call it. --pal TARGET in other commands runs the same code
-in an emulator.
+Add NAME.o or NAME.c to your firmware; NAME.h says how to call it. --pal TARGET in other commands runs the
+same code without a board.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from circlet.workbench.running import entry_point
 
 EXAMPLES = """
   circlet compile model.tflite --target cortex-m4 -o build
-  circlet compile model.tflite --target cortex-m4 --float-abi soft --name kws --arena-budget 16384 -o build
+  circlet compile model.tflite --target cortex-m4 --float-abi softfp --name kws --arena-budget 16384 -o build
+  circlet compile model.tflite --target esp32 -o main
   circlet compile model.circle --target cortex-m55 --self-test golden.npz -o build
 """
 
@@ -31,9 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="DIR", help="the folder for the files")
     add(
         "--float-abi",
-        choices=("soft", "hard"),
-        help="as the firmware is built (default: hard if the core can have an FPU)",
+        choices=("soft", "softfp", "hard"),
+        help="as the firmware is built; on RISC-V, hard is ilp32f (default: hard if the core usually has an FPU)",
     )
+    add("--emit", choices=("object", "c"), help="(default: c for esp32, esp32-s3 and portable, else object)")
+    add("--reserve-r9", action="store_true", help="leave r9 alone, for firmware built with -ffixed-r9")
     add("--name", default="net", help="of the files, and the prefix of the C names (default: net)")
     add_shape(parser)
     add("--self-test", metavar="GOLDEN", help="also write a C function that checks a golden's samples")
@@ -59,7 +62,8 @@ def execute(args: argparse.Namespace) -> int:
         inputs = entry_point(Interpreter(model, "reference", limits=limits), args.signature).inputs
         shapes.update(enumerate(shapes_from(args, [(info.name, info.tensor) for info in inputs])))
     settings = {
-        name: getattr(args, name) for name in ("float_abi", "name", "self_test", "numerics", "signature")
+        name: getattr(args, name)
+        for name in ("float_abi", "emit", "reserve_r9", "name", "self_test", "numerics", "signature")
     }
     compiled = compile_model(model, args.target, shapes=shapes, limits=limits, **settings)
     fits = args.arena_budget is None or compiled.arena_bytes <= args.arena_budget
@@ -77,12 +81,17 @@ def execute(args: argparse.Namespace) -> int:
 
 def _print(compiled: CompiledModel, paths: list[str], budget: int | None) -> None:
     abi = f", {compiled.float_abi} float ABI" if compiled.float_abi else ""
+    is_c = compiled.emit == "c"
+    about = "about " * is_c
     display.print_text(
-        f"target  {compiled.target}{abi}\n"
-        f"RAM     {compiled.ram_bytes:,} bytes: arena {compiled.arena_bytes:,}, "
-        f"state {compiled.state_bytes:,}, stack {compiled.stack_bytes:,}\n"
-        f"flash   {compiled.flash_bytes:,} bytes of code and weights"
+        f"target  {compiled.target}{abi}{', as C' * is_c}\n"
+        f"RAM     {about}{compiled.ram_bytes:,} bytes: arena {compiled.arena_bytes:,}, "
+        f"state {compiled.state_bytes:,}, stack {about}{compiled.stack_bytes:,}\n"
+        f"flash   {about}{compiled.flash_bytes:,} bytes of code and weights"
     )
+    if compiled.library_calls is not None:
+        calls = [*compiled.library_calls, *["what the C compiler needs of its runtime"] * is_c]
+        display.print_text(f"calls   {', '.join(calls) or 'no library function'}")
     if paths:
         display.print_text(f"wrote   {', '.join(paths)}")
     else:

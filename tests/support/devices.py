@@ -14,8 +14,8 @@ from circlet import DevicePal, Limits, ModelBuilder, ReferencePal
 from circlet.pal.device import TARGETS
 
 EVERYTHING = os.environ.get("DEVICE_TESTS") == "all"
-VARIANTS = [*TARGETS, "cortex-m4:soft", "cortex-m55:soft"]
-"""Each target, and a float ABI that is not its default."""
+VARIANTS = [*TARGETS, "cortex-m4:soft", "cortex-m4:softfp", "cortex-m55:soft", "rv32imc:softfp"]
+"""Each target, and float ABIs that are not the default."""
 DISTINCT = ["cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imc"]
 """One of each kind of inner loop."""
 

@@ -29,8 +29,9 @@ def main(triple: str, cpu: str, features: str) -> None:
     module = llvm.parse_assembly(sys.stdin.read())
     module.verify()
     is_bare_metal = triple.startswith(("thumb", "riscv32"))
+    abi = ("ilp32f" if triple.endswith("hf") else "ilp32") if triple.startswith("riscv32") else ""
     machine = llvm.Target.from_triple(triple).create_target_machine(
-        cpu, features, opt=2, reloc="static" if is_bare_metal else "pic", codemodel="small"
+        cpu, features, opt=2, reloc="static" if is_bare_metal else "pic", codemodel="small", abiname=abi
     )
     module.data_layout = str(machine.target_data)
     sys.stdout.buffer.write(machine.emit_object(module))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -40,6 +40,18 @@ Places: TypeAlias = Mapping[Role, Sequence[int]]
 
 ROUTINE_SUFFIX = "_routine"
 """Between the model's name and a routine's number."""
+_FLOAT_TYPES = (ir.HalfType, ir.FloatType, ir.DoubleType)
+
+
+class Code(NamedTuple):
+    """A module as an object file, or as C. The sizes of the code and the frames of C are estimates."""
+
+    content: bytes
+    library_calls: tuple[str, ...] | None
+    """None for an object that is not ELF."""
+    flash_bytes: int
+    frames: Mapping[str, int]
+    """The stack that each function takes."""
 
 
 class _Convention:
@@ -94,15 +106,9 @@ class ModuleWriter:
     def __init__(
         self, assembly: Assembly, places: Places, target: Microcontroller, name: str, limits: Limits
     ) -> None:
-        self.target, self._assembly, self._places, self._name, self._limits = (
-            target,
-            assembly,
-            places,
-            name,
-            limits,
-        )
+        self.target, self.name = target, name
+        self._assembly, self._places, self._limits = assembly, places, limits
         self.module = ir.Module(name)
-        self.module.triple = target.triple
         self.origins: dict[Origin, int] = {}
         """The numbers that routines are called with."""
         self.failures: list[CircletError] = []
@@ -113,8 +119,12 @@ class ModuleWriter:
         for call in assembly.calls:
             calls[call.routine].append(call)
         self._routines: dict[Routine, _Convention] = {}
+        self.callers: dict[str, list[Origin]] = {}
+        """By the name of each routine's function."""
         for number, routine in enumerate(calls):
-            self._routines[routine] = _Convention(self, f"{name}{ROUTINE_SUFFIX}{number}", calls[routine])
+            function = f"{name}{ROUTINE_SUFFIX}{number}"
+            self.callers[function] = list(dict.fromkeys(call.origin for call in calls[routine]))
+            self._routines[routine] = _Convention(self, function, calls[routine])
             emit_routine(routine, target, self._routines[routine])
         self._write_run()
         self._write_reset()
@@ -123,6 +133,12 @@ class ModuleWriter:
                 builder = self.builder(f"{name}_{word}{number}", POINTER, [POINTER])
                 builder.effect("ret", builder.advance(builder.args[0], I8, offset))
 
+    @property
+    def has_floats(self) -> bool:
+        blocks = (block for function in self.module.functions for block in function.blocks)
+        kinds = {value.type for block in blocks for each in block.instructions for value in each.operands}
+        return any(isinstance(getattr(kind, "element", kind), _FLOAT_TYPES) for kind in kinds)
+
     def builder(self, name: str, result: Type, parameters: Sequence[Type]) -> Builder:
         target = self.target
         builder = MicrocontrollerBuilder(
@@ -130,7 +146,7 @@ class ModuleWriter:
         )
         # LLVM then reports every frame's size. A red zone would be stack that it does not count.
         add_attributes(builder.function, '"warn-stack-size"="0"', "noredzone")
-        builder.function.section = "" if target.name == "host" else f".text.{self._name}"
+        builder.function.section = "" if target.name == "host" else f".text.{self.name}"
         return builder
 
     def constant_address(self, builder: Builder, address: Address) -> IR:
@@ -146,16 +162,16 @@ class ModuleWriter:
         content = array.tobytes()
         if content not in self._constants:
             kind = ir.ArrayType(I8, len(content))
-            stored = ir.GlobalVariable(self.module, kind, f"{self._name}_constant{len(self._constants)}")
+            stored = ir.GlobalVariable(self.module, kind, f"{self.name}_constant{len(self._constants)}")
             stored.initializer = ir.Constant(kind, bytearray(content))
             stored.global_constant, stored.linkage, stored.align = True, "internal", ALIGNMENT
-            stored.section = "" if self.target.name == "host" else f".rodata.{self._name}"
+            stored.section = "" if self.target.name == "host" else f".rodata.{self.name}"
             stored.type = POINTER
             self._constants[content] = stored
         return self._constants[content]
 
     def _write_reset(self) -> None:
-        builder = self.builder(f"{self._name}_reset", VOID, [POINTER])
+        builder = self.builder(f"{self.name}_reset", VOID, [POINTER])
         for initial, offset in zip(self._assembly.state, self._places[Role.STATE], strict=True):
             for index in builder.loop(initial.nbytes):
                 if (initial == initial[:1]).all():
@@ -166,7 +182,7 @@ class ModuleWriter:
         builder.effect("ret_void")
 
     def _write_run(self) -> None:
-        self._run = builder = self.builder(f"{self._name}_run", I32, [POINTER, POINTER])
+        self._run = builder = self.builder(f"{self.name}_run", I32, [POINTER, POINTER])
         self._iterations = builder.effect("alloca", I64)
         self._iterations.type = POINTER
         builder.write(const(I64, 0), self._iterations)

@@ -1,18 +1,16 @@
-"""A program as an object file, with all that a caller must know of it."""
+"""A program as an object file or as C, with all that a caller must know of it."""
 
 from __future__ import annotations
 
+import hashlib
 import itertools
-import re
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import partial
 
-import llvmlite.binding as llvm
 import numpy as np
+from llvmlite import ir
 
-from circlet.errors import CircletError, LimitError, Origin, UnsupportedError, printable
+from circlet.errors import CircletError, LimitError, Origin
 from circlet.limits import Limits
 from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.llvm import internals
@@ -20,8 +18,10 @@ from circlet.pal.compiler.mcu.budgets import Budgets, fit_to_budgets
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Method, Routine, X
-from circlet.pal.device import backend
-from circlet.pal.device.module import ROUTINE_SUFFIX, ModuleWriter, Places
+from circlet.pal.device.c_source.files import source_code
+from circlet.pal.device.machine_code import machine_code
+from circlet.pal.device.module import ModuleWriter, Places
+from circlet.pal.device.targets import is_source
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer, Role
@@ -32,7 +32,6 @@ BLOCK_ALIGNMENT = 16
 """The alignment of the arena and of the state."""
 _MOST_BYTES = 2**30
 """Offsets are signed 32-bit numbers."""
-_LOADED_SECTIONS = (b".text", b".rodata", b".rdata", b".ARM.exidx", b"__text", b"__const", b"__literal")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +40,16 @@ class DeviceObject:
     """The prefix of its symbols."""
     target: Microcontroller
     code: bytes
+    """An object file or, if the target `is_source`, C. Its stack and flash are then estimates."""
     arena_bytes: int
     state_bytes: int
     stack_bytes: int
     """Without what the compiler's runtime and libm take, if it calls them."""
     flash_bytes: int
+    library_calls: tuple[str, ...] | None
+    """What the code calls but does not define, if that is known. C also calls its compiler's runtime."""
+    run_alias: str | None
+    """The name by which its header calls the run function, which no other build has."""
     places: Places
     state: tuple[Buffer, ...]
     """In the order of their places."""
@@ -61,14 +65,25 @@ def compile_object(
     limits: Limits,
     name: str = "net",
     budgets: Budgets = Budgets(),  # noqa: B008 - immutable
+    interface: str | None = None,
 ) -> DeviceObject:
-    """The fastest object that fits `budgets` or, if none does, the smallest."""
+    """The fastest object that fits `budgets` or, if none does, the smallest.
+
+    If it is to have a header, `interface` stands for whatever that says beyond the program.
+    """
     internals.check()
-    return fit_to_budgets(program, McuOptions(target, limits), budgets, partial(_build, target, limits, name))
+    build = partial(_build, target, limits, name, interface)
+    return fit_to_budgets(program, McuOptions(target, limits), budgets, build)
 
 
 def _build(
-    target: Microcontroller, limits: Limits, name: str, program: Program, layout: Layout, image: Assembly
+    target: Microcontroller,
+    limits: Limits,
+    name: str,
+    interface: str | None,
+    program: Program,
+    layout: Layout,
+    image: Assembly,
 ) -> DeviceObject:
     state_sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in image.state]
     *state_offsets, state_end = itertools.accumulate(state_sizes, initial=0)
@@ -82,18 +97,24 @@ def _build(
         Role.STATE: state_offsets,
     }
     writer = ModuleWriter(image, places, target, name, limits)
-    code, frames = _run_backend(str(writer.module), target)
-    deepest = max([0, *(size for each, size in frames.items() if each.startswith(name + ROUTINE_SUFFIX))])
     spare = max([0, *map(_bytes_read_beyond, image.routines)])
-    sections = llvm.ObjectFileRef.from_data(code).sections()
+    arena_bytes = round_up(layout.size + spare, BLOCK_ALIGNMENT)
+    state_bytes = state_end and round_up(state_end + spare, BLOCK_ALIGNMENT)
+    alias = None
+    if interface is not None:
+        alias = f"{name}_run_{_stamp(writer, interface, target, arena_bytes, state_bytes)}"
+    code = source_code(writer, alias, program) if is_source(target) else machine_code(writer, alias)
+    deepest = max([0, *(code.frames.get(function, 0) for function in writer.callers)])
     return DeviceObject(
         name,
         target,
-        code,
-        round_up(layout.size + spare, BLOCK_ALIGNMENT),
-        state_end and round_up(state_end + spare, BLOCK_ALIGNMENT),
-        frames.get(f"{name}_run", 0) + deepest + 16 * (target.pointer_bits == 64),  # two return addresses
-        sum(round_up(s.size(), 4) for s in sections if (s.name() or b"").startswith(_LOADED_SECTIONS)),
+        code.content,
+        arena_bytes,
+        state_bytes,
+        code.frames.get(f"{name}_run", 0) + deepest + 16 * (target.pointer_bits == 64),  # return addresses
+        code.flash_bytes,
+        code.library_calls,
+        alias,
         places,
         tuple(program.state),
         tuple(writer.origins),
@@ -109,19 +130,10 @@ def _bytes_read_beyond(routine: Routine) -> int:
     return padding * np.dtype(routine.operands[X].dtype).itemsize
 
 
-def _run_backend(text: str, target: Microcontroller) -> tuple[bytes, dict[str, int]]:
-    """The object file, and the stack that each function takes."""
-    command = [sys.executable, backend.__file__, target.triple, target.cpu, target.features]
-    done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
-    said = done.stderr.decode(errors="replace")
-    if done.returncode:
-        reason = [line for line in said.splitlines() if "stack frame size" not in line][-12:]
-        raise UnsupportedError(
-            "\n".join([f"LLVM failed to compile for {target.name}:", *map(printable, reason)])
-        )
-    frames = re.findall(r"stack frame size \((\d+)\) exceeds limit \(0\) in function '(\w+)'", said)
-    code = done.stdout
-    if target.name != "host":
-        # The C libraries of bare metal lack this note, and GNU ld warns if only some objects have it.
-        code = b".circlet.unused".join(code.rsplit(b".note.GNU-stack", 1))
-    return code, {function: int(size) for size, function in frames}
+def _stamp(writer: ModuleWriter, *facts: object) -> str:
+    """Differs between any two builds that a header describes differently."""
+    digest = hashlib.sha256(repr(facts).encode())
+    for value in writer.module.global_values:
+        is_constant = isinstance(value, ir.GlobalVariable)
+        digest.update(value.initializer.constant if is_constant else str(value).encode())
+    return digest.hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""The PAL whose executables are object files, run in an emulator."""
+"""The PAL whose executables are object files that run in an emulator, or C that this machine builds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from circlet.errors import Origin, UnsupportedError
 from circlet.limits import Limits
 from circlet.pal.compiler.mcu.targets.cortex_m import Helium
 from circlet.pal.device.objects import DeviceObject, compile_object
-from circlet.pal.device.targets import FloatAbi, choose_target
+from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of, is_source
 from circlet.pal.interface import Arrays, Compiler, Executable, Pal
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Role
@@ -30,22 +30,38 @@ NOMINAL_HERTZ = 100e6
 
 
 class DevicePal(Pal):
-    """Compiles each program as `circlet compile` does, and runs that object file.
+    """Compiles each program as `circlet compile` does, and runs that code.
 
     Args:
         target: such as "cortex-m4".
-        float_abi: "soft" or "hard". By default it is hard if the core can have an FPU.
+        float_abi, emit, reserve_r9: as for `compile_model`. C is built with the compiler that the
+            environment variable CC names, or else `cc`, and with any CFLAGS.
     """
 
-    def __init__(self, target: str, float_abi: FloatAbi | None = None) -> None:
-        self.target = choose_target(target, float_abi)
+    def __init__(
+        self,
+        target: str,
+        float_abi: FloatAbi | None = None,
+        *,
+        emit: Emit | None = None,
+        reserve_r9: bool = False,
+    ) -> None:
+        self.target = choose_target(target, float_abi, emit, reserve_r9)
         if "windows" in self.target.triple:  # its linkers take COFF, but llvmlite loads only ELF there
             self.target = replace(self.target, triple=f"{self.target.triple}-elf")
         self.costs: dict[Origin, Cost] | None = None
         """While this is set, it gains what the steps of each origin take. That slows the emulator."""
 
+    @property
+    def is_emulated(self) -> bool:
+        """If not, the code runs on this machine's core, and nothing counts its instructions."""
+        return float_abi_of(self.target) is not None
+
+    def new_board(self, built: DeviceObject) -> Board:
+        return _new_board(built)
+
     def compiler(self, threads: int, limits: Limits) -> Compiler:
-        boards = lru_cache(_KEPT_BOARDS)(_new_board)
+        boards = lru_cache(_KEPT_BOARDS)(self.new_board)
         return lambda program: DeviceExecutable(
             program, compile_object(program, self.target, limits), self, boards
         )
@@ -53,6 +69,10 @@ class DevicePal(Pal):
 
 def _new_board(built: DeviceObject) -> Board:
     try:
+        if is_source(built.target):
+            from circlet.pal.device.emulation.process_board import ProcessBoard, host_toolchain
+
+            return ProcessBoard(built, host_toolchain())
         if built.target.name == "host":
             from circlet.pal.device.emulation.host_board import HostBoard
 

@@ -1,4 +1,4 @@
-"""A model as an object file and a C header."""
+"""A model as an object file or as C, and a C header."""
 
 from __future__ import annotations
 
@@ -19,30 +19,34 @@ from circlet.kernels.api.shapes import allows, from_signature, show
 from circlet.limits import Limits
 from circlet.numerics import Numerics
 from circlet.pal.device.objects import compile_object
-from circlet.pal.device.targets import FloatAbi, choose_target, float_abi_of
+from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of, is_source
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Array
-from circlet.workbench.device.header import header_text
+from circlet.workbench.device.header import code_file, header_text
 from circlet.workbench.device.self_test import self_test_text
 from circlet.workbench.files import Path, write_folder
-from circlet.workbench.golden.format import read_header
+from circlet.workbench.golden.format import model_hash, read_header
 from circlet.workbench.running import entry_point
 
 
 @dataclass(frozen=True)
 class CompiledModel:
-    """Sizes are in bytes, and leave out the compiler's runtime and libm."""
+    """Sizes are in bytes, and leave out the compiler's runtime and libm. For C, stack and code are estimates."""
 
     name: str
     target: str
     float_abi: FloatAbi | None
+    emit: Emit
     arena_bytes: int
     state_bytes: int
     stack_bytes: int
     flash_bytes: int
     """Code and weights. A self-test's samples take more."""
+    library_calls: tuple[str, ...] | None
+    """The functions of libm that the code calls, and for an object those of the compiler's runtime.
+    None for the host of Windows or macOS."""
     files: Mapping[str, bytes] = field(repr=False)
-    """By name: the object, the header and any self-test."""
+    """By name: the object or the C, the header and any self-test."""
 
     @property
     def ram_bytes(self) -> int:
@@ -58,6 +62,8 @@ def compile_model(
     target: str,
     *,
     float_abi: FloatAbi | None = None,
+    emit: Emit | None = None,
+    reserve_r9: bool = False,
     name: str = "net",
     shapes: Mapping[str | int, Sequence[int]] | None = None,
     self_test: Path | None = None,
@@ -70,7 +76,10 @@ def compile_model(
 
     Args:
         target: such as "cortex-m4".
-        float_abi: "soft" or "hard", as the firmware is built. By default, hard if the core can have an FPU.
+        float_abi: "soft", "softfp" or "hard", as the firmware is built. By default, hard if the core
+            usually has an FPU.
+        emit: "object" or "c". By default, an object if the target can have one.
+        reserve_r9: leave r9 alone, for Cortex-M firmware that keeps something there.
         name: of the files, and the prefix of the C names.
         shapes: for inputs with open dimensions, by name or position. Others keep their stored shape.
         self_test: a golden file, for a C function that checks its samples on the board.
@@ -84,7 +93,7 @@ def compile_model(
         raise InputError(
             f"the name {quoted(str(name))} must be a letter and up to 47 more letters, digits or underscores"
         )
-    core = choose_target(target, float_abi)
+    core = choose_target(target, float_abi, emit, reserve_r9)
     if self_test is not None:
         recorded = read_header(self_test)
         if signature not in (None, recorded.signature):
@@ -100,11 +109,13 @@ def compile_model(
     files = {}
     if self_test is not None:
         files[f"{name}_self_test.c"] = self_test_text(name, runner, inputs, outputs, self_test).encode()
-    built = compile_object(program, core, limits, name)
+    interface = f"{model_hash(interpreter.model)} {[info.shape for info in (*inputs, *outputs)]}"
+    built = compile_object(program, core, limits, name, interface=interface)
     header = header_text(built, interpreter, inputs, outputs, has_self_test=self_test is not None)
-    files = {f"{name}.o": built.code, f"{name}.h": header.encode(), **files}
+    files = {code_file(built): built.code, f"{name}.h": header.encode(), **files}
     sizes = built.arena_bytes, built.state_bytes, built.stack_bytes, built.flash_bytes
-    return CompiledModel(name, core.name, float_abi_of(core), *sizes, files)
+    abi, emit = (None, "c") if is_source(core) else (float_abi or float_abi_of(core), "object")
+    return CompiledModel(name, core.name, abi, emit, *sizes, built.library_calls, files)
 
 
 def _examples(runner: Runner, shapes: Mapping[str | int, Sequence[int]]) -> list[Array]:

@@ -39,7 +39,7 @@ def estimate(runner: Runner, inputs: Sequence[ArrayLike]) -> Estimate:
     """Run one sample on a runner whose PAL is a device's. Its state is left as it is."""
     context = runner.runtime.context
     pal = context.pal
-    if not isinstance(pal, DevicePal) or pal.target.name == "host":
+    if not isinstance(pal, DevicePal) or not pal.is_emulated:
         raise InputError("an estimate needs an emulated device, such as Interpreter(model, 'cortex-m4')")
     costs = pal.costs = {}
     try:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.tensor_info import TensorInfo
+from circlet.pal.device.c_source.files import c_type, comment_text
 from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
-from circlet.pal.device.targets import float_abi_of
+from circlet.pal.device.targets import float_abi_of, is_source
 from circlet.workbench.golden.format import model_hash
 
-_C_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
 _REMARKS = {"float16": ", as its bits", "int4": ", one to a byte", "uint4": ", one to a byte"}
-_LONGEST_TEXT = 200
 
 _TEMPLATE = """\
-/* {name}: a model that circlet compiled for {target}. Link {name}.o with it.
+/* {name}: a model that circlet compiled for {target}. Link {code_file} with it.
  *
  * The model file's SHA-256 is {digest},
  * and its integers are those of the numerics "{numerics}".
@@ -46,13 +44,16 @@ extern "C" {{
 /* What the model keeps from one call to the next, aligned to {alignment}.
  * If this is 0, state may be a null pointer. */
 #define {NAME}_STATE_BYTES {built.state_bytes}
-/* The stack that {name}_run takes, without any function of the compiler's runtime or libm. */
+/* The stack that {name}_run takes, without any function of the compiler's runtime or libm.{stack_remark} */
 #define {NAME}_STACK_BYTES {built.stack_bytes}
 
 #define {NAME}_INPUTS {inputs}
 #define {NAME}_OUTPUTS {outputs}
 
 {tensors}
+/* No other compilation has this name, so a header and code that do not belong together fail to link. */
+#define {name}_run {built.run_alias}
+
 /* Puts the state back to its initial value. */
 void {name}_reset(void *state);
 
@@ -74,6 +75,10 @@ int {name}_self_test(void *arena, void *state);
 """
 
 
+def code_file(built: DeviceObject) -> str:
+    return f"{built.name}.{'c' if is_source(built.target) else 'o'}"
+
+
 def header_text(
     built: DeviceObject,
     interpreter: Interpreter,
@@ -82,7 +87,7 @@ def header_text(
     has_self_test: bool,
 ) -> str:
     abi, name = float_abi_of(built.target), built.name
-    codes = [f" *   {code}: {_comment(str(failure))}" for code, failure in enumerate(built.failures, 1)]
+    codes = [f" *   {code}: {comment_text(str(failure))}" for code, failure in enumerate(built.failures, 1)]
     failures = "\n".join(["Returns 0, or else one of these, after which state needs a reset:", *codes, ""])
     tensors = [
         "\n".join([*_tensor(name, side, position, info), ""])
@@ -93,6 +98,9 @@ def header_text(
         name=name,
         NAME=name.upper(),
         built=built,
+        code_file=code_file(built),
+        stack_remark="\n * It is an estimate on the high side, for a C compiler that optimizes."
+        * is_source(built.target),
         target=built.target.name + (f" with the {abi} float ABI" if abi else ""),
         digest=model_hash(interpreter.model),
         numerics=interpreter.numerics,
@@ -123,19 +131,12 @@ def _tensor(name: str, side: str, position: int, info: TensorInfo) -> Iterator[s
                 "SCALES": _braced(scales),
                 "ZERO_POINTS": _braced(coding.zero_point),
             }
-    yield f'/* {side.title()} {position}, "{_comment(info.name)}": {kind}{_REMARKS.get(kind, "")}. */'
+    yield f'/* {side.title()} {position}, "{comment_text(info.name)}": {kind}{_REMARKS.get(kind, "")}. */'
     yield from (
         f"#define {name.upper()}_{side.upper()}{position}_{key} {value}" for key, value in macros.items()
     )
-    c_type = _C_TYPES.get(info.dtype.name, f"{info.dtype.name}_t")
-    yield f"{'const ' * (side == 'output')}{c_type} *{name}_{side}{position}(void *arena);"
+    yield f"{'const ' * (side == 'output')}{c_type(info.dtype)} *{name}_{side}{position}(void *arena);"
 
 
 def _braced(items: Iterable[object]) -> str:
     return f"{{{', '.join(map(str, items))}}}"
-
-
-def _comment(text: str) -> str:
-    """A model's text in plain ASCII, with nothing that could end a comment, join lines or be a trigraph."""
-    shown = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
-    return re.sub(r'[^ -~]|[*?\\"]', lambda found: f"<U+{ord(found[0]):04X}>", shown)

@@ -8,6 +8,7 @@ import pytest
 
 import circlet
 from circlet.pal.device import TARGETS, pal, targets
+from circlet.pal.device.emulation.linker import link
 from circlet.pal.device.emulation.timing import Cost, Meter
 from tests.support.devices import device_pal, gatherer
 
@@ -28,10 +29,11 @@ def test_it_runs_the_object_that_compile_writes(monkeypatch):
     seen = []
     tamper(monkeypatch, lambda built: seen.append(built.code) or built)
     circlet.Interpreter(DIGITS, "cortex-m4").run(IMAGE)
-    assert seen == [circlet.compile_model(DIGITS, "cortex-m4").files["net.o"]]
+    written = circlet.compile_model(DIGITS, "cortex-m4").files["net.o"]
+    assert [link(code, 0).flash for code in seen] == [link(written, 0).flash]
 
 
-@pytest.mark.parametrize("variant", ["cortex-m4", "cortex-m55", "rv32imc", "host"])
+@pytest.mark.parametrize("variant", ["cortex-m4", "cortex-m55", "rv32imc", "host", "portable"])
 def test_a_failed_check_is_an_error_that_names_its_node(variant):
     interpreter = circlet.Interpreter(gatherer(), device_pal(variant))
     with pytest.raises(circlet.InputError, match=r"node 0 \(GATHER\)"):

@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import circlet
-from circlet.pal.device import TARGETS
+from circlet.pal.device import EMULATED_TARGETS
 from tests.support import commands
 from tests.support.devices import gatherer, run_on_host
 
@@ -19,7 +20,7 @@ def elf(compiled):
     return ELFFile(io.BytesIO(compiled.files[f"{compiled.name}.o"]))
 
 
-@pytest.mark.parametrize("target", [target for target in TARGETS if target != "host"])
+@pytest.mark.parametrize("target", EMULATED_TARGETS)
 def test_an_object_has_no_variable_and_exports_only_its_own_names(target):
     compiled = circlet.compile_model(DIGITS, target, name="digits")
     sections = [each for each in elf(compiled).iter_sections() if each["sh_flags"] & 2]  # allocated
@@ -27,8 +28,10 @@ def test_an_object_has_no_variable_and_exports_only_its_own_names(target):
     assert 0 <= compiled.flash_bytes - sum(each["sh_size"] for each in sections) < 4 * len(sections)
     symbols = elf(compiled).get_section_by_name(".symtab").iter_symbols()
     names = {each.name for each in symbols if each["st_info"]["bind"] == "STB_GLOBAL"}
-    own = {name for name in names if not name.startswith("__")}  # the others are the compiler's runtime
-    assert own == {"digits_input0", "digits_output0", "digits_reset", "digits_run"}
+    (alias,) = re.findall(r"#define digits_run (\w+)", compiled.files["digits.h"].decode())
+    own = {"digits_input0", "digits_output0", "digits_reset", "digits_run", alias}
+    assert names == own | set(compiled.library_calls)
+    assert all(name.startswith("__") for name in compiled.library_calls)  # of the compiler's runtime
 
 
 def test_other_processes_write_the_same_bytes(tmp_path):
@@ -110,7 +113,12 @@ def test_open_dimensions_take_their_stored_size_or_a_given_one():
     [
         ({"target": "cortex-m9"}, "no target 'cortex-m9'; there are: cortex-m0plus"),
         ({"target": "cortex-m3", "float_abi": "hard"}, "cortex-m3 has no hard float ABI"),
-        ({"float_abi": "softfp"}, "'soft' or 'hard'"),
+        ({"float_abi": "firm"}, "'soft', 'softfp' or 'hard'"),
+        ({"target": "esp32-c3", "float_abi": "softfp"}, "esp32-c3 has no softfp float ABI"),
+        ({"target": "portable", "float_abi": "hard"}, "portable has no hard float ABI"),
+        ({"target": "esp32", "emit": "object"}, "esp32 is written only as C"),
+        ({"emit": "rust"}, "'object' or 'c'"),
+        ({"target": "rv32imc", "reserve_r9": True}, "only in an object for Cortex-M"),
         ({"name": "../net"}, "must be a letter"),
         ({"name": "net\n"}, "must be a letter"),
         ({"shapes": {"x": (1, 4)}}, "takes shape"),

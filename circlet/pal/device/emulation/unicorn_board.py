@@ -50,14 +50,20 @@ _RISCV = _Architecture(
     0,
 )
 _FLOAT_ARGUMENTS = range(arm.UC_ARM_REG_S0, arm.UC_ARM_REG_S4)
+_RISCV_FLOAT_ARGUMENTS = range(riscv.UC_RISCV_REG_FA0, riscv.UC_RISCV_REG_FA4)
 _MODELS = {
     "cortex-m0plus": (_ARM, arm.UC_CPU_ARM_CORTEX_M0),
     "cortex-m3": (_ARM, arm.UC_CPU_ARM_CORTEX_M3),
     "cortex-m4": (_ARM, arm.UC_CPU_ARM_CORTEX_M4),
     "cortex-m7": (_ARM, arm.UC_CPU_ARM_CORTEX_M7),
     "cortex-m33": (_ARM, arm.UC_CPU_ARM_CORTEX_M33),
-    "rv32imc": (_RISCV, riscv.UC_CPU_RISCV32_SIFIVE_E31),
 }
+_RISCV_MODELS = {False: riscv.UC_CPU_RISCV32_SIFIVE_E31, True: riscv.UC_CPU_RISCV32_SIFIVE_U34}
+"""By whether there is an FPU."""
+_FPU_IS_ON = 1 << 13
+"""In RISC-V's mstatus."""
+_NAN_BOX = 0xFFFF_FFFF << 32
+"""The U34's float registers have 64 bits, of which a float32 sets the upper half."""
 
 
 class UnicornBoard(Board):
@@ -65,11 +71,16 @@ class UnicornBoard(Board):
 
     def __init__(self, built: DeviceObject) -> None:
         super().__init__(built, _RAM_END)
-        self._architecture, model = _MODELS[built.target.name]
+        target = built.target
+        self._architecture, model = (
+            _MODELS[target.cpu] if target.cpu else (_RISCV, _RISCV_MODELS[target.has_fma])
+        )
         self._linked = link(built.code, _FLASH)
         self._stubs_end = _FLASH + STUB_BYTES * len(self._linked.stubs)
         self._cpu: Any = unicorn.Uc(self._architecture.kind, self._architecture.mode)
         self._cpu.ctl_set_cpu_model(model)
+        if self._architecture is _RISCV and target.has_fma:
+            self._cpu.reg_write(riscv.UC_RISCV_REG_MSTATUS, _FPU_IS_ON)
         flash_bytes, ram_bytes = (
             round_up(n, _PAGE_BYTES) for n in (len(self._linked.flash), self.ram_bytes(built))
         )
@@ -78,9 +89,17 @@ class UnicornBoard(Board):
         self.write(_FLASH, self._linked.flash)
         for number, name in enumerate(self._linked.stubs[1:], 1):
             function, address = runtime.function_named(name), _FLASH + STUB_BYTES * number
-            uses_fpu = function.is_libm and float_abi_of(built.target) == "hard"
-            registers = _FLOAT_ARGUMENTS if uses_fpu else self._architecture.arguments
-            self._cpu.hook_add(unicorn.UC_HOOK_CODE, _stand_in, (function, registers), address, address)
+            registers = [self._registers(function, kinds) for kinds in (function.arguments, function.results)]
+            self._cpu.hook_add(unicorn.UC_HOOK_CODE, _stand_in, (function, *registers), address, address)
+
+    def _registers(self, function: runtime.Function, kinds: str) -> range:
+        """Those that hold a library function's arguments or results, given their `struct` codes."""
+        if float_abi_of(self.built.target) == "hard":
+            if self._architecture is _ARM and function.is_libm:
+                return _FLOAT_ARGUMENTS
+            if self._architecture is _RISCV and "f" in kinds:
+                return _RISCV_FLOAT_ARGUMENTS
+        return self._architecture.arguments
 
     def read(self, address: int, count: int) -> bytes:
         return bytes(self._cpu.mem_read(address, count)) if count else b""
@@ -125,8 +144,8 @@ class UnicornBoard(Board):
         return self._cpu.hook_add(unicorn.UC_HOOK_BLOCK, on_block)
 
 
-def _stand_in(cpu: Any, address: int, size: int, callee: tuple[runtime.Function, range]) -> None:
-    function, registers = callee
-    results = runtime.call(function, struct.pack("<4I", *map(cpu.reg_read, registers)))
-    for register, (value,) in zip(registers, struct.iter_unpack("<I", results), strict=False):
-        cpu.reg_write(register, value)
+def _stand_in(cpu: Any, address: int, size: int, callee: tuple[runtime.Function, range, range]) -> None:
+    function, sources, sinks = callee
+    results = runtime.call(function, struct.pack("<4I", *(cpu.reg_read(each) % 2**32 for each in sources)))
+    for register, (value,) in zip(sinks, struct.iter_unpack("<I", results), strict=False):
+        cpu.reg_write(register, value | _NAN_BOX * (sinks is _RISCV_FLOAT_ARGUMENTS))
