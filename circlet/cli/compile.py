@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--float-abi",
         choices=("soft", "softfp", "hard"),
-        help="as the firmware is built; on RISC-V, hard is ilp32f (default: hard if the core usually has an FPU)",
+        help="as the firmware is built; hard is RISC-V's ilp32f (default: hard if the core has an FPU)",
     )
     add("--emit", choices=("object", "c"), help="(default: c for esp32, esp32-s3 and portable, else object)")
     add("--reserve-r9", action="store_true", help="leave r9 alone, for firmware built with -ffixed-r9")

@@ -12,6 +12,7 @@ import pytest
 
 from circlet import DevicePal, Limits, ModelBuilder, ReferencePal
 from circlet.pal.device import TARGETS
+from tests.support.toolchains import BuiltBy
 
 EVERYTHING = os.environ.get("DEVICE_TESTS") == "all"
 VARIANTS = [*TARGETS, "cortex-m4:soft", "cortex-m4:softfp", "cortex-m55:soft", "rv32imc:softfp"]
@@ -28,9 +29,19 @@ def require(*programs):
 
 
 def device_pal(variant):
+    if isinstance(variant, DevicePal):
+        return variant
+    if variant in ("portable", "esp32", "esp32-s3"):
+        require("cc")
     if variant.startswith(("cortex-m55", "cortex-m85")):
         require("qemu-system-arm")
     return DevicePal(*variant.split(":"))
+
+
+def built_by(target, toolchain, *options):
+    pal = BuiltBy(target, toolchain, *options)
+    require(pal.toolchain.build[0], *pal.toolchain.emulator[:1])
+    return pal
 
 
 def gatherer(name="indices"):

@@ -86,7 +86,7 @@ _WITHOUT_FPU = ("cortex-m0plus", "cortex-m3", "esp32-c3")
 def choose_target(
     name: str, float_abi: FloatAbi | None = None, emit: Emit | None = None, reserve_r9: bool = False
 ) -> Microcontroller:
-    """By default, the float ABI is hard if the core usually has an FPU, and an object is emitted if one can be."""
+    """The defaults are the hard ABI if the core usually has an FPU, and an object if it can have one."""
     target = next((each for each in _TARGETS if each.name == name), None)
     if target is None:
         known = ", ".join(each.name for each in _TARGETS)

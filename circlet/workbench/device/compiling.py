@@ -31,7 +31,7 @@ from circlet.workbench.running import entry_point
 
 @dataclass(frozen=True)
 class CompiledModel:
-    """Sizes are in bytes, and leave out the compiler's runtime and libm. For C, stack and code are estimates."""
+    """Sizes are in bytes, without the compiler's runtime and libm. For C, stack and code are estimates."""
 
     name: str
     target: str

@@ -44,7 +44,8 @@ typedef char needs_twos_complement[(int8_t)0xFEu >> 1 == -1 ? 1 : -1];
 #if defined(__GNUC__)
 #define ROUTINE static __attribute__((noinline))
 #define ALIASING(type) typedef type __attribute__((may_alias)) any_##type
-ALIASING(uint8_t); ALIASING(uint16_t); ALIASING(uint32_t); ALIASING(uint64_t); ALIASING(float); ALIASING(double);
+ALIASING(uint8_t); ALIASING(uint16_t); ALIASING(uint32_t); ALIASING(uint64_t);
+ALIASING(float); ALIASING(double);
 #define LOAD(type, address) (*(const any_##type *)(address))
 #define STORE(type, address, value) (*(any_##type *)(address) = (value))
 #define COPY __builtin_memcpy

@@ -124,7 +124,7 @@ class _Printer:
         while pending:
             if (name := pending.pop()) not in needed:
                 needed.add(name)
-                pending += sources[name]
+                pending += sources.get(name, ())
         lines = [text for text, sets in self._statements if sets in needed]
         words = set(re.findall(r"goto block\d+|\ba\d+\b", "\n".join(lines)))
         unused = [f"(void)a{i};" for i in range(len(self._function.args)) if f"a{i}" not in words]
@@ -179,7 +179,7 @@ class _Printer:
             case "load":
                 return self._load(operands[0], instruction.type, instruction.align)
             case "store":
-                self._store(*operands, instruction.align)
+                self._store(operands[0], operands[1], instruction.align)
                 return []
             case "getelementptr":
                 return [self._advance(instruction)]
@@ -239,11 +239,12 @@ class _Printer:
         raise unprintable(f"a cast from {value.type} to {kind}")
 
     def _places(self, pointer: IR, kind: Type, alignment: int | None) -> Iterator[str]:
-        """The type and the address of each lane."""
+        """For each lane, what follows LOAD or STORE, up to its address."""
         size = _byte_size(kind) // _lane_count(kind)
+        ending = "" if (alignment or size) >= size else "_UNALIGNED"
         for lane in range(_lane_count(kind)):
             address = self._moved(self._scalar(pointer), lane * size).text
-            yield f"{'' if (alignment or size) >= size else '_UNALIGNED'}({C_TYPES[type_name(kind)]}, {address}"
+            yield f"{ending}({C_TYPES[type_name(kind)]}, {address}"
 
     def _load(self, pointer: IR, kind: Type, alignment: int | None) -> list[Scalar]:
         return [self._define(type_name(kind), f"LOAD{at})") for at in self._places(pointer, kind, alignment)]

@@ -136,8 +136,8 @@ def _build(built: DeviceObject, toolchain: Toolchain, folder: Path) -> Path:
     compiler = toolchain.build[0]
     if shutil.which(compiler) is None:
         raise UnsupportedError(
-            f"running code for {built.target.name} needs a C compiler, but there is no {printable(compiler)}: "
-            "install one, or name it in CC"
+            f"running code for {built.target.name} needs a C compiler, but there is no "
+            f"{printable(compiler)}: install one, or name it in CC"
         )
     command = [*toolchain.build, str(main), str(model), *toolchain.libraries, "-o", str(program)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
