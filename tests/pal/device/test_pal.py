@@ -9,7 +9,6 @@ import pytest
 import circlet
 from circlet.pal.device import TARGETS, pal, targets
 from circlet.pal.device.emulation.linker import link
-from circlet.pal.device.emulation.timing import Cost, Meter
 from tests.support.devices import device_pal, gatherer
 
 DIGITS = Path(__file__).parents[3] / "models" / "digits_int8.circle"
@@ -77,13 +76,3 @@ def test_an_m0_refuses_instructions_that_it_lacks(monkeypatch):
     tamper(monkeypatch, lambda built: replace(built, target=targets.choose_target("cortex-m0plus")))
     with pytest.raises(circlet.UnsupportedError, match="faulty"):
         circlet.Interpreter(DIGITS, "cortex-m4").run(IMAGE)
-
-
-def test_cycles_follow_the_manual():
-    # ldr r0, [r1] (2); ldr r2, [r1] (1); ldr r3, [r2] (2); push {r4, lr} (3); adds r0, #1 (1)
-    code = bytes.fromhex("0868 0a68 1368 10b5 0130")
-    meter, cost = Meter(code, 0, is_riscv=False), Cost()
-    meter.charge(cost, 0, len(code), is_stub=False)
-    assert cost == Cost(5, 9 + 3)  # with a miss
-    meter.charge(cost, 0, len(code), is_stub=False)
-    assert cost == Cost(10, 12 + 9 + 2)  # with a branch

@@ -1,23 +1,38 @@
-"""Estimates cycles from the stretches of code that ran, by the timings in Arm's manual for the Cortex-M4.
+"""Estimates cycles from the code that ran, by the timings in Arm's manual for the Cortex-M4 (DDI 0439D).
 
-Arithmetic takes 1; a load 2, or 1 right after another load that does not feed its address; a store 1, or 2
-with a register offset; LDM, STM, LDRD and STRD 1 more than their words; a taken branch 3; a division 7.
+| Instruction | Cycles |
+| --- | --- |
+| Arithmetic | 1; for floats 1 more if the next instruction needs the result |
+| Integer division | 7, the middle of 2 to 12 |
+| Float multiply-add; float division or square root | 3; 14 |
+| Load | 2, or 1 right after another load that does not feed its address |
+| Store | 1, or 2 with a register offset or from the FPU, unless right after a load |
+| LDM, STM, LDRD, STRD | 1 more than their words |
+| Unaligned access | 1 more, or 2 for a word at an odd address |
+| Taken branch | 3 |
+
 Code comes through a 1 KiB cache of 16-byte lines, as on an STM32F4, and a miss costs 3. Data has no wait
-states. Other cores are charged the same, which is rougher.
+states. Other cores are charged the same, which is rougher. `library_costs` has the calls of libraries.
 """
 
 from __future__ import annotations
 
 import re
 from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import capstone
 
 _LINE_BYTES, _LINES, _MISS_CYCLES = 16, 64, 3
 _BRANCH_CYCLES = 2
-_LIBRARY_CALL = 40
-"""A guess at the instructions, and the cycles, of a function that the emulator stands in for."""
+_FIXED_CYCLES = {
+    r"ldrd|strd": 3,
+    r"[su]?div|rem": 7,
+    r"vfn?m[as]|vn?ml[as]": 3,
+    r"vdiv|vsqrt": 14,
+}
+_FLOAT_ARITHMETIC = r"v(add|sub|n?mul|div|sqrt|fn?m[as]|n?ml[as]|cvt)"
 
 
 @dataclass
@@ -27,9 +42,17 @@ class Cost:
     """None for a core whose timing is not modelled."""
 
 
+def unaligned_cycles(address: int, size: int) -> int:
+    """What an access of `size` bytes takes beyond an aligned one. The bus splits it into aligned pieces."""
+    return 0 if address % min(size, 4) == 0 else 2 if size >= 4 and address % 2 else 1
+
+
 class Meter:
-    def __init__(self, flash: bytes, start: int, is_riscv: bool) -> None:
-        self._flash, self._start = flash, start
+    def __init__(
+        self, flash: bytes, start: int, is_riscv: bool, stubs: Mapping[int, tuple[int, int]]
+    ) -> None:
+        """`stubs` has the instructions and cycles of each library function, by the address of its stub."""
+        self._flash, self._start, self._stubs = flash, start, stubs
         self._decoder = (
             capstone.Cs(capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC)
             if is_riscv
@@ -41,11 +64,11 @@ class Meter:
         self._cached: OrderedDict[int, None] = OrderedDict()
         self._end: int | None = None
 
-    def charge(self, cost: Cost, address: int, size: int, is_stub: bool) -> None:
-        """Add the next stretch without branches to `cost`."""
+    def charge(self, cost: Cost, address: int, size: int) -> None:
+        """Add the next block of code, which has no branch but at its end, to `cost`."""
         if (address, size) not in self._known:
             code = self._flash[address - self._start :][:size]
-            self._known[address, size] = (_LIBRARY_CALL, _LIBRARY_CALL) if is_stub else self._decode(code)
+            self._known[address, size] = self._stubs.get(address) or self._decode(code)
         instructions, cycles = self._known[address, size]
         cycles += _BRANCH_CYCLES * (self._end not in (None, address))
         self._end = address + size
@@ -61,21 +84,29 @@ class Meter:
         cost.cycles = (cost.cycles or 0) + cycles
 
     def _decode(self, code: bytes) -> tuple[int, int]:
+        """A block's instructions and cycles."""
         count = cycles = 0
-        just_loaded = None
+        loaded = computed = None  # the register that the last instruction loaded, or the FPU computed
         for _, _, name, operands in self._decoder.disasm_lite(code, 0):
-            before, just_loaded, cost = just_loaded, None, 1
-            if re.match(r"v?(ldm|stm|push|pop)", name):
-                registers = operands[operands.index("{") :]
-                cost = 1 + (registers.count(",") + 1) * (2 if re.match(r"\{d\d", registers) else 1)
-            elif name.startswith(("ldrd", "strd")):
-                cost = 3
-            elif re.match(r"v?ldr|(c\.)?l[bhw]", name):
-                just_loaded, address = operands.split(",", 1)
-                cost = 1 if before and before not in re.findall(r"\w+", address) else 2
-            elif name.startswith(("str", "vstr")):
-                cost = 2 if not before and re.search(r"\[\w+, [a-z]", operands) else 1
-            elif re.match(r"[su]?div|rem", name):
-                cost = 7
-            count, cycles = count + 1, cycles + cost
+            words = re.findall(r"\w+", operands)
+            is_load = bool(re.match(r"v?ldr(?!d)|(c\.)?l[bhw]", name))
+            if is_load:
+                cycles += (1 if loaded and loaded not in words[1:] else 2) + words[0].startswith("d")
+            else:
+                cycles += _cycles(name, operands, follows_load=bool(loaded))
+                cycles += computed in (words if name.startswith(("vstr", "vcmp")) else words[1:])
+            loaded = words[0] if is_load else None
+            computed = words[0] if re.match(_FLOAT_ARITHMETIC, name) else None
+            count += 1
         return count, cycles
+
+
+def _cycles(name: str, operands: str, follows_load: bool) -> int:
+    """Of an instruction other than a single load."""
+    if re.match(r"v?(ldm|stm|push|pop)", name):
+        registers = operands[operands.index("{") :]
+        return 1 + (registers.count(",") + 1) * (2 if re.match(r"\{d\d", registers) else 1)
+    if re.match(r"v?str(?!d)", name):
+        is_slow = name.startswith("v") or re.search(r"\[\w+, [a-z]", operands)
+        return 2 if is_slow and not follows_load else 1
+    return next((cycles for pattern, cycles in _FIXED_CYCLES.items() if re.match(pattern, name)), 1)

@@ -12,8 +12,9 @@ from unicorn import riscv_const as riscv
 from circlet.errors import Origin
 from circlet.pal.device.emulation import runtime
 from circlet.pal.device.emulation.board import OUTSIDE_LAYERS, Board
+from circlet.pal.device.emulation.library_costs import Library, library_cost
 from circlet.pal.device.emulation.linker import STUB_BYTES, link
-from circlet.pal.device.emulation.timing import Cost, Meter
+from circlet.pal.device.emulation.timing import Cost, Meter, unaligned_cycles
 from circlet.pal.device.module import ROUTINE_SUFFIX
 from circlet.pal.device.objects import DeviceObject
 from circlet.pal.device.targets import float_abi_of
@@ -114,20 +115,24 @@ class UnicornBoard(Board):
             cpu.reg_write(register, value)
         cpu.reg_write(architecture.stack_pointer, self.stack_top)
         cpu.reg_write(architecture.return_address, _FLASH | architecture.code_bit)
-        hook = None if costs is None else self._start_meter(costs, self._linked.functions[function])
+        hooks = [] if costs is None else self._start_meter(costs, self._linked.functions[function])
         try:
             cpu.emu_start(self._linked.functions[function] | architecture.code_bit, _FLASH)
         except unicorn.UcError as error:
             raise self.fault(str(error)) from None
         finally:
-            if hook is not None:
+            for hook in hooks:
                 cpu.hook_del(hook)
                 cpu.ctl_flush_tb()
         return int(cpu.reg_read(architecture.arguments[0]))
 
-    def _start_meter(self, costs: dict[Origin, Cost], caller: int) -> Any:
+    def _start_meter(self, costs: dict[Origin, Cost], caller: int) -> list[Any]:
         """Routines lie before their `caller` in flash."""
-        meter = Meter(self._linked.flash, _FLASH, self._architecture is _RISCV)
+        target, is_riscv = self.built.target, self._architecture is _RISCV
+        library: Library = "riscv" if is_riscv else "thumb1" if "v6m" in target.triple else "thumb2"
+        stubs = zip(range(_FLASH, self._stubs_end, STUB_BYTES), self._linked.stubs, strict=True)
+        calls = {at: library_cost(name, library, target.has_fma) for at, name in stubs}
+        meter = Meter(self._linked.flash, _FLASH, is_riscv, calls)
         routines = {at for name, at in self._linked.functions.items() if ROUTINE_SUFFIX in name}
         current = outside = costs.setdefault(OUTSIDE_LAYERS, Cost())
 
@@ -138,10 +143,18 @@ class UnicornBoard(Board):
             elif current is outside and address in routines:
                 origin = self.built.origins[cpu.reg_read(self._architecture.arguments[0])]
                 current = costs.setdefault(origin, Cost())
-            meter.charge(current, address, size, address < self._stubs_end)
+            meter.charge(current, address, size)
+
+        def on_access(cpu: Any, kind: int, address: int, size: int, value: int, _: None) -> None:
+            if address % size:
+                current.cycles = (current.cycles or 0) + unaligned_cycles(address, size)
 
         self._cpu.ctl_flush_tb()
-        return self._cpu.hook_add(unicorn.UC_HOOK_BLOCK, on_block)
+        hooks = [self._cpu.hook_add(unicorn.UC_HOOK_BLOCK, on_block)]
+        if target.reads_unaligned:  # constants and the stack are always aligned
+            kinds = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+            hooks.append(self._cpu.hook_add(kinds, on_access, None, self.state, _RAM_END - 1))
+        return hooks
 
 
 def _stand_in(cpu: Any, address: int, size: int, callee: tuple[runtime.Function, range, range]) -> None:
