@@ -6,14 +6,16 @@ it lives for the whole of that loop. A map that reads a dying buffer element by 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from circlet.limits import Limits
 from circlet.pal.ir.constants import ALIGNMENT
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Map, Repeat, Step, While, blocks_of, views_of
+from circlet.pal.ir.program import Compute, Map, Program, Repeat, Step, While, all_steps, blocks_of, views_of
 from circlet.pal.ir.views import Buffer, Role, View
 from circlet.pal.memory import planner
 from circlet.pal.memory.slots import plan_slots
@@ -99,6 +101,24 @@ def lay_out(steps: Sequence[Step], limits: Limits, in_place: bool = True) -> Lay
     limits.check("arena_bytes", plan.size, "the byte size of the working memory")
     offsets = dict(zip(blocks, plan.offsets, strict=True))
     return Layout({buffer: offsets[owner] for buffer, owner in home.items()}, plan.size)
+
+
+def tensor_bytes(program: Program) -> int:
+    """The least memory of an interpreter that runs a recorded program node by node.
+
+    That is the peak size of the buffers that pass between nodes, or in and out of the program.
+    """
+    steps = [step for step in all_steps(program.steps) if isinstance(step, Compute)]
+    times: dict[Buffer, list[int]] = defaultdict(list, {view.buffer: [-1] for view in program.inputs})
+    for time, (_, node) in enumerate(groupby(steps, lambda step: step.origin)):
+        for view in (view for step in node for view in views_of(step)):
+            if view.buffer.role not in (Role.CONSTANT, Role.STATE):
+                times[view.buffer].append(time)
+    for view in program.outputs:
+        times[view.buffer].append(len(steps))
+    return planner.lower_bound(
+        [planner.Block(b.nbytes, t[0], t[-1]) for b, t in times.items() if t[0] < t[-1]]
+    )
 
 
 def _can_overwrite(step: Map, source: Buffer) -> bool:

@@ -5,6 +5,7 @@ import pytest
 
 import circlet
 from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare, measured
+from circlet.workbench.preflight.report import preflight
 from tests.support import corpus
 from tests.support.devices import EVERYTHING, require
 
@@ -28,3 +29,11 @@ def test_a_model_that_first_shrinks_its_image_takes_less_ram_than_in_tflite_micr
     assert circlet.compile_model(path, "cortex-m0plus").ram_bytes <= 18_400  # the peer's arena alone
     x = np.random.default_rng(0).integers(-128, 128, (1, 124, 129, 1), np.int8)
     measured(path, [x], "cortex-m0plus")
+
+
+@pytest.mark.parametrize(
+    "name", ["converter/dilated_float32", "converter/grouped_float32", "one-micro/svdf_float"]
+)
+def test_models_with_large_temporaries_take_less_ram_than_the_arena_of_tflite_micro(name):
+    path = corpus.case(name).model_path
+    assert circlet.compile_model(path, "cortex-m4").ram_bytes <= min(a.size for a in preflight(path).arenas)

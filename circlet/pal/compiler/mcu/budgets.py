@@ -60,7 +60,7 @@ def fit_to_budgets(
         too_large.append(fastest)
     else:
         return built(min(too_large, key=lambda plan: plan[1].size))
-    plans, tried = [balanced(offered), fastest] if budgets.arena_bytes is None else [fastest], []
+    plans, tried = [balanced(program, offered), fastest] if budgets.arena_bytes is None else [fastest], []
     for level in range(len(UNROLLINGS)):
         for plan in plans:
             tried.append(first if plan is fastest and not level else built(plan, level))

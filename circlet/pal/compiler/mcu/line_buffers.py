@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from circlet.pal.compiler.mcu.rows import domains, row_axis, with_rows
+from circlet.pal.compiler.mcu.state_shifts import Slide
 from circlet.pal.compiler.steps import PackedProduct
 from circlet.pal.formula import load, walk
 from circlet.pal.ir.intervals import Interval
@@ -107,10 +108,6 @@ def layers_of(steps: Sequence[Step]) -> list[RowStep]:
             borders[others[0]] = fills
     moved = {fill for fills in borders.values() for fill in fills}
     return [RowStep(step, borders.get(step, ())) for step in steps if step not in moved]
-
-
-class _Slide(Map):
-    """A copy toward the front of its own buffer. It may overlap its source: a map runs front to back."""
 
 
 class _Window(NamedTuple):
@@ -253,6 +250,6 @@ class Chain:
 def _slide(line: View, window: _Window, writer: Compute, borders: Sequence[Map]) -> Iterator[Map]:
     dropped, kept, added = window
     if dropped and kept:
-        yield _Slide(writer.origin, line.slice(0, 0, kept), load(line.slice(0, dropped, kept)))
+        yield Slide(writer.origin, line.slice(0, 0, kept), load(line.slice(0, dropped, kept)))
     if borders and added:
         yield Map(borders[0].origin, line.slice(0, kept, added), borders[0].value)

@@ -16,6 +16,7 @@ from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.packing import pack_weights
 from circlet.pal.compiler.mcu.row_fusion import Fusion, row_fusions
+from circlet.pal.compiler.mcu.state_shifts import shift_in_place
 from circlet.pal.compiler.mcu.tiling import UNROLLINGS, Unrolling, specialize
 from circlet.pal.compiler.mcu.weight_recoding import recode_weights
 from circlet.pal.compiler.passes import Pass, run_passes
@@ -26,10 +27,13 @@ from circlet.pal.compiler.rewrites.linear_fit import fit_linear
 from circlet.pal.compiler.rewrites.lookup_tables import use_lookup_tables
 from circlet.pal.compiler.rewrites.simplify import simplify
 from circlet.pal.ir.program import Program
-from circlet.pal.memory.layout import Layout
+from circlet.pal.memory.layout import Layout, tensor_bytes
 from circlet.pal.memory.overlap import lay_out_arena
 
 _TRIED_FUSIONS = 5
+"""How many of the most promising fusions are laid out."""
+_INTERPRETER_BYTES = 512
+"""Less than TFLite Micro's arena and stack take beyond the tensors, for any model."""
 
 
 class Rewrites(NamedTuple):
@@ -66,6 +70,7 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
         lay_out_activations,
         *rewrites.after_packing,
         spell_out_rescales,
+        shift_in_place,  # last, since other passes take it that no step overlaps itself
     ]
 
 
@@ -77,16 +82,22 @@ def fusions(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES
     return [fusion for each in variants for fusion in row_fusions(recode_weights(each, target))]
 
 
-def balanced(offered: Sequence[Fusion]) -> tuple[Program, Layout]:
-    """The fusion with the best balance of memory and time. Only the most promising are laid out."""
+def balanced(program: Program, offered: Sequence[Fusion]) -> tuple[Program, Layout]:
+    """The fusion of `program` with the best balance of memory and time.
+
+    Whatever that costs in time, it takes no more memory than an interpreter would, if any fusion allows it.
+    """
+    ceiling = tensor_bytes(program) + _INTERPRETER_BYTES
     tried = [(each, lay_out_arena(each.program)) for each in offered if each.rank < _TRIED_FUSIONS]
-    fusion, layout = min(tried, key=lambda pair: pair[0].cost(pair[1].size))
+    if all(layout.size > ceiling for _, layout in tried):
+        tried += [(each, lay_out_arena(each.program)) for each in offered if each.rank >= _TRIED_FUSIONS]
+    fusion, layout = min(tried, key=lambda pair: (max(pair[1].size, ceiling), pair[0].cost(pair[1].size)))
     return fusion.program, layout
 
 
 def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> tuple[Program, Layout]:
     """The program and the arena's layout that `lower` takes when there is no budget."""
-    return balanced(fusions(program, options, rewrites))
+    return balanced(program, fusions(program, options, rewrites))
 
 
 def lower(

@@ -1,4 +1,4 @@
-"""Cutting a step along the first axis of its output, whose positions are its rows."""
+"""Cutting a step along the outermost axis of its output in memory, whose positions are its rows."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from circlet.pal.ir.views import Role, View
 def row_axis(step: Compute) -> int | None:
     """The axis along which the step can be cut into bands that write one after the other."""
     out = step.out
-    axis = next((axis for axis, extent in enumerate(out.shape) if extent > 1), None)
+    axes = [axis for axis, extent in enumerate(out.shape) if extent > 1]
+    axis = max(axes, key=out.strides.__getitem__, default=None)
     if axis is None or step.can_fail or out.buffer.role not in (Role.TEMPORARY, Role.OUTPUT):
         return None
     if isinstance(step, Map) and step.offset is not None:
