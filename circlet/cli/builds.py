@@ -11,8 +11,8 @@ from circlet.workbench.tflite_micro.allocator import TensorArena
 from circlet.workbench.tflite_micro.builds import TARGETS, Kernels
 
 
-def add_build(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    """Add `--kernels` and `--target`, and give their group."""
+def add_build(parser: argparse.ArgumentParser, other_targets: Sequence[str] = ()) -> argparse._ArgumentGroup:
+    """Add `--kernels` and `--target`, and give their group. The command itself handles `other_targets`."""
     group = parser.add_argument_group("the firmware's TFLite Micro")
     add = group.add_argument
     add(
@@ -23,7 +23,7 @@ def add_build(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     )
     add(
         "--target",
-        choices=TARGETS,
+        choices=dict.fromkeys([*TARGETS, *other_targets]),
         metavar="CPU",
         help=f"what it is compiled for: {', '.join(TARGETS)} (default: host for the reference kernels, "
         "cortex-m4 for CMSIS-NN, esp32 for ESP-NN)",

@@ -11,6 +11,7 @@ from circlet.cli import builds, display, options
 from circlet.cli.shapes import add_shape, shapes_from
 from circlet.cli.views.inspect import print_details, print_summary
 from circlet.errors import InputError
+from circlet.pal import device
 from circlet.schema import load
 from circlet.workbench.inspection import inspect_model
 
@@ -37,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ir",
         action="store_true",
-        help="show what the compiler makes of it instead, for this CPU or for --target",
+        help="show what the compiler makes of it instead, for this CPU or for a --target of `compile`",
     )
-    builds.add_build(parser)
+    builds.add_build(parser, other_targets=device.TARGETS)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -75,8 +76,7 @@ def _print_ir(args: argparse.Namespace) -> int:
     from circlet.workbench.inspection.ir import list_device_ir, list_ir
 
     limits = options.limits_from(args)
-    core = "rv32imc" if args.target == "riscv32" else args.target  # as `compile` names it
-    text = list_device_ir(args.model, core, limits) if core else list_ir(args.model, limits)
+    text = list_device_ir(args.model, args.target, limits) if args.target else list_ir(args.model, limits)
     if args.json:
         display.print_json({"ir": text})
     else:

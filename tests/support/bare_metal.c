@@ -2,6 +2,7 @@
  * and the little of stdio that process_board.py's main uses, as Linux system calls. */
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __riscv
 enum { READ = 63, WRITE = 64, EXIT = 93, GETPPID = 173 };
@@ -57,7 +58,7 @@ int32_t __divsi3(int32_t a, int32_t b)
 }
 #endif
 
-void *const stdin = 0, *const stdout = 0;
+FILE *const stdin = 0, *const stdout = 0;
 
 /* GETPPID has benchmarks/count_instructions.c print its count, so the model's lies between two transfers. */
 static size_t transfer(long number, long file, const char *data, size_t size)
@@ -70,19 +71,19 @@ static size_t transfer(long number, long file, const char *data, size_t size)
     return done;
 }
 
-size_t fread(void *data, size_t size, size_t count, void *file)
+size_t fread(void *data, size_t size, size_t count, FILE *file)
 {
     (void)file;
     return transfer(READ, 0, data, size * count);
 }
 
-size_t fwrite(const void *data, size_t size, size_t count, void *file)
+size_t fwrite(const void *data, size_t size, size_t count, FILE *file)
 {
     (void)file;
     return transfer(WRITE, 1, data, size * count);
 }
 
-int fflush(void *file)
+int fflush(FILE *file)
 {
     (void)file;
     return 0;
