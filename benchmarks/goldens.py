@@ -115,13 +115,17 @@ def main(other: str = "avx2") -> None:
             Path(folder, name).write_bytes(Encoder(drawn_weights(gain)).builder.build())
         _timed(folder, None, "record", "right", "--random", "1", "-o", "golden.npz")
         print(f"{'model':<8}{'target':<12}{'status':>6}{'first':>10}{'later':>10}{'ratio':>7}")
-        base = 0.0
-        for model, target in (("right", None), ("right", other), ("wrong", other)):
-            (first, status), *rest = (_timed(folder, target, "check", model, "golden.npz") for _ in range(3))
-            later = min(rest)[0]
-            base = base or later
-            times = f"{first:>8.2f} s{later:>8.2f} s{later / base:>7.1f}"
-            print(f"{model:<8}{target or 'recording':<12}{status:>6}{times}")
+        for model in ("right", "wrong"):
+            # The targets take turns, so that a busy machine slows both alike.
+            rounds = [
+                [_timed(folder, t, "check", model, "golden.npz") for t in (None, other)] for _ in range(3)
+            ]
+            base = min(turns[0][0] for turns in rounds[1:])
+            for target, ((first, status), *rest) in zip(
+                ("recording", other), zip(*rounds, strict=True), strict=True
+            ):
+                later = min(rest)[0]
+                print(f"{model:<8}{target:<12}{status:>6}{first:>8.2f} s{later:>8.2f} s{later / base:>7.1f}")
 
 
 if __name__ == "__main__":

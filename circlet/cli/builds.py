@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from circlet.cli import display
-from circlet.workbench.tflite_micro.allocator import TensorArena
+from circlet.workbench.tflite_micro.allocator import TensorArena, arena_table
 from circlet.workbench.tflite_micro.builds import TARGETS, Kernels
 
 
@@ -32,17 +32,6 @@ def add_build(parser: argparse.ArgumentParser, other_targets: Sequence[str] = ()
 
 
 def print_arenas(arenas: Sequence[TensorArena], args: argparse.Namespace) -> None:
-    display.print_table(
-        ["kernels", "target", "arena", "activations", "state", "structures", "headroom"],
-        [
-            (
-                a.kernels,
-                a.target,
-                *(f"{n:,}" for n in (a.size, a.activations, a.state, a.structures, a.headroom)),
-            )
-            for a in arenas
-        ],
-        align="<<>>>>>",
-    )
+    display.print_table(*arena_table(arenas), align="<<>>>>>")
     if args.target is None and args.kernels != "reference":
         display.print_text("Helium and the ESP32-S3 can need more: name yours with --target.")

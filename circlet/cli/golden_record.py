@@ -17,7 +17,9 @@ EXAMPLES = """
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the golden file to write")
-    parser.add_argument("--force", action="store_true", help="replace the file if it exists")
+    parser.add_argument(
+        "--force", action="store_true", help="replace the file if it exists, and say what changed"
+    )
     parser.add_argument(
         "--layers",
         action="store_true",
@@ -32,12 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.workbench.golden import record_golden
+    from circlet.workbench.golden import Revision, record_golden
     from circlet.workbench.running import entry_point
 
     interpreter = options.interpreter_from(args)
     samples = options.samples_from(args, entry_point(interpreter, args.signature))
     notes: list[str] = []
+    revisions: list[Revision] = []
     with progress("recording", samples.expected) as advance:
         header = record_golden(
             interpreter,
@@ -51,13 +54,24 @@ def execute(args: argparse.Namespace) -> int:
             protect=[args.model],
             progress=advance,
             notify=notes.append,
+            review=revisions.append,
         )
     notes = [*samples.notes(), *notes]
     print_notes(notes)
     if args.json:
-        print_json({"file": args.output, "samples": header.samples, **vars(header), "notes": notes})
+        print_json(
+            {
+                "file": args.output,
+                "samples": header.samples,
+                **vars(header),
+                "notes": notes,
+                "revision": next(iter(revisions), None),
+            }
+        )
     else:
         layers = f" and {len(header.layers):,} layers" if args.layers else ""
         kind = "a sequence of " if args.sequence else ""
         print_text(f"recorded {kind}{header.samples:,} sample(s){layers} in {args.output}")
+        for revision in revisions:
+            print_text(str(revision))
     return 0

@@ -8,20 +8,27 @@ from circlet.cli.display import print_json, print_text
 
 EXAMPLES = """
   circlet golden show golden.npz
+  circlet golden show golden.npz --against old.npz
   git config diff.golden.textconv "circlet golden show"
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("golden", metavar="FILE", help="a file from 'circlet golden record'")
-    parser.add_argument("--all", action="store_true", help="print inputs and layers too, not their checksums")
+    views = parser.add_mutually_exclusive_group()
+    views.add_argument("--against", metavar="OLD", help="sum up how it differs from an earlier version")
+    views.add_argument("--all", action="store_true", help="print inputs and layers too, not their checksums")
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
 def execute(args: argparse.Namespace) -> int:
+    from circlet.workbench.golden import compare_goldens
     from circlet.workbench.golden.listing import golden_document, list_golden
 
-    if args.json:
+    if args.against is not None:
+        revision = compare_goldens(args.against, args.golden)
+        print_json(revision) if args.json else print_text(str(revision))
+    elif args.json:
         print_json(golden_document(args.golden, args.all))
     else:
         for line in list_golden(args.golden, args.all):

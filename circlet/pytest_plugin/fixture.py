@@ -11,11 +11,11 @@ from typing import Any
 
 import pytest
 
-from circlet.errors import InputError, quoted
+from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pytest_plugin import OWN_FLAG, SHORT_FLAG, USES
-from circlet.workbench.golden import Report, Tolerance, check_golden, record_golden
+from circlet.workbench.golden import Report, Revision, Tolerance, check_golden, record_golden
 from circlet.workbench.golden.staleness import outdated
 from circlet.workbench.inputs import ReadOptions, Samples, random_samples, read_samples
 from circlet.workbench.running import entry_point, state_notes
@@ -70,13 +70,13 @@ class GoldenFixture:
             report = None if fault else check_golden(interpreter, file, tolerance)
             # A golden that still passes is kept, so that updating on another CPU changes no file.
             if self._is_updating and (not report or report.model_changed):
-                update = _movement(interpreter, file, fault) if file.exists() else ["recorded"]
+                revisions: list[Revision] = []
                 file.parent.mkdir(parents=True, exist_ok=True)
                 protect = [model] if isinstance(model, str | Path) else []
                 settings: dict[str, Any] = {"sequence": sequence, "layers": layers, "signature": signature}
                 settings |= {"allow_constant": allow_constant, "replace": True, "protect": protect}
-                record_golden(interpreter, samples, file, **settings)
-                use["update"] = "\n".join(update)
+                record_golden(interpreter, samples, file, review=revisions.append, **settings)
+                use["update"] = _update_text(revisions[0], fault) if revisions else "recorded"
                 report = check_golden(interpreter, file, tolerance)
         except InputError as error:
             error.args = (_in_keywords(str(error)),)
@@ -130,14 +130,11 @@ def _samples(
     return read_samples(runner, inputs[0] if is_named else inputs, options)
 
 
-def _movement(interpreter: Interpreter, file: Path, fault: str | None) -> list[str]:
-    """Why a golden is rewritten, and how far the outputs have moved on the inputs that it holds."""
-    exact = check_golden(interpreter, file, Tolerance(atol=0))
-    moves = [*exact.incompatible, *(f"output {quoted(moved.name)}: {moved}" for moved in exact.mismatches)]
+def _update_text(revision: Revision, fault: str | None) -> str:
     reason = (
-        f"it {fault}" if fault else "the model has changed" if exact.model_changed else "its outputs moved"
+        f"it {fault}" if fault else "the model has changed" if revision.model_changed else "its outputs moved"
     )
-    return [f"rewritten, since {reason}", *(moves or ["no output moved on the stored inputs"])]
+    return "\n".join([f"rewritten, since {reason}", *revision.details()])
 
 
 def _in_keywords(message: str) -> str:

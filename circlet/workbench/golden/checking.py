@@ -14,13 +14,13 @@ from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Tensor
-from circlet.schema.shapes import lined_up
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden
 from circlet.workbench.golden.layers import NodeOutput, stored_layers
-from circlet.workbench.golden.report import Divergence, Mismatch, Report
+from circlet.workbench.golden.report import Divergence, Report
+from circlet.workbench.golden.tally import Mismatch, Tally
 from circlet.workbench.golden.tolerance import Tolerance, distance
 from circlet.workbench.golden.variety import Variety
 from circlet.workbench.inputs import Batch
@@ -52,27 +52,31 @@ def check_golden(
         return report
 
 
-class _TensorCheck:
-    """Sums up one tensor's differences over batches."""
+class _TensorCheck(Tally):
+    """Judges one tensor of the model against a tolerance."""
 
-    def __init__(self, name: str, index: int, codes: Tensor, tolerance: Tolerance) -> None:
-        self.name, self.index, self._tolerance = name, index, tolerance
-        self.codes = codes.quantization if StoredTensor.of(codes).scale else None
-        self._compared = 0
+    def __init__(
+        self,
+        name: str,
+        index: int,
+        codes: Tensor,
+        tolerance: Tolerance,
+        input_shapes: Sequence[tuple[int, ...]] | None,
+    ) -> None:
+        super().__init__(name, codes.quantization if StoredTensor.of(codes).scale else None, input_shapes)
+        self.index, self._tolerance = index, tolerance
         self._has_numbers = False
-        self.mismatch: Mismatch | None = None
 
     @property
     def is_all_nan(self) -> bool:
-        return self._compared > 0 and not self._has_numbers
+        return self.compared > 0 and not self._has_numbers
 
-    def add(self, start: int, stored: Array, actual: Array, noise: FloatNoise) -> None:
-        self._compared += stored.size
+    def judge(self, start: int, stored: Array, actual: Array, noise: FloatNoise) -> None:
         self._has_numbers = self._has_numbers or bool((stored == stored).any())
-        if stored.shape != actual.shape or stored.dtype != actual.dtype:
-            now, then = (f"{stack.dtype} {list(stack.shape[1:])}" for stack in (actual, stored))
-            self.mismatch = self.mismatch or Mismatch(self.name, start, f"it is {now} instead of {then}")
-        elif not np.array_equal(stored, actual):
+        if not self.is_comparable(start, stored, actual):
+            return
+        wrong = None
+        if not np.array_equal(stored, actual):
             gaps = distance(stored, actual)
             excess = gaps - self._tolerance.allowed(stored, self.codes)
             is_plain_float = stored.dtype.kind == "f" and self.codes is None
@@ -80,27 +84,7 @@ class _TensorCheck:
                 wrong = noise.unexplained(self.index, stored, gaps, excess)
             else:
                 wrong = excess > 0
-            if wrong.any():
-                self._count(start, stored, actual, wrong)
-        if self.mismatch is not None:
-            self.mismatch.compared = self._compared
-
-    def _count(self, start: int, stored: Array, actual: Array, wrong: Array) -> None:
-        if self.mismatch is None:
-            first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-            values = stored[first].item(), actual[first].item()
-            self.mismatch = Mismatch(self.name, start + first[0], None, first[1:], *values)
-        found, gaps = self.mismatch, np.where(wrong, distance(stored, actual), 0)
-        found.values += int(np.count_nonzero(wrong))
-        found.samples += int(np.count_nonzero(wrong.reshape(len(wrong), -1).any(axis=1)))
-        if self.codes is not None:
-            scale = lined_up(self.codes, stored.shape, leading=1)[0]
-            with np.errstate(all="ignore"):
-                steps, gaps = (
-                    (np.rint(gaps / scale), gaps) if stored.dtype.kind == "f" else (gaps, gaps * scale)
-                )
-            found.largest_steps = float(steps.max(initial=found.largest_steps or 0))
-        found.largest = float(gaps.max(initial=found.largest))
+        self.add(range(start, start + len(stored)), stored, actual, wrong)
 
 
 class _Check:
@@ -117,7 +101,8 @@ class _Check:
         report.incompatible += changes("output", header.outputs, runner.outputs)
         if report.incompatible:
             return
-        outputs = [self._tensor_check(info.name, info.index, info.tensor) for info in runner.outputs]
+        shapes = [info.shape for info in runner.inputs]
+        outputs = [self._tensor_check(info.name, info.index, info.tensor, shapes) for info in runner.outputs]
         self._replay("output", dict(enumerate(outputs)), progress)
         report.mismatches = [output.mismatch for output in outputs if output.mismatch]
         if not outputs:
@@ -162,8 +147,10 @@ class _Check:
             positions[name]: layer for name, layer in zip(names, layers, strict=True) if name in positions
         }
 
-    def _tensor_check(self, name: str, index: int, tensor: Tensor) -> _TensorCheck:
-        return _TensorCheck(name, index, self.code_sources.get(index, tensor), self.tolerance)
+    def _tensor_check(
+        self, name: str, index: int, tensor: Tensor, input_shapes: Sequence[tuple[int, ...]] | None = None
+    ) -> _TensorCheck:
+        return _TensorCheck(name, index, self.code_sources.get(index, tensor), self.tolerance, input_shapes)
 
     def _replay(self, kind: str, checks: dict[int, _TensorCheck], progress: Callable[[int], None]) -> None:
         """Compare each check's tensor with the stored one of `kind` at its position."""
@@ -187,7 +174,7 @@ class _Check:
         ):
             noise.begin_batch(given)
             for (position, check), stack in zip(checks.items(), actual.arrays, strict=True):
-                check.add(start, stored.arrays[split + position][: given.size], stack, noise)
+                check.judge(start, stored.arrays[split + position][: given.size], stack, noise)
             # A batch whose outputs differ in shape comes back in parts.
             stored, start = stored.rows(given.size, stored.size), start + given.size
             progress(given.size)

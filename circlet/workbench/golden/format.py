@@ -12,7 +12,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
@@ -23,12 +23,14 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.limits import Limits
 from circlet.numerics import Numerics
+from circlet.pal.ir.views import Array
 from circlet.schema.model import Model, Tensor
 from circlet.workbench.files import GOLDEN_FORMAT, Path, blamed
 from circlet.workbench.files.npy import NpzReader, NpzWriter, open_npz
 from circlet.workbench.inputs import Batch
 from circlet.workbench.inputs.blocks import require_numbers
 from circlet.workbench.inputs.samples import batch_size
+from circlet.workbench.results import Result, Table
 
 VERSION = 1
 
@@ -65,7 +67,9 @@ class StoredTensor:
 
 
 @dataclass(frozen=True)
-class Header:
+class Header(Result):
+    """What a golden file says of itself."""
+
     model_sha256: str
     numerics: Numerics
     signature: str | None
@@ -93,9 +97,26 @@ class Header:
         """The archive's names for a group's arrays of these kinds."""
         return [f"{group}/{kind}_{position}" for kind in kinds for position in range(len(self.entries[kind]))]
 
+    def _headline(self) -> str:
+        return (
+            "a sequence of " * self.sequence
+            + f"{self.samples:,} sample(s)"
+            + f" and {len(self.layers):,} layers" * bool(self.layers)
+        )
+
+    def _tables(self) -> Iterable[Table]:
+        rows = [
+            (kind, entry.name, entry.encoding) for kind, entries in self.entries.items() for entry in entries
+        ]
+        return [Table(["kind", "name", "encoding"], rows)]
+
 
 def model_hash(model: Model) -> str:
     return hashlib.sha256(model.source).hexdigest()
+
+
+def checksum(*arrays: Array) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
 def write_header(archive: NpzWriter, header: Header) -> None:
@@ -104,7 +125,6 @@ def write_header(archive: NpzWriter, header: Header) -> None:
 
 
 def read_header(path: Path) -> Header:
-    """What a golden file says of itself."""
     with open_golden(path) as golden:
         return golden.header
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 from circlet.errors import printable
 from circlet.pal.ir.views import Array
 from circlet.workbench.files import Path
-from circlet.workbench.golden.format import open_golden
+from circlet.workbench.golden.format import checksum, open_golden
 
 _VALUES_PER_LINE = 10
+_DIGITS = 12
+"""Of a checksum."""
 
 
 def list_golden(path: Path, everything: bool = False) -> Iterator[str]:
@@ -37,11 +38,11 @@ def list_golden(path: Path, everything: bool = False) -> Iterator[str]:
                 if everything or kind == "output":
                     yield from _value_lines(label, array)
                 elif kind == "input":
-                    yield f"{label}: checksum {_checksum(array)}"
+                    yield f"{label}: checksum {checksum(array)[:_DIGITS]}"
                 else:
                     layers.append(array)
             if layers:
-                yield f"sample {number} layers: checksum {_checksum(*layers)}"
+                yield f"sample {number} layers: checksum {checksum(*layers)[:_DIGITS]}"
 
 
 def golden_document(path: Path, everything: bool = False) -> dict[str, Any]:
@@ -64,7 +65,3 @@ def _value_lines(label: str, array: Array) -> Iterator[str]:
         return
     for start in range(0, len(words), _VALUES_PER_LINE):
         yield " ".join([f"{label} from {start}:", *words[start : start + _VALUES_PER_LINE]])
-
-
-def _checksum(*arrays: Array) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:12]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
@@ -12,6 +13,7 @@ from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.files.npy import create_npz
 from circlet.workbench.golden.format import Header, StoredTensor, model_hash, write_header
 from circlet.workbench.golden.layers import stored_layers
+from circlet.workbench.golden.revision import Revision, compare_goldens
 from circlet.workbench.golden.tolerance import Tolerance
 from circlet.workbench.golden.variety import Variety
 from circlet.workbench.inputs import Samples
@@ -31,6 +33,7 @@ def record_golden(
     protect: Iterable[Path] = (),
     progress: Callable[[int], None] = lambda samples: None,
     notify: Callable[[str], None] = lambda note: None,
+    review: Callable[[Revision], None] | None = None,
 ) -> Header:
     """Run `samples`, and store them with their outputs.
 
@@ -43,6 +46,7 @@ def record_golden(
         protect: files that must never be replaced, besides those of the samples.
         progress: called with each number of samples done.
         notify: called with a note on each output that never varies.
+        review: called with how the new golden differs from the one that it replaces.
     """
     if os.path.lexists(path) and not replace:
         raise InputError(
@@ -72,31 +76,33 @@ def record_golden(
     groups: list[int] = []
     restarts: list[int] = []
     shapes = None
-    with (
-        atomic_output(path, [*samples.paths, *protect], is_golden=True) as file,
-        create_npz(file) as archive,
-    ):
-        for inputs, results in run_paired(runner, samples.batches(), sequence):
-            stacks = (*inputs.arrays, *results.arrays)
-            if sequence and inputs.restarts:
-                shapes, restarts = None, [*restarts, len(groups)]
-            before, shapes = shapes, [stack.shape[1:] for stack in stacks]
-            if shapes != before:
-                archive.flush()
-                groups.append(0)
-            for key, stack in zip(
-                header.keys(len(groups) - 1, "input", "output", "layer"), stacks, strict=True
-            ):
-                archive.append(key, stack)
-            groups[-1] += inputs.size
-            variety.add(inputs.arrays, results.arrays)
-            progress(inputs.size)
-        if not groups:
-            raise InputError("a golden needs at least one sample")
-        if variety.is_constant and not allow_constant:
-            raise _constant_error(sum(groups), bool(runner.runtime.state) and not sequence)
-        header = dataclasses.replace(header, groups=tuple(groups), restarts=tuple(restarts))
-        write_header(archive, header)
+    with atomic_output(path, [*samples.paths, *protect], is_golden=True) as file:
+        with create_npz(file) as archive:
+            for inputs, results in run_paired(runner, samples.batches(), sequence):
+                stacks = (*inputs.arrays, *results.arrays)
+                if sequence and inputs.restarts:
+                    shapes, restarts = None, [*restarts, len(groups)]
+                before, shapes = shapes, [stack.shape[1:] for stack in stacks]
+                if shapes != before:
+                    archive.flush()
+                    groups.append(0)
+                for key, stack in zip(
+                    header.keys(len(groups) - 1, "input", "output", "layer"), stacks, strict=True
+                ):
+                    archive.append(key, stack)
+                groups[-1] += inputs.size
+                variety.add(inputs.arrays, results.arrays)
+                progress(inputs.size)
+            if not groups:
+                raise InputError("a golden needs at least one sample")
+            if variety.is_constant and not allow_constant:
+                raise _constant_error(sum(groups), bool(runner.runtime.state) and not sequence)
+            header = dataclasses.replace(header, groups=tuple(groups), restarts=tuple(restarts))
+            write_header(archive, header)
+        if review is not None and os.path.exists(path):
+            file.flush()
+            with suppress(InputError):  # what is being replaced may be damaged, or no golden
+                review(compare_goldens(path, file.name))
     for note in variety.notes():
         notify(note)
     return header

@@ -2,43 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from circlet.errors import node_label, quoted
-
-
-@dataclass
-class Mismatch:
-    """How one tensor differs from the stored one."""
-
-    name: str
-    sample: int
-    """The first sample that differs."""
-    form: str | None = None
-    """How its shape or type differs. If so, the rest says nothing."""
-    index: tuple[int, ...] = ()
-    """The first element of that sample that differs, and its values."""
-    stored: float = 0
-    actual: float = 0
-    values: int = 0
-    """How many values are out of tolerance, in how many samples, of how many values in all."""
-    samples: int = 0
-    compared: int = 0
-    largest: float = 0
-    """The largest of those differences, as a real value and, where there are any, in quantization steps."""
-    largest_steps: float | None = None
-
-    def __str__(self) -> str:
-        if self.form is not None:
-            return f"in sample {self.sample}, {self.form}"
-        size = f"{self.largest:.6g}"
-        if self.largest_steps is not None:
-            size = f"{self.largest_steps:.0f} step(s) ({size})"
-        return (
-            f"{self.values:,} of {self.compared:,} values differ in {self.samples:,} sample(s), "
-            f"by up to {size}; the first is {list(self.index)} of sample {self.sample}: "
-            f"{_number(self.actual)} instead of {_number(self.stored)}"
-        )
+from circlet.workbench.golden.tally import Mismatch, output_lines, output_tables
+from circlet.workbench.results import Result, Table
 
 
 @dataclass
@@ -51,7 +20,7 @@ class Divergence:
 
 
 @dataclass
-class Report:
+class Report(Result):
     """True if the check passed. `str` gives what `circlet golden check` prints."""
 
     samples: int
@@ -75,9 +44,20 @@ class Report:
         return self.passed
 
     def __str__(self) -> str:
+        return "\n  ".join(
+            [self._headline(), *self.incompatible, *output_lines(self.mismatches), *self._remarks()]
+        )
+
+    def _headline(self) -> str:
         verdict = "passed: the outputs match" if self.passed else "FAILED: the outputs do not match"
-        lines = [f"{verdict} the golden's {self.samples:,} sample(s)", *self.incompatible]
-        lines += [f"output {quoted(mismatch.name)}: {mismatch}" for mismatch in self.mismatches]
+        return f"{verdict} the golden's {self.samples:,} sample(s)"
+
+    def _tables(self) -> Iterable[Table]:
+        remarks = [[line] for line in [*self.incompatible, *self._remarks()]]
+        return [*output_tables(self.mismatches), Table(["remarks"], remarks)]
+
+    def _remarks(self) -> list[str]:
+        lines = []
         if (first := self.divergence) is not None:
             place = f"{node_label(first.node, first.operator)}, tensor {quoted(first.mismatch.name)}"
             lines.append(f"first divergence: {place}: {first.mismatch}")
@@ -95,8 +75,4 @@ class Report:
             lines.append(
                 f"the golden was recorded with {self.recorded_numerics} numerics, not {self.numerics}"
             )
-        return "\n  ".join([*lines, *self.notes])
-
-
-def _number(value: float) -> str:
-    return f"{value:.9g}" if isinstance(value, float) else str(value)
+        return [*lines, *self.notes]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from circlet.errors import quoted
@@ -11,7 +11,8 @@ from circlet.limits import Limits
 from circlet.schema import Model
 from circlet.schema.source import model_array
 from circlet.workbench.loading import call_each_subgraph, examine
-from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena
+from circlet.workbench.results import Result, Table
+from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena, arena_table
 from circlet.workbench.tflite_micro.builds import Build, Kernels, builds, is_available
 from circlet.workbench.tflite_micro.findings import Finding, list_findings, needed_changes
 from circlet.workbench.tflite_micro.offline_plan import carried_offsets
@@ -26,7 +27,7 @@ _FAILURES = {
 
 
 @dataclass(frozen=True)
-class Preflight:
+class Preflight(Result):
     """What TFLite Micro would do with a model."""
 
     passed: bool
@@ -68,6 +69,15 @@ class Preflight:
             f"oldest for this model: {self.oldest}",
             *(f"too old: {fault} (--library {name})" for name, fault in self.too_old.items()),
         ]
+
+    def _headline(self) -> str:
+        return f"{self.verdict} The arena takes {self.arena_bytes:,} bytes."
+
+    def _tables(self) -> Iterable[Table]:
+        findings = [(f.kind, ", ".join(f.kernels), f.label, f.message, f.remedy) for f in self.findings]
+        yield Table(["kind", "kernels", "where", "finding", "remedy"], findings)
+        yield arena_table(self.arenas)
+        yield Table(["versions"], [[line] for line in self.scope])
 
 
 def preflight(

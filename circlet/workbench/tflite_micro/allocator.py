@@ -23,6 +23,7 @@ from circlet.pal.memory.planner import Block
 from circlet.schema import Tensor
 from circlet.schema.checks import called_subgraphs
 from circlet.schema.model import TensorStorage
+from circlet.workbench.results import Table
 from circlet.workbench.tflite_micro import arduino, cmsis_nn, esp_nn, kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.kernel_memory import shape_size
@@ -85,6 +86,14 @@ class TensorArena:
     """The runtime's and the kernels', with their tables and copies of weights."""
     headroom: int
     """What `AllocateTensors` needs for a while beyond that, and room to align the arena."""
+
+
+def arena_table(arenas: Sequence[TensorArena]) -> Table:
+    rows = [
+        (a.kernels, a.target, *(f"{n:,}" for n in (a.size, a.activations, a.state, a.structures, a.headroom)))
+        for a in arenas
+    ]
+    return Table(["kernels", "target", "arena", "activations", "state", "structures", "headroom"], rows)
 
 
 class _Ledger:
