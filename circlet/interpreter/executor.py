@@ -17,6 +17,7 @@ import numpy as np
 
 from circlet.errors import ModelError
 from circlet.interpreter import last_outputs
+from circlet.interpreter.chain import Chain
 from circlet.interpreter.graph import Graph, blaming
 from circlet.interpreter.images import MOST_VARIANTS, closed_extents
 from circlet.interpreter.segments import (
@@ -28,8 +29,9 @@ from circlet.interpreter.segments import (
 )
 from circlet.kernels.api import shapes
 from circlet.kernels.api.node import Fact, Kernel, Node
+from circlet.kernels.api.registry import Trait
 from circlet.pal.collector import collector_paused
-from circlet.pal.interface import Arrays, Executable
+from circlet.pal.interface import Arrays, Executable, Shortcut
 from circlet.pal.ir.views import Array, constant
 
 T = TypeVar("T")
@@ -61,6 +63,11 @@ class Executor:
         }
         self._last_use.update(dict.fromkeys(self.wanted, len(graph.operators)))
         self.segments = Segments(graph, self.wanted, self._last_use)
+        self._chain = None
+        if not (
+            graph.callees or graph.context.own_operators or any(b.has(Trait.EFFECTS) for b in graph.operators)
+        ):
+            self._chain = Chain(graph.subgraph.inputs, len(graph.operators))
 
     def whole(self, arguments: Arrays) -> Executable | None:
         """The one executable that does everything for arguments of these shapes, if there is one."""
@@ -74,6 +81,11 @@ class Executor:
         """Those of the segments that it keeps."""
         return [*dict.fromkeys(stage.executable for stage in self._stages.values() if stage.executable)]
 
+    @property
+    def shortcut(self) -> Shortcut | None:
+        """One for calls that take the same ways as earlier ones."""
+        return self._chain.run if self._chain and not self.graph.context.state else None
+
     def run(self, arguments: Arrays, call: Callable[[Executable, Arrays], Arrays] | None = None) -> Arrays:
         """`call` stands in for `Executable.run`."""
         live, start = dict(zip(self.graph.subgraph.inputs, arguments, strict=True)), 0
@@ -86,14 +98,18 @@ class Executor:
                 inputs = tuple([live[index] for index in segment.inputs])
                 results = call(executable, inputs) if call else executable.run(inputs)
                 self.graph.context.budget.note_run(stage.work, executable.iterations)
+            live.update(zip(segment.outputs, results, strict=True))
+            if segment.has_python_step:
+                stage.python_step = stage.python_step or self._configure(segment, live)
+            if self._chain:
+                needed = sorted(self._needed[start])
+                self._chain.learn(start, live, needed, segment, executable, stage.python_step)
             start = segment.stop
             if start == len(self.graph.operators):
                 if may_end_early:
                     last_outputs.remember(self.graph, self.wanted, results)
                 return results
-            live.update(zip(segment.outputs, results, strict=True))
-            if segment.has_python_step:
-                stage.python_step = stage.python_step or self._configure(segment, live)
+            if stage.python_step:
                 self._compute(start, *stage.python_step, live)
                 if (ends_call := stage.python_step[1].ends_call) is not None:
                     if ends_call():

@@ -188,15 +188,19 @@ class Runner:
             return outputs
         with self._call(arrays):
             executable = self._whole(arrays)
-            if executable is None:
-                return self._executor().run(arrays)
-            outputs = executable.run(arrays)
+            outputs = executable.run(arrays) if executable else self._executor().run(arrays)
             if not self._has_packed_input:  # a shortcut checks no 4-bit range
-                others = (each for each in self._recent if each is not executable)
-                self._recent = [executable, *others][:_RECENT_PROGRAMS]
-                self._shortcuts = [_safe(each, enter) for each in self._recent for enter in each.shortcuts]
-                self._likeliest = next(iter(self._shortcuts), self._likeliest)
+                self._renew_shortcuts(executable)
             return outputs
+
+    def _renew_shortcuts(self, latest: Executable | None) -> None:
+        """`latest` is the executable that has just run the whole graph, if one has."""
+        if latest:
+            self._recent = [latest, *(each for each in self._recent if each is not latest)][:_RECENT_PROGRAMS]
+        self._shortcuts = [_safe(each, enter) for each in self._recent for enter in each.shortcuts]
+        if not latest and (chained := self._executor().shortcut):
+            self._shortcuts.insert(0, chained)
+        self._likeliest = next(iter(self._shortcuts), self._likeliest)
 
     def _run_batch(self, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike]) -> Arrays:
         stacks = self._accept(inputs, named, batched=True)
@@ -221,8 +225,11 @@ class Runner:
         return tuple(np.stack(column) for column in zip(*results, strict=True))
 
     def _run_sample(self, arrays: Arrays) -> Arrays:
+        executor = self._executor()
+        if executor.shortcut and (outputs := executor.shortcut(arrays)) is not None:
+            return outputs
         self.runtime.context.budget.begin_call()
-        return self._executor().run(arrays)
+        return executor.run(arrays)
 
     @contextmanager
     def _call(self, arrays: Arrays) -> Iterator[None]:

@@ -45,10 +45,15 @@ def _sized_by_data(node: Node, bounds: list[Shape], compute: Callable[[Array], l
 def where(node: Node) -> Kernel:
     """The coordinates of the nonzero elements, one row each."""
 
+    limits = node.environment.limits
+
     def compute(condition: Array) -> list[Array]:
-        nbytes = 8 * condition.ndim * int(np.count_nonzero(condition))
-        node.environment.limits.check("tensor_bytes", nbytes, f"the byte size of {node.output}")
-        return [np.argwhere(condition).astype(np.int64, copy=False)]
+        if 8 * condition.ndim * condition.size > limits.tensor_bytes:
+            nbytes = 8 * condition.ndim * int(np.count_nonzero(condition))
+            limits.check("tensor_bytes", nbytes, f"the byte size of {node.output}")
+        if condition.ndim == 1:  # the usual case, in a sixth of the time
+            return [condition.nonzero()[0][:, None]]
+        return [np.ascontiguousarray(np.argwhere(condition))]
 
     return _sized_by_data(node, [(None, node.inputs[0].rank)], compute)
 

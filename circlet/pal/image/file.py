@@ -1,6 +1,6 @@
 """Documents as bytes: JSON with arrays in it, behind a checksum. Reading one never runs anything.
 
-checksum   SHA-256 of the key and of all that follows, so a file is valid under one key only
+checksum   CRC-32 of the key and of all that follows, so a file is valid under one key only
 length     of the JSON, in 8 bytes
 JSON       each array is {"array": [type, shape, offset]}; or {"in_model": ...} for a part of the model
 arrays     each on a cache line, so that they can be used where they lie
@@ -8,9 +8,9 @@ arrays     each on a cache line, so that they can be used where they lie
 
 from __future__ import annotations
 
-import hashlib
 import json
 import operator
+import zlib
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -22,7 +22,7 @@ from circlet.pal.ir.views import Array
 Pieces: TypeAlias = list[bytes | memoryview]
 """Bytes to write one after another, without first copying them together."""
 
-_CHECKSUM_END, _LENGTH_END = 32, 40
+_CHECKSUM_END, _LENGTH_END = 4, 12
 
 
 def dump(key: str, document: object, model: bytes = b"") -> Pieces:
@@ -65,7 +65,8 @@ def load(key: str, data: Array, model: bytes = b"") -> Any:
 
 
 def _checksum(key: str, pieces: Iterable[bytes | memoryview]) -> bytes:
-    digest = hashlib.sha256(key.encode())
+    """It guards against damage. Only the user can write the cache, so a slower hash would add nothing."""
+    crc = zlib.crc32(key.encode())
     for piece in pieces:
-        digest.update(piece)
-    return digest.digest()
+        crc = zlib.crc32(piece, crc)
+    return crc.to_bytes(_CHECKSUM_END, "little")

@@ -29,7 +29,7 @@ heavy = {{"circlet.pal.compiler", "circlet.kernels", "llvmlite.binding"}} & sys.
 print("compiled" if heavy else "cached")
 """
 _SMALL_FILES = (
-    "import resource; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))"
+    "import resource; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))"
 )
 
 
