@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
-from circlet.schema.source import split_key as split_key
+from circlet.schema.source import split_key
 from circlet.workbench.files import Path
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination

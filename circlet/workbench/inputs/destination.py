@@ -22,7 +22,6 @@ class Destination:
         takes_names: bool = False,
     ) -> None:
         self.runner, self.position, self.options = runner, position, options
-        self.flags = options
         self.is_sole = is_sole
         """Its files are meant for no other input."""
         self.truth_key = truth_key

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -66,13 +66,3 @@ class ReadOptions:
         ]
         if ignored:
             raise InputError(f"{' and '.join(ignored)} would have no effect on {data}")
-
-    def take(self, name: str) -> Any:
-        return getattr(self, name)
-
-    def says(self, name: str, value: str) -> bool:
-        return bool(getattr(self, name) == value)
-
-
-def Flags(options: ReadOptions) -> ReadOptions:
-    return options
