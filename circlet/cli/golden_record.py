@@ -69,9 +69,7 @@ def execute(args: argparse.Namespace) -> int:
             }
         )
     else:
-        layers = f" and {len(header.layers):,} layers" if args.layers else ""
-        kind = "a sequence of " if args.sequence else ""
-        print_text(f"recorded {kind}{header.samples:,} sample(s){layers} in {args.output}")
+        print_text(f"recorded {header.contents} in {args.output}")
         for revision in revisions:
             print_text(str(revision))
     return 0

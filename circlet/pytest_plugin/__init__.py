@@ -95,7 +95,7 @@ class _Reporter:
         if report.when != "teardown":
             self._finished[report.nodeid] = report.when == "call" and report.passed
 
-    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         root = self._config.rootpath
         folders = {(root / module).parent for module in {test.partition("::")[0] for test in self._finished}}
         if self._uses or any(next(folder.glob("goldens/*/*.npz"), None) for folder in folders):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from circlet.errors import InputError, printable
+from circlet.errors import printable
 from circlet.pytest_plugin.fixture import default_name
-from circlet.workbench.golden import read_header
+from circlet.workbench.files import holds_golden
 
 _SELECTING_OPTIONS = ("keyword", "markexpr", "deselect", "lf", "stepwise")
 
@@ -67,15 +67,7 @@ def _unused(config: pytest.Config, used: set[str], finished: Mapping[str, bool])
                 (module in ran or not module.exists())
                 and (module, path.stem.partition("+")[0]) not in excused
                 and os.path.realpath(path) not in used
-                and _is_golden(path)
+                and holds_golden(str(path))
             ):
                 found.append(path)
     return sorted(found)
-
-
-def _is_golden(path: Path) -> bool:
-    try:
-        read_header(path)
-    except InputError:
-        return False
-    return True

@@ -35,7 +35,7 @@ def atomic_output(path: Path, protect: Iterable[Path] = (), *, is_golden: bool =
             raise InputError(f"cannot write {name}: it is a folder or a device, not a file")
         if any(_covers(source, target, existing) for source in protect):
             raise InputError(f"{name} is also being read; write to another file")
-        if not is_golden and _holds_golden(target):
+        if not is_golden and holds_golden(target):
             raise InputError(f"{name} is a golden, which only `circlet golden record --force` replaces")
     draft = os.path.join(os.path.dirname(target), f".circlet-{os.urandom(6).hex()}.part")
     with _removed_at_end(draft):
@@ -100,7 +100,7 @@ def _created(path: str, name: str) -> BinaryIO:
         raise InputError(f"cannot write {name}: {error.strerror}") from None
 
 
-def _holds_golden(path: str) -> bool:
+def holds_golden(path: str) -> bool:
     """Of any version, and even if its arrays are damaged."""
     from circlet.workbench.files.npy import open_npz
 

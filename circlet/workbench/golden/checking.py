@@ -17,7 +17,7 @@ from circlet.schema.model import Tensor
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.files import Path
-from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden
+from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden, tensor_changes
 from circlet.workbench.golden.layers import NodeOutput, stored_layers
 from circlet.workbench.golden.report import Divergence, Report
 from circlet.workbench.golden.tally import Mismatch, Tally
@@ -125,7 +125,7 @@ class _Check:
         checks = {}
         for position, layer in shared.items():
             checks[position] = check = self._tensor_check(layer.tensor.name, layer.tensor_index, layer.tensor)
-            if change := _change(self.header.layers[position], layer.tensor):
+            if change := StoredTensor.of(layer.tensor).change_from(self.header.layers[position]):
                 check.mismatch = Mismatch(layer.tensor.name, 0, f"it {change}")
         self._replay("layer", checks, lambda samples: progress(0))
         found = [
@@ -189,16 +189,4 @@ class _Check:
 
 
 def changes(side: str, stored: Sequence[StoredTensor], infos: Sequence[TensorInfo]) -> list[str]:
-    if len(stored) != len(infos):
-        return [f"the model has {len(infos)} {side}(s), but the golden has {len(stored)}"]
-    return [
-        f"{side} {quoted(info.name)} {change}"
-        for then, info in zip(stored, infos, strict=True)
-        if (change := _change(then, info.tensor))
-    ]
-
-
-def _change(then: StoredTensor, tensor: Tensor) -> str | None:
-    """Equal codes under another scale are other values, so they must not pass. Names may change."""
-    now = StoredTensor.of(tensor, then.name)
-    return None if now == then else f"is {now.encoding}, but was {then.encoding}"
+    return tensor_changes(side, stored, [StoredTensor.of(info.tensor, info.name) for info in infos])

@@ -57,6 +57,11 @@ class StoredTensor:
             tensor.name if name is None else name, tensor.type.value, (*scale,), (*zero_point,)
         )
 
+    def change_from(self, then: StoredTensor) -> str | None:
+        """Equal codes under another scale are other values, so that is a change. A new name is none."""
+        is_same = dataclasses.replace(then, name=self.name) == self
+        return None if is_same else f"is {self.encoding}, but was {then.encoding}"
+
     @property
     def encoding(self) -> str:
         """Its type and quantization, in words."""
@@ -97,12 +102,14 @@ class Header(Result):
         """The archive's names for a group's arrays of these kinds."""
         return [f"{group}/{kind}_{position}" for kind in kinds for position in range(len(self.entries[kind]))]
 
+    @property
+    def contents(self) -> str:
+        """What it holds, in words."""
+        layers = f" and {len(self.layers):,} layers" if self.layers else ""
+        return f"{'a sequence of ' * self.sequence}{self.samples:,} sample(s){layers}"
+
     def _headline(self) -> str:
-        return (
-            "a sequence of " * self.sequence
-            + f"{self.samples:,} sample(s)"
-            + f" and {len(self.layers):,} layers" * bool(self.layers)
-        )
+        return self.contents
 
     def _tables(self) -> Iterable[Table]:
         rows = [
@@ -113,6 +120,14 @@ class Header(Result):
 
 def model_hash(model: Model) -> str:
     return hashlib.sha256(model.source).hexdigest()
+
+
+def tensor_changes(side: str, befores: Sequence[StoredTensor], afters: Sequence[StoredTensor]) -> list[str]:
+    """How the inputs or the outputs differ in number, type or quantization."""
+    if len(befores) != len(afters):
+        return [f"there are {len(afters)} {side}(s), but the golden had {len(befores)}"]
+    pairs = zip(befores, afters, strict=True)
+    return [f"{side} {quoted(now.name)} {change}" for then, now in pairs if (change := now.change_from(then))]
 
 
 def checksum(*arrays: Array) -> str:

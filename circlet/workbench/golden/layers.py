@@ -1,4 +1,4 @@
-"""The graph behind an entry point, as far as goldens need it."""
+"""The tensors that a golden stores as its layers."""
 
 from __future__ import annotations
 

@@ -10,12 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circlet.errors import printable, quoted
+from circlet.errors import printable
 from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Quantization
 from circlet.workbench.files import Path
-from circlet.workbench.golden.format import Header, StoredTensor, checksum, open_golden, read_header
+from circlet.workbench.golden.format import (
+    Header,
+    StoredTensor,
+    checksum,
+    open_golden,
+    read_header,
+    tensor_changes,
+)
 from circlet.workbench.golden.tally import Mismatch, Tally, output_lines, output_tables
 from circlet.workbench.golden.tolerance import distance
 from circlet.workbench.results import Result, Table
@@ -127,13 +134,7 @@ def _changes(old: Header, new: Header) -> Iterator[str]:
         if (then := getattr(old, setting)) != (now := getattr(new, setting)):
             yield printable(f"{setting} is {now}, but was {then}")
     for side in ("input", "output"):
-        befores, afters = old.entries[side], new.entries[side]
-        if len(befores) != len(afters):
-            yield f"there are {len(afters)} {side}(s), but there were {len(befores)}"
-            continue
-        for before, after in zip(befores, afters, strict=True):
-            if before.encoding != after.encoding:
-                yield printable(f"{side} {quoted(after.name)} is {after.encoding}, but was {before.encoding}")
+        yield from map(printable, tensor_changes(side, old.entries[side], new.entries[side]))
 
 
 def _codes(tensor: StoredTensor) -> Quantization | None:

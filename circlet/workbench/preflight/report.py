@@ -158,8 +158,8 @@ def _too_old(micro: MicroModel, chosen: str, target: str | None) -> Iterator[tup
         lacks = [
             (change, node)
             for node in micro.nodes
-            for change in needed_changes(node, library.kernels or "reference")
-            if change.date > library.date and change.before != "risk"
+            for change in needed_changes(node, library.kernels, after=library.date)
+            if change.before != "risk"
         ]
         if lacks:
             change, node = min(lacks, key=lambda lack: lack[0].before != "refused")

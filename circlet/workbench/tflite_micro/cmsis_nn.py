@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from circlet.workbench.tflite_micro import kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
-from circlet.workbench.tflite_micro.differences import WIDE_BIAS
+from circlet.workbench.tflite_micro.differences import NARROW_BIAS
 from circlet.workbench.tflite_micro.kernel_memory import Requests, per_channel
 from circlet.workbench.tflite_micro.nodes import (
     Fault,
@@ -56,7 +56,7 @@ def _fully_connected(node: MicroNode) -> Iterator[Fault]:
         if scale_count(node.weights) > 1:
             yield Fault("refused", "the 16x8 kernel takes no per-channel scales", PER_TENSOR)
         if node.bias_type == "int32":
-            yield Fault("differs", "the int16 kernel reads an int32 bias as int64", WIDE_BIAS)
+            yield NARROW_BIAS
         if zero_point(node.x) or zero_point(node.out):
             yield Fault("refused", "an int16 tensor has a zero point", REQUANTIZE)
     honours_zero_point = node.type == "int8" and not (node.weights.type.is_packed or _is_convolution(node))

@@ -21,7 +21,8 @@ from circlet.workbench.tflite_micro.nodes import (
 from circlet.workbench.tflite_micro.refusals import REQUANTIZE
 
 RULES = Rules()
-WIDE_BIAS = "convert with int64 biases, which is the converter's default for 16x8"
+_WIDE_BIAS = "convert with int64 biases, which is the converter's default for 16x8"
+NARROW_BIAS = Fault("differs", "the int16 kernel reads an int32 bias as int64", _WIDE_BIAS)
 _MOVES = """
     BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION DEPTH_TO_SPACE DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP
     EXPAND_DIMS FILL GATHER GATHER_ND MAXIMUM MINIMUM MIRROR_PAD PACK PAD PADV2 RESHAPE RESIZE_BILINEAR
@@ -138,9 +139,11 @@ def _weighted_layer(node: MicroNode) -> Iterator[Fault]:
         "int16",
         "int32",
     ):
-        yield Fault("differs", "the int16 kernel reads an int32 bias as int64", WIDE_BIAS)
+        yield NARROW_BIAS
     elif (node.type == "int8" or node.bias_type == "int32") and _largest_rescaled_sum(node) >= 2**31:
-        remedy = WIDE_BIAS if node.type == "int16" else "calibrate again, so that the output's range is wider"
+        remedy = (
+            _WIDE_BIAS if node.type == "int16" else "calibrate again, so that the output's range is wider"
+        )
         yield Fault("risk", "extreme inputs overflow the kernel's 32-bit sum", remedy)
 
 

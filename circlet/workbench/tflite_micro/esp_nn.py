@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from circlet.workbench.tflite_micro import cmsis_nn, kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
-from circlet.workbench.tflite_micro.differences import WIDE_BIAS
+from circlet.workbench.tflite_micro.differences import NARROW_BIAS
 from circlet.workbench.tflite_micro.esp_nn_scratch import Convolution, scratch_size
 from circlet.workbench.tflite_micro.kernel_memory import Requests
 from circlet.workbench.tflite_micro.nodes import Fault, MicroNode, Rules, aligned, scale_count
@@ -26,7 +26,7 @@ def _fully_connected(node: MicroNode) -> Iterator[Fault]:
     if node.type == "int16" and scale_count(node.weights) > 1:
         yield Fault("differs", "the 16x8 kernel disregards per-channel scales", cmsis_nn.PER_TENSOR)
     if (node.type, node.bias_type) == ("int16", "int32"):
-        yield Fault("differs", "the int16 kernel reads an int32 bias as int64", WIDE_BIAS)
+        yield NARROW_BIAS
     if node.weights.type.value == node.type == "int8" and max(node.weights.shape) >= 2**16:
         yield Fault("differs", "the kernel counts inputs and outputs in 16 bits", "split the layer")
 

@@ -88,11 +88,11 @@ def list_findings(micro: MicroModel, builds: Sequence[Build]) -> tuple[Finding, 
     )
 
 
-def needed_changes(node: MicroNode, kernels: str) -> list[Change]:
-    """The changes to TFLite Micro that a node relies on, from the oldest."""
+def needed_changes(node: MicroNode, kernels: str | None, after: str = "") -> list[Change]:
+    """The changes to TFLite Micro since a date that a node relies on, from the oldest."""
     if node.error is not None:
         return []
-    return [change for change in CHANGES if change.kernels in (None, kernels) and change.concerns(node)]
+    return [c for c in CHANGES if c.date > after and c.kernels in (None, kernels) and c.concerns(node)]
 
 
 def _build_faults(node: MicroNode, build: Build) -> Iterator[Fault]:
@@ -100,8 +100,7 @@ def _build_faults(node: MicroNode, build: Build) -> Iterator[Fault]:
         yield from _KERNEL_RULES[build.kernels].check(node)
     if (build.kernels, build.vectors) == ("esp-nn", "esp32-s3") and OLDER_ESP_NN in build.esp_nn:
         yield from esp_nn.OLDER_S3_RULES.check(node)
-    lacked = [change for change in needed_changes(node, build.kernels) if change.date > build.library.date]
-    for change in lacked[:1]:
+    for change in needed_changes(node, build.kernels, after=build.library.date)[:1]:
         remedy = "use a newer library" + f", or {cmsis_nn.PER_TENSOR}" * ("per-channel" in change.case)
         yield Fault(change.before, f"this library would {change.failure(node)}", remedy)
     if build.target != "host" and any(change.concerns(node) for change in ROUNDED_RATIOS):

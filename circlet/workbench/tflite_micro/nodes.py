@@ -14,7 +14,7 @@ from circlet.pal.ir.constants import round_up
 from circlet.schema import Tensor
 from circlet.workbench.tflite_micro.operators import micro_kernel
 
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
 class MicroNode:
@@ -62,7 +62,7 @@ class MicroNode:
 
     @property
     def is_weighted(self) -> bool:
-        return self.name in _WEIGHTED
+        return self.name in WEIGHTED
 
     @property
     def weights(self) -> Tensor:

@@ -209,6 +209,15 @@ def _fft(node: MicroNode) -> Iterator[Fault]:
         yield _refused("the kernel crashes on an FFT of length 2", "use a longer one")
 
 
+@RULES.on("SignalRfft SignalIrfft SignalOverlapAdd")
+def _type_option(node: MicroNode) -> Iterator[Fault]:
+    wanted = {"float32": 0, "int32": 2, "int16": 7}.get(node.type)  # as the schema's TensorType counts
+    if node.options.get("T", wanted) != wanted:
+        yield _refused(
+            f"the option T names another type than the input's, {node.type}", f"set it to {wanted}"
+        )
+
+
 @RULES.on("SignalFramer SignalFilterBankSpectralSubtraction SignalRfft SignalIrfft SignalOverlapAdd")
 def _options_by_position(node: MicroNode) -> Iterator[Fault]:
     needed = {"SignalFramer": "prefill", "SignalFilterBankSpectralSubtraction": "clamping"}.get(

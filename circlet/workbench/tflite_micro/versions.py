@@ -10,7 +10,15 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from circlet.schema.model import TensorStorage
-from circlet.workbench.tflite_micro.nodes import Kind, MicroNode, elements, scale, scale_count, zero_point
+from circlet.workbench.tflite_micro.nodes import (
+    WEIGHTED,
+    Kind,
+    MicroNode,
+    elements,
+    scale,
+    scale_count,
+    zero_point,
+)
 
 KernelSet: TypeAlias = Literal["reference", "cmsis-nn", "esp-nn"]
 
@@ -129,7 +137,7 @@ _CASES: dict[str, Callable[[MicroNode], bool]] = {
     "of single values": lambda n: elements(n.out) == 1,
 }
 _UNDATED = "2023-02-28", None
-_WEIGHTED = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
+_WEIGHTED = " ".join(WEIGHTED)
 
 CHANGES = (
     Change("2023-02-14", "35899fbaf", "MUL", "in int16 with broadcasting", "differs"),

@@ -57,7 +57,10 @@ def test_other_outputs_are_not_said_to_be_unmoved(old, path):
     record(identity(names="xy"), old, ROWS, ROWS)
     record(identity(), path, ROWS)
     shown = str(compare_goldens(old, path))
-    assert ("there are 1 output(s), but there were 2" in shown, "no output moved" in shown) == (True, False)
+    assert ("there are 1 output(s), but the golden had 2" in shown, "no output moved" in shown) == (
+        True,
+        False,
+    )
 
 
 def test_the_commands_sum_a_change_up(capsys, old, path):

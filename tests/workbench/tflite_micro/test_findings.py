@@ -196,3 +196,12 @@ def test_a_dilated_convolution_with_an_open_batch_runs_wrongly():
     x = np.arange(8, dtype=np.float32).reshape(1, 8, 1)
     ((theirs,),) = peers.tflm(model.read_bytes(), [[x]])
     assert not np.allclose(theirs, circlet.Interpreter(model, "reference").run(x)[0])
+
+
+@pytest.mark.parametrize(("option", "found"), [(0, []), (1, ["refused"]), (7, ["refused"])])
+def test_an_ffts_type_option_must_name_its_inputs_type(option, found):
+    node = OneOperator(
+        "SignalRfft", [FLOATS], [result("float32", [1, 6])], custom=True, T=option, fft_length=4
+    )
+    assert kinds(node.model, "reference") == found
+    assert wheel_agrees(node.model, [(node.inputs, node.run())], atol=1e-6) == (not found)
