@@ -21,6 +21,9 @@ from circlet.workbench.inputs.formats.json_documents import load_json
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.outputs.labels import folded
 
+_LARGEST_AREA = 1e10
+"""pycocotools would leave out anything larger without a word."""
+
 Record = dict[str, Any]
 
 
@@ -38,7 +41,7 @@ class Annotations:
             document = load_json(File(path, "json"))
             try:
                 self._read(document, job.request.partial)
-            except (KeyError, TypeError, ValueError) as error:
+            except (KeyError, OverflowError, TypeError, ValueError) as error:
                 lack = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
                 raise InputError(
                     f"it is not COCO's JSON of images, annotations and categories: {lack}"
@@ -46,7 +49,7 @@ class Annotations:
 
     def _read(self, document: Any, partial: bool) -> None:
         images = document["images"]
-        self.categories = {int(each["id"]): str(each["name"]) for each in document["categories"]}
+        self.categories = {int(np.int64(each["id"])): str(each["name"]) for each in document["categories"]}
         by_image: dict[Any, list[Record]] = {image["id"]: [] for image in images}
         if len(by_image) < len(images) or len(self.categories) < len(document["categories"]):
             raise ValueError("two images or categories have one id")
@@ -57,9 +60,12 @@ class Annotations:
             if box.shape != (4,) or not np.isfinite(box).all() or box[2:].min() < 0:
                 raise ValueError(f"the bbox of annotation {number} is not x, y, width and height")
             points = np.array(each.get("keypoints", ()), np.float64).reshape(-1, 3)
+            area = float(each.get("area") or box[2] * box[3])
+            if not (0 <= area < _LARGEST_AREA and np.isfinite(points).all()):
+                raise ValueError(f"annotation {number} has an impossible area or keypoint")
             # pycocotools takes an id of 0 for no match.
-            known = {"id": number, "bbox": box.tolist(), "iscrowd": int(each.get("iscrowd") or 0)}
-            known |= {"area": float(each.get("area") or box[2] * box[3]), "category_id": each["category_id"]}
+            known = {"id": number, "bbox": box.tolist(), "iscrowd": int(bool(each.get("iscrowd")))}
+            known |= {"area": area, "category_id": each["category_id"]}
             known |= {"keypoints": points.ravel().tolist(), "num_keypoints": int((points[:, 2] > 0).sum())}
             by_image[each["image_id"]].append(known)
         rows = rows_of_files(

@@ -53,7 +53,7 @@ def sample_order(column: Array) -> Array | None:
     """The rows in the order of the column, if it numbers them all from 0 or 1."""
     if column.ndim != 1 or not all(cell.isdecimal() and len(cell) < 10 for cell in _texts(column)):
         return None
-    order = np.argsort(column.astype(np.int64))
+    order = np.argsort(list(map(int, _texts(column))))
     return order if counts_rows(column[order]) else None
 
 

@@ -14,6 +14,8 @@ from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.tasks.task import PictureTask, Result, TaskOptions
 
 _SHOWN_OBJECTS = 5
+_BLOCK = 64
+"""The boxes whose overlaps are worked out together. The best few blocks usually suffice."""
 _MOST_WEAK = 100
 """Objects below the threshold fill a picture's list up to this many, which is all that COCO's mAP takes."""
 
@@ -97,18 +99,26 @@ def sigmoid(logits: Array) -> Array:
 
 def overlaps(boxes: Array, others: Array) -> Array:
     """Intersection over union, with a row for each of `boxes` and a column for each of `others`."""
-    a, b = boxes.T[:, :, None], others.T[:, None]
-    shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod(axis=0)
-    union = (a[2:] - a[:2]).prod(axis=0) + (b[2:] - b[:2]).prod(axis=0) - shared
+    a, b = boxes.T[:, :, None], others.T.copy()[:, None]
+    width, height = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    shared = width * height
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
     return np.asarray(shared / np.maximum(union, np.finfo(float).tiny))
 
 
 def _suppressed(found: Objects, most_overlap: float, threshold: float) -> Objects:
     """Non-maximum suppression within each class, for objects that are sorted by score."""
-    left, kept = np.arange(len(found.scores)), list[int]()
-    while len(left) and (len(kept) < _MOST_WEAK or found.scores[left[0]] > threshold):
-        best, left = left[0], left[1:]
-        kept.append(best)
-        is_covered = overlaps(found.boxes[best, None], found.boxes[left])[0] > most_overlap
-        left = left[~is_covered | (found.classes[left] != found.classes[best])]
-    return found.take(np.array(kept, np.int64))
+    kept = np.empty(0, np.int64)
+    for start in range(0, len(found.scores), _BLOCK):
+        if len(kept) >= _MOST_WEAK and found.scores[start] <= threshold:
+            break
+        block = np.arange(start, min(start + _BLOCK, len(found.scores)))
+        rivals = np.concatenate([kept, block])
+        spares = overlaps(found.boxes[rivals], found.boxes[block]) <= most_overlap
+        spares |= found.classes[rivals, None] != found.classes[block]
+        is_alive = spares[: len(kept)].all(axis=0)
+        for n, row in enumerate(spares[len(kept) :]):
+            if is_alive[n]:
+                is_alive[n + 1 :] &= row[n + 1 :]
+        kept = np.concatenate([kept, block[is_alive]])
+    return found.take(kept[: max(_MOST_WEAK, np.count_nonzero(found.scores[kept] > threshold))])
