@@ -67,7 +67,9 @@ def timings(task: str, model: Path, folder: str, rounds: int) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("tasks", nargs="*", default=list(_CASES))
     parser.add_argument("--fomo", type=Path, help="a FOMO model of one class")
     parser.add_argument("--rounds", type=int, default=3)
@@ -79,7 +81,10 @@ def main() -> None:
             for task in args.tasks:
                 model = args.fomo if task == "fomo" else _SHARED / _CASES[task][0] / "model.tflite"
                 if model is not None:
-                    row(f"`{task}`", *(f"{1e3 * s:,.0f}" for s in timings(task, model.resolve(), folder, args.rounds)))
+                    row(
+                        f"`{task}`",
+                        *(f"{1e3 * s:,.0f}" for s in timings(task, model.resolve(), folder, args.rounds)),
+                    )
 
 
 if __name__ == "__main__":

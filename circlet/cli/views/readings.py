@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from circlet.workbench.outputs.averaging import MovingAverage
 from circlet.workbench.outputs.classifier import Classifier, Ranking
 from circlet.workbench.outputs.detections import Detector
 from circlet.workbench.outputs.writers import json_records
-from circlet.workbench.tasks import Result, Task, TaskOptions, choose_task
+from circlet.workbench.tasks import Outcome, Task, TaskOptions, choose_task
 from circlet.workbench.tasks.task import placements_of
 
 _DEFAULT_TOP = 5
@@ -50,7 +49,6 @@ def choose_reading(args: argparse.Namespace, runner: Runner, samples: Samples) -
 class Reading:
     """Takes each batch in turn, and can then show that batch in several forms."""
 
-    notes: Sequence[str]
     detector: Detector | None = None
 
     def take(self, start: int, inputs: Batch, outputs: Batch) -> None:
@@ -69,14 +67,17 @@ class Reading:
         """For each sample, members of a JSON object. Empty if the samples have nothing of their own."""
         raise NotImplementedError
 
-    def results(self) -> list[Result]:
+    def results(self) -> list[Outcome]:
         """To be drawn."""
+        raise NotImplementedError
+
+    def notes(self) -> list[str]:
         raise NotImplementedError
 
 
 class TaskReading(Reading):
     def __init__(self, task: Task, samples: Samples) -> None:
-        self._task, self._samples, self.notes = task, samples, task.notes
+        self._task, self._samples = task, samples
 
     def take(self, start: int, inputs: Batch, outputs: Batch) -> None:
         self._results = self._task.results(inputs, outputs, placements_of(self._samples, start, outputs.size))
@@ -99,8 +100,11 @@ class TaskReading(Reading):
 
         return [dumps(result.fields)[1:-1] for result in self._results]
 
-    def results(self) -> list[Result]:
+    def results(self) -> list[Outcome]:
         return self._results
+
+    def notes(self) -> list[str]:
+        return self._task.notes
 
 
 class ClassReading(Reading):
@@ -114,7 +118,7 @@ class ClassReading(Reading):
             raise InputError("--average needs scores, but the model gives a class index")
         if args.threshold is not None:
             self.detector = Detector(self._classifier, samples, args.threshold)
-        self._shows_all, self.notes = args.all, self._classifier.notes
+        self._shows_all = args.all
         self._ranking: Ranking | None = None
         self._is_bare = self._classifier.classes == 1 and self._classifier.labels is None
 
@@ -161,8 +165,11 @@ class ClassReading(Reading):
         stacks = tuple(array[:, 0] if array.shape[1] == 1 else array for array in arrays.values())
         return [f'"top": {record}' for record in json_records(list(arrays), Batch(len(stacks[0]), stacks))]
 
-    def results(self) -> list[Result]:
-        return [Result({}, summary) for summary in self._summaries(1, most=1)]
+    def results(self) -> list[Outcome]:
+        return [Outcome({}, summary) for summary in self._summaries(1, most=1)]
+
+    def notes(self) -> list[str]:
+        return [*self._classifier.notes, *(self._average.notes() if self._average else ())]
 
     def _summaries(self, rows: int, most: int | None = None) -> list[str]:
         """The best classes in the first `rows` of each sample."""

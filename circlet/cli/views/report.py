@@ -25,11 +25,7 @@ def report_document(report: Report, listed: int | None) -> dict[str, Any]:
 def print_report(report: Report, listed: int | None) -> None:
     at = "" if report.threshold is None else f", at a threshold of {report.threshold:g}"
     display.print_text(f"{report.task} on {report.samples:,} sample(s){at}:")
-    other = report.against
-    sides = {"value": report} if other is None else {"this model": report, "other model": other}
-    display.print_records(
-        [{"metric": name} | {k: v.metrics[name] for k, v in sides.items()} for name in report.metrics]
-    )
+    display.print_records(report.comparison())
     # The third column is each task's headline figure.
     classes = sorted(report.classes, key=lambda row: 2 if (figure := [*row.values()][2]) is None else figure)
     more = None if listed is None else listed + 1

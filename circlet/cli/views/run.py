@@ -61,7 +61,7 @@ class View:
                 summary.add(stack)
 
     def notes(self) -> list[str]:
-        notes = [*self.samples.notes(), *(self.reading.notes if self.reading else ())]
+        notes = [*self.samples.notes(), *(self.reading.notes() if self.reading else ())]
         if self.is_real and all(info.quantization is None for info in self.infos):
             notes.append("--dequantize changes nothing, since no output is quantized")
         return notes

@@ -56,9 +56,9 @@ def classify(
     made, names, files, notes = Predictions.joined(parts), run.names(counts), run.samples.files, []
     rows, is_by_file = rows_of_samples(truth._replace(values=known.classes), run.samples, counts)
     if truth.rows_are is None and len(files) > 1:
-        notes.append(
-            f"matched the truth to the files in their order, from {os.path.basename(files[0].path)} on"
-        )
+        first = ", ".join(os.path.basename(file.path) for file in files[:3])
+        notes.append(f"matched the truth to the files in their order, with 9 before 10: {quoted(first)}...")
+    notes += smoothed.notes()
     if is_by_file and len(rows) > len(files):
         if run.samples.are_recordings and rule.threshold is not None:
             order = np.lexsort((-made.margins, rows))

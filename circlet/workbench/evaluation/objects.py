@@ -12,7 +12,7 @@ from circlet.workbench.evaluation.coco import Annotations, Record, require_pycoc
 from circlet.workbench.evaluation.metrics import ratio
 from circlet.workbench.evaluation.report import Job, Report
 from circlet.workbench.inputs.placement import Placement
-from circlet.workbench.tasks.objects import Detector, Objects, overlaps
+from circlet.workbench.tasks.objects import ObjectDetector, Objects, overlaps
 
 _WEAKEST = 0.001
 """mAP ranks every object, however weak, and those below this no longer move it."""
@@ -24,7 +24,7 @@ Closeness = Callable[[Array, Array, Placement], Array]
 """For each found box and each true one, a figure that is 0 or more if they match, and higher the better."""
 
 
-def score_detector(task: Detector, job: Job) -> Report:
+def score_detector(task: ObjectDetector, job: Job) -> Report:
     has_boxes, truth = task.name != "fomo", Annotations(job)
     if has_boxes:
         require_pycocotools()

@@ -41,8 +41,7 @@ def _plot_report(report: Report) -> Figure:
     """Predicted against true values, each class's headline figure, or else how the errors are spread."""
     figure = new_figure(len(report.classes), 5.5)
     panel, columns = figure.subplots(), report.columns
-    figures = (f"{name} {value:.4g}" for name, value in list(report.metrics.items())[:3] if value is not None)
-    panel.set_title(f"{', '.join(figures)} on {report.samples:,} sample(s)")
+    panel.set_title(report.headline)
     if "predicted" in columns:
         sides = {"other model": (report.against, ORANGE), "this model": (report, BLUE)}
         for name, (side, colour) in sides.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +12,12 @@ from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.evaluation.truth import TruthRequest
 from circlet.workbench.inputs import ReadOptions
+from circlet.workbench.results import Result, Table
+from circlet.workbench.tasks.task import table_of
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
+class Report(Result):
     """Plain data, which can be pickled. Shares are fractions from 0 to 1."""
 
     task: str
@@ -40,6 +42,20 @@ class Report:
     def samples(self) -> int:
         return len(self.names)
 
+    @property
+    def headline(self) -> str:
+        """The three most telling metrics, in words."""
+        figures = (f"{name} {value:.4g}" for name, value in [*self.metrics.items()][:3] if value is not None)
+        return f"{', '.join(figures) or 'no metric'} on {self.samples:,} sample(s)"
+
+    def comparison(self) -> list[dict[str, Any]]:
+        """A row for each metric, with its value in this model and in any other."""
+        other = self.against
+        sides = {"value": self} if other is None else {"this model": self, "other model": other}
+        return [
+            {"metric": name} | {k: side.metrics[name] for k, side in sides.items()} for name in self.metrics
+        ]
+
     def worst(self, count: int | None = None) -> list[dict[str, Any]]:
         """The `name` and `columns` of the samples that are wrong, the worst first."""
         return self._rows(self.badness, self.columns, count)
@@ -49,6 +65,12 @@ class Report:
         name = list(self.columns)[-1]
         ours, theirs = self.columns[name], (self.against or self).columns[name]
         return self._rows(np.abs(ours - theirs), {name: ours, f"other_{name}": theirs}, count)
+
+    def _headline(self) -> str:
+        return f"{self.task}, {self.headline}"
+
+    def _tables(self) -> Iterator[Table]:
+        return map(table_of, (self.comparison(), self.classes, self.worst(10), self.changes(10)))
 
     def _rows(self, keys: Array, columns: Mapping[str, Array], count: int | None) -> list[dict[str, Any]]:
         order = np.argsort(-keys, kind="stable")[: np.count_nonzero(keys > 0)][:count]

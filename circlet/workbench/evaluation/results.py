@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.metrics import roc_auc
+from circlet.workbench.results import Result, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Flip:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Result):
     """Plain data, which can be pickled and `joined`. Shares are fractions from 0 to 1."""
 
     labels: Sequence[str]
@@ -191,3 +192,12 @@ class Evaluation:
             Flip(self.names[n], *(self.labels[side[n]] for side in (self.truth, ours, theirs)))
             for n in np.flatnonzero(ours != theirs).tolist()
         ]
+
+    def _headline(self) -> str:
+        other = "" if self.against is None else f", against {self.against.accuracy:.2%}"
+        return f"accuracy {self.accuracy:.2%} ({self.correct:,} of {self.samples:,}){other}"
+
+    def _tables(self) -> Iterator[Table]:
+        yield Table(["class", "samples", "precision", "recall"], map(astuple, self.classes))
+        yield Table(["sample", "true", "predicted", "score"], map(astuple, self.mistakes(10)))
+        yield Table(["sample", "true", "this model", "other model"], map(astuple, self.flips()))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from circlet.errors import InputError
+from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs import Batch, ReadOptions, Samples, read_samples
@@ -80,6 +81,9 @@ def plan_runs(
     shapes = {tuple(info.shape for info in runner.inputs) for runner in runners}
     if not read or (errors and len(shapes) > 1):
         raise errors[0]
+    paths = [file.path for file in next(iter(read.values())).files if file.key is None]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{quoted(Counter(paths).most_common(1)[0][0])} is in the data twice")
     source = next((runner for runner in read if errors or read[runner].are_codes), None)
     total = len(runners) * next(iter(read.values())).expected
     return [

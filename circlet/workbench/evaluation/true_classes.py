@@ -171,7 +171,8 @@ class ClassNames:
             odd = next(name for name, n in zip(names, numbers, strict=True) if n not in range(count))
             raise InputError(
                 f"the truth has the class {quoted(odd)}, but the model's are whole numbers from 0 to "
-                f"{count - 1}; if the numbers are names, list them in the model's order with --labels"
+                f"{count - 1}; if the numbers are names, list them in the model's order with --labels, "
+                "and if they are values, pass --task regression"
             )
         if self._labels:
             odd = next((name for name in (*words, *names) if folded(name) not in self._known), names[0])

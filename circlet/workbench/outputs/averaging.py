@@ -20,7 +20,7 @@ class MovingAverage:
     def __init__(self, length: int, samples: Samples) -> None:
         self._length, self._samples = length, samples
         self._are_pictures = all(file.format == "image" for file in samples.files)
-        self._count = 0
+        self._count = self._longest = 0
         self._path: str | None = None
         self._earlier: Array | None = None
 
@@ -38,10 +38,15 @@ class MovingAverage:
             if self._earlier is None or path != self._path:
                 self._earlier, self._path = scores[:0], path
             series = np.concatenate([self._earlier, scores[start:stop]], dtype=np.float64)
-            sums = series.copy()
+            sums, self._longest = series.copy(), max(self._longest, len(series))
             for lag in range(1, min(self._length, len(series))):  # a running sum would spread a NaN for good
                 sums[lag:] += series[:-lag]
             means[start:stop] = sums[len(self._earlier) :] / self._length
             self._earlier, start = series[1 - self._length :], stop
         self._count += len(scores)
         return means
+
+    def notes(self) -> list[str]:
+        if not 0 < self._longest < self._length:
+            return []
+        return [f"no file has the {self._length} samples of --average, so zeros lower every mean"]

@@ -123,7 +123,10 @@ def _candidates(runner: Runner, name: str | None) -> list[int]:
     if len(infos) == 1 and len(infos[0].shape) == 3 and last_operator(runner, infos[0]) in SOFTMAXES:
         return [0]  # scores for each step of a sequence
     rows = [n for n, info in infos.items() if sum(dim != 1 for dim in info.shape[1:]) <= 1]
-    if not rows or any(len(info.shape) == 3 and min(info.shape[1:]) > 1 for info in infos.values()):
+    # Beside a table of boxes, a row is their scores. Only a softmax shows that it is over classes.
+    has_table = any(len(info.shape) == 3 and min(info.shape[1:]) > 1 for info in infos.values())
+    rows = [n for n in rows if not has_table or last_operator(runner, infos[n]) in SOFTMAXES]
+    if not rows:
         raise _no_classifier(runner, "it gives tables or maps of values, and not one score for each class")
     if len(rows) == 1 and holds_indices(info := infos[rows[0]]) and _class_count(info.shape) > 1:
         raise _no_classifier(runner, f"its {info.dtype} output may hold indices")
@@ -133,7 +136,11 @@ def _candidates(runner: Runner, name: str | None) -> list[int]:
 
 def _only_one(runner: Runner, positions: list[int]) -> int:
     infos = runner.outputs
-    positions = [n for n in positions if last_operator(runner, infos[n]) in SOFTMAXES] or positions
+    ends = {n: last_operator(runner, infos[n]) for n in positions}
+    if set(ends.values()) & set(
+        SOFTMAXES
+    ):  # the rest are then embeddings or state, unless they are scores too
+        positions = [n for n in positions if ends[n] in (*SOFTMAXES, "LOGISTIC")]
     if len(positions) > 1:
         names = ", ".join(quoted(infos[n].name) for n in positions)
         raise InputError(f"the scores could be any of the outputs {names}; pick one with --scores NAME")

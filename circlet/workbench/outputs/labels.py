@@ -15,6 +15,8 @@ from circlet.workbench.inputs.blocks import File
 MOST_CLASSES = 2**20
 HEADING = re.compile(r"(?i)(class|label|category|display)?[ _]?(class(es)?|labels?|category|names?)")
 """What people call a column of classes."""
+_NUMBERED = re.compile(r"(\d{1,6})[\s:,]+(.+)")
+_MOST_TITLES = 5
 
 Labels: TypeAlias = Path | Sequence[str]
 """The names of the classes: a text or JSON file, FILE:COLUMN, a list, or one string with commas."""
@@ -38,7 +40,7 @@ def read_labels(source: Labels, counts: Sequence[int] | None = None) -> list[str
             with blaming(f"the labels in {name}"):
                 is_json = path.lower().endswith(".json")
                 readings = [_from_json(path, key)] if is_json else _from_text(path, key, counts is None)
-    readings = [*map(_by_number, readings), *readings]
+    readings = [each for labels in readings for each in _by_number(labels)]
     for labels in readings:
         if labels and (counts is None or len(labels) in counts):
             return labels
@@ -71,7 +73,6 @@ def _from_json(path: str, key: str | None) -> list[str]:
 
 def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]]:
     """The file as a table, and as plain lines, since a label may also be a comma, a `#` or nothing at all."""
-    from circlet.workbench.inputs.formats.columns import selected_columns
     from circlet.workbench.inputs.formats.tables import open_text, read_cells
 
     with open_text(path) as file:
@@ -79,46 +80,53 @@ def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]
     if '"' in lines:  # a character set, and no open quote
         return [lines]
     rows = [row.cells for row in read_cells(path) if row.cells]
-    titles = next((n for n, cells in enumerate(rows[:5]) if _is_header(cells, key)), None)
-    header, rows = ([], rows) if titles is None else (rows[titles], rows[titles + 1 :])
-    # Above numbered labels, any line without a number is a title.
-    first = next((n for n, cells in enumerate(rows[:5]) if re.fullmatch(r"0([\s:].*)?", cells[0])), 0)
+    if len(rows) == len(lines) == 1:
+        return [rows[0], lines]
+    start = next((n + 1 for n, cells in enumerate(rows[:_MOST_TITLES]) if _is_header(cells, key)), 0)
+    header, rows = rows[start - 1] if start else [], rows[start:]
+    numbered = [_NUMBERED.fullmatch(" ".join(cells)) is not None for cells in rows]
     if (
-        first
-        and not rows[0][0][:1].isdecimal()
-        and all(re.fullmatch(r"\d+[\s:]+\D.*", " ".join(cells)) for cells in rows[first:])
+        any(numbered[:_MOST_TITLES])
+        and all(numbered[(first := numbered.index(True)) :])
+        and len(rows) > 2 * first
     ):
-        rows = rows[first:]
-    width = min(map(len, rows), default=0)
-    if key is not None or (header and width > 1):
-        named = [str(n + 1) for n, name in enumerate(header) if HEADING.fullmatch(name)]
-        numbered = [n for n in range(width) if all(cells[n].isdecimal() for cells in rows)]
-        named = [n for n in named if int(n) - 1 not in numbered]
-        if key is None and len(named) != 1:
-            raise InputError("it has several columns; pick the labels with --labels FILE:COLUMN")
-        column = selected_columns(key or named[0], header, width, "--labels")[0]
-        prefix = [n for n in numbered if n != column and any(cells[n] == "0" for cells in rows)][:1]
-        return [[" ".join(cells[n] for n in (*prefix, column)) for cells in rows]]
-    if len(rows) == 1 and len(lines) == 1:
-        return [rows[0]]
-    table = [
-        " ".join(cells) if cells[-1].isdecimal() or cells[0].isdecimal() else ", ".join(cells)
-        for cells in rows
-    ]
-    if titles == 0:
+        rows = rows[first:]  # above numbered labels, a line without a number is a title
+    table = _label_column(rows, header, key)
+    if start == 1 or len(header) > 1:
         return [table]
     # Further down, a heading may be a class like any other.
-    return [lines] if keeps_blanks and ("" in lines or header) else [table, lines]
+    return [lines] if keeps_blanks and (header or "" in lines) else [table, lines]
 
 
 def _is_header(cells: list[str], key: str | None) -> bool:
-    return any(HEADING.fullmatch(cell) or (cell == key and not key.isdecimal()) for cell in cells)
+    is_named = any(HEADING.fullmatch(cell) or cell == key for cell in cells)
+    return is_named and not any(map(str.isdecimal, cells))
 
 
-def _by_number(labels: list[str]) -> list[str]:
-    """Labels that each start with their class number, as in "3 cat", put in that order. Gaps keep numbers."""
-    numbered = [re.fullmatch(r"(\d{1,6})[\s:,]+(.+)", label) for label in labels]
-    by_class = {int(match[1]): match[2] for match in numbered if match}
+def _label_column(rows: list[list[str]], header: list[str], key: str | None) -> list[str]:
+    """Each row's label, after its number if a column has one."""
+    from circlet.workbench.inputs.formats.columns import selected_columns
+
+    width = min(map(len, rows), default=0)
+    numbers = [n for n in range(width) if all(cells[n].isdecimal() for cells in rows)]
+    words = [n for n in range(max(width, len(header))) if n not in numbers]
+    if key is not None:
+        words = [*selected_columns(key, header, width, "--labels")]
+    elif len(words) > 1 and header:
+        words = [n for n, name in enumerate(header) if n in words and HEADING.fullmatch(name)]
+    elif len(words) != 1 or not numbers:  # one name may have commas in it
+        return [", ".join(cells) for cells in rows]
+    numbers = [n for n in numbers if n not in words]
+    if len(words) != 1 or words[0] >= width or len({tuple(cells[n] for cells in rows) for n in numbers}) > 1:
+        raise InputError("no single column has a label in every row and one number for it; try FILE:COLUMN")
+    return [" ".join(cells[n] for n in (*numbers[:1], *words)) for cells in rows]
+
+
+def _by_number(labels: list[str]) -> list[list[str]]:
+    """The readings of labels that may each start with a number, as in "3 cat". Numbers name any gaps."""
+    by_class = {int(match[1]): match[2] for match in map(_NUMBERED.fullmatch, labels) if match}
     if not labels or len(by_class) < len(labels):
-        return labels
-    return [by_class.get(number, str(number)) for number in range(max(by_class) + 1)]
+        return [labels]
+    from_zero = [by_class.get(number, str(number)) for number in range(max(by_class) + 1)]
+    # Numbers that are neither may belong to the names, as in "10 km".
+    return [from_zero, from_zero[1:] if set(by_class) == set(range(1, len(labels) + 1)) else labels]

@@ -1,10 +1,10 @@
 """What the outputs of a model mean, if it is no classifier: values, errors, objects, a mask or points.
 
-A `Task` turns each sample's outputs into a `Result`, which can be printed, stored as JSON and drawn.
+A `Task` turns each sample's outputs into an `Outcome`, which can be printed, stored as JSON and drawn.
 `circlet.workbench.evaluation` scores the same tasks. A task's module is imported only when it is chosen.
 """
 
 from circlet.workbench.tasks.choosing import TASKS, choose_task
-from circlet.workbench.tasks.task import Result, Task, TaskOptions
+from circlet.workbench.tasks.task import Outcome, Task, TaskOptions
 
-__all__ = ["TASKS", "Result", "Task", "TaskOptions", "choose_task"]
+__all__ = ["TASKS", "Outcome", "Task", "TaskOptions", "choose_task"]

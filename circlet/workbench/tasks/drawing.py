@@ -18,7 +18,7 @@ from circlet.workbench.inputs.formats.images import open_picture
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.tasks.keypoints import BONES
 from circlet.workbench.tasks.masks import over_picture
-from circlet.workbench.tasks.task import Result
+from circlet.workbench.tasks.task import Outcome
 
 Colour = tuple[int, int, int]
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -46,7 +46,7 @@ class Album:
         # By identity, so that no file has to be compared with all the inputs.
         self._read = {_identity(path): path for path in protect if os.path.exists(path)}
 
-    def add(self, sample: int, result: Result) -> None:
+    def add(self, sample: int, result: Outcome) -> None:
         origin = self._samples.origin(sample)
         assert origin.path is not None
         assert origin.placement is not None
@@ -68,7 +68,7 @@ class Album:
         return path
 
 
-def drawn(picture: Image.Image, result: Result, placement: Placement) -> Image.Image:
+def drawn(picture: Image.Image, result: Outcome, placement: Placement) -> Image.Image:
     """The RGB picture with the result's boxes, mask or points on it, or else with its summary."""
     if result.mask is not None:
         classes = over_picture(result.mask, placement)

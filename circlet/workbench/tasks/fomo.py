@@ -10,11 +10,11 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
-from circlet.workbench.tasks.objects import Detector, Objects
+from circlet.workbench.tasks.objects import ObjectDetector, Objects
 from circlet.workbench.tasks.task import TaskOptions
 
 
-class Fomo(Detector):
+class Fomo(ObjectDetector):
     """Cells of one class that touch, also at a corner, are one object with the score of the best."""
 
     name, obeys = "fomo", "labels scores threshold top"

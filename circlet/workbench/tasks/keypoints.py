@@ -10,7 +10,7 @@ import numpy as np
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
-from circlet.workbench.tasks.task import PictureTask, Result, TaskOptions
+from circlet.workbench.tasks.task import Outcome, PictureTask, TaskOptions
 
 _PAIRS = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 BODY = ["nose", *(f"{side}_{part}" for part in _PAIRS for side in ("left", "right"))]
@@ -34,7 +34,7 @@ class Keypoints(PictureTask):
         rows = arrays[self._position].reshape(-1, 3)
         return np.hstack([placement.to_picture(rows[:, 1::-1]), rows[:, 2:]])
 
-    def result(self, arrays: Sequence[Array], placement: Placement) -> Result:
+    def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
         threshold, points = self.options.threshold, self.points(arrays, placement)
         rows = [
             {"index": n, "label": self.label(n), "score": score, "x": round(x, 2), "y": round(y, 2)}
@@ -46,4 +46,4 @@ class Keypoints(PictureTask):
             if threshold is None
             else f"{len(rows)} of {self.count} points above {threshold:g}"
         )
-        return Result({"keypoints": rows}, f"{count}, mean score {points[:, 2].mean():.2f}")
+        return Outcome({"keypoints": rows}, f"{count}, mean score {points[:, 2].mean():.2f}")

@@ -12,7 +12,7 @@ from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.outputs.labels import MOST_CLASSES
 from circlet.workbench.outputs.structure import holds_indices
-from circlet.workbench.tasks.task import PictureTask, Result, TaskOptions
+from circlet.workbench.tasks.task import Outcome, PictureTask, TaskOptions
 
 UNSEEN = -1
 """The class of a pixel that was cropped away."""
@@ -66,7 +66,7 @@ class Mask(PictureTask):
             np.int64
         )
 
-    def result(self, arrays: Sequence[Array], placement: Placement) -> Result:
+    def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
         mask = self.classify(arrays)
         rows, columns = (slice(each[each >= 0][0], each.max() + 1) for each in _sources(mask, placement))
         counts = np.bincount(mask[rows, columns].ravel())  # without a letterbox's bars
@@ -75,7 +75,7 @@ class Mask(PictureTask):
             {"class": n, "label": self.label(n), "share": float(counts[n] / counts.sum())} for n in order
         ]
         summary = ", ".join(f"{self.title(n)} {counts[n] / counts.sum():.1%}" for n in order[:_SHOWN_CLASSES])
-        return Result({"shares": shares}, summary, mask)
+        return Outcome({"shares": shares}, summary, mask)
 
 
 def over_picture(mask: Array, placement: Placement) -> Array:

@@ -11,7 +11,7 @@ from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
-from circlet.workbench.tasks.task import PictureTask, Result, TaskOptions
+from circlet.workbench.tasks.task import Outcome, PictureTask, TaskOptions
 
 _SHOWN_OBJECTS = 5
 _BLOCK = 64
@@ -32,7 +32,7 @@ class Objects(NamedTuple):
         return Objects(self.boxes[rows], self.classes[rows], self.scores[rows])
 
 
-class Detector(PictureTask):
+class ObjectDetector(PictureTask):
     usual_threshold: ClassVar[float] = 0.5
     first_class: ClassVar[int] = 0
     """1 if class 0 is the background."""
@@ -61,7 +61,7 @@ class Detector(PictureTask):
                 )
         return found._replace(boxes=placement.to_picture(found.boxes).clip(0, placement.size * 2))
 
-    def result(self, arrays: Sequence[Array], placement: Placement) -> Result:
+    def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
         found = self.find(arrays, placement, self.threshold).take(slice(self.options.top))
         columns = found.classes.tolist(), found.scores.tolist(), found.boxes.round(2).tolist()
         rows = [
@@ -75,7 +75,7 @@ class Detector(PictureTask):
             for row in rows[:_SHOWN_OBJECTS]
         ]
         shown += [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
-        return Result({"objects": rows}, ", ".join(shown) or f"no object above {self.threshold:g}")
+        return Outcome({"objects": rows}, ", ".join(shown) or f"no object above {self.threshold:g}")
 
 
 def best_classes(boxes: Array, scores: Array, least: float) -> Objects:
@@ -116,7 +116,7 @@ def _suppressed(found: Objects, most_overlap: float, threshold: float) -> Object
         rivals = np.concatenate([kept, block])
         spares = overlaps(found.boxes[rivals], found.boxes[block]) <= most_overlap
         spares |= found.classes[rivals, None] != found.classes[block]
-        is_alive = spares[: len(kept)].all(axis=0)
+        is_alive = np.asarray(spares[: len(kept)].all(axis=0))
         for n, row in enumerate(spares[len(kept) :]):
             if is_alive[n]:
                 is_alive[n + 1 :] &= row[n + 1 :]

@@ -10,14 +10,14 @@ from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.outputs.structure import DETECTION_OPERATOR, source_of
-from circlet.workbench.tasks.objects import Detector, Objects, best_classes, cell_corners, sigmoid
+from circlet.workbench.tasks.objects import ObjectDetector, Objects, best_classes, cell_corners, sigmoid
 from circlet.workbench.tasks.task import TaskOptions
 
 _MEDIAPIPE_GRIDS = ({8: 2, 16: 6}, {16: 2, 32: 6}, {4: 1})
 """For each design, the stride of each grid, and how many anchors sit at the centre of each of its cells."""
 
 
-class Ssd(Detector):
+class Ssd(ObjectDetector):
     name, obeys = "ssd", "labels threshold top iou"
 
     def __init__(self, runner: Runner, options: TaskOptions) -> None:

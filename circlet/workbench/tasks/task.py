@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from circlet.errors import InputError, quoted
@@ -15,6 +16,7 @@ from circlet.workbench.inputs.conversion.pixels import image_layout
 from circlet.workbench.inputs.placement import Placement, Size
 from circlet.workbench.outputs.labels import Labels, read_labels
 from circlet.workbench.outputs.structure import described_outputs, output_named
+from circlet.workbench.results import Result, Table
 from circlet.workbench.running import run_paired
 
 
@@ -33,7 +35,8 @@ class TaskOptions(NamedTuple):
     """The width and height of each of a YOLO grid's anchor boxes in the input's pixels, finest grid first."""
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Outcome(Result):
     """What a model makes of one sample. Coordinates are in the pixels of the user's picture."""
 
     fields: dict[str, Any]
@@ -48,8 +51,16 @@ class Result(NamedTuple):
         lists = (value for value in self.fields.values() if isinstance(value, list) and value)
         return next((rows for rows in lists if isinstance(rows[0], dict)), [])
 
-    def __repr__(self) -> str:
-        return f"<Result: {self.summary}>"
+    def _headline(self) -> str:
+        return self.summary
+
+    def _tables(self) -> Iterator[Table]:
+        yield table_of(self.rows)
+
+
+def table_of(records: Sequence[Mapping[str, object]]) -> Table:
+    """For rows that all have the same keys."""
+    return Table(list(records[0]) if records else [], (list(record.values()) for record in records))
 
 
 class Task:
@@ -67,11 +78,11 @@ class Task:
             if value is not None and flag not in self.obeys.split():
                 raise InputError(f"--{flag} would have no effect on --task {self.name}")
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
         """For each sample of a batch. A sample has a placement if it is a picture."""
         raise NotImplementedError
 
-    def run(self, samples: Samples, sequence: bool = False) -> Iterator[Result]:
+    def run(self, samples: Samples, sequence: bool = False) -> Iterator[Outcome]:
         """Runs the model, and gives the result of each sample."""
         count = 0
         for inputs, outputs in run_paired(self.runner, samples.batches(), sequence or samples.is_sequence):
@@ -119,11 +130,11 @@ class PictureTask(Task):
             raise InputError(f"--task {self.name} needs a model that takes one picture, and not {names}")
         self.size: Size = size
 
-    def result(self, arrays: Sequence[Array], placement: Placement) -> Result:
+    def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
         """For the real values of one sample's outputs."""
         raise NotImplementedError
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
         return [self.result(*sample) for sample in self.placed(outputs, placements)]
 
     def placed(
@@ -132,7 +143,7 @@ class PictureTask(Task):
         """The real values of each sample's outputs. A sample from an array is its own picture."""
         real = Batch(outputs.size, tuple(map(TensorInfo.dequantize, self.runner.outputs, outputs.arrays)))
         for info, stack in zip(self.runner.outputs, real.arrays, strict=True):
-            if stack.ndim > 3 and stack.shape[1] > 1 == info.shape[0]:
+            if stack.ndim > 3 and stack.shape[1] > 1:
                 raise InputError(
                     f"a sample holds {stack.shape[1]} pictures; pass --stack to make each one a sample"
                 )

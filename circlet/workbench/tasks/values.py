@@ -14,7 +14,7 @@ from circlet.workbench.inputs import Batch
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.inputs.sample_shapes import squeezed
 from circlet.workbench.outputs.labels import read_labels
-from circlet.workbench.tasks.task import Result, Task, TaskOptions
+from circlet.workbench.tasks.task import Outcome, Task, TaskOptions
 
 _SHOWN_VALUES = 8
 
@@ -44,11 +44,11 @@ class Regression(ValueTask):
     def values(self, inputs: Batch, outputs: Batch) -> Array:
         return self._real(outputs)
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
         stack = self._real(outputs)
         nested = (stack[:, 0] if stack.shape[1] == 1 else stack).tolist()
         return [
-            Result({"prediction": values}, line) for values, line in zip(nested, _lines(stack), strict=True)
+            Outcome({"prediction": values}, line) for values, line in zip(nested, _lines(stack), strict=True)
         ]
 
 
@@ -74,11 +74,11 @@ class Reconstruction(ValueTask):
         with np.errstate(all="ignore"):
             return np.asarray(np.square(rebuilt, out=rebuilt).mean(axis=2, keepdims=True))
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Result]:
+    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
         stack, threshold = self.values(inputs, outputs), self.options.threshold
         errors = stack[:, 0, 0] if stack.shape[1] == 1 else stack[..., 0]
         results = [
-            Result({"error": e}, f"error {line}")
+            Outcome({"error": e}, f"error {line}")
             for e, line in zip(errors.tolist(), _lines(stack), strict=True)
         ]
         if threshold is None:
@@ -86,7 +86,7 @@ class Reconstruction(ValueTask):
         verdict = f", {self.labels[-1] if self.labels else 'an anomaly'}"
         flags = ~(errors <= threshold)  # NaN is no sign of health
         return [
-            Result(each.fields | {"is_anomaly": flag.tolist()}, each.summary + verdict * bool(flag.any()))
+            Outcome(each.fields | {"is_anomaly": flag.tolist()}, each.summary + verdict * bool(flag.any()))
             for each, flag in zip(results, flags, strict=True)
         ]
 

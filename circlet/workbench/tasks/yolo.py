@@ -10,7 +10,7 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
-from circlet.workbench.tasks.objects import Detector, Objects, best_classes, cell_corners, sigmoid
+from circlet.workbench.tasks.objects import ObjectDetector, Objects, best_classes, cell_corners, sigmoid
 from circlet.workbench.tasks.task import TaskOptions
 
 _STRIDES = ((8, 16, 32), (16, 32), (8, 16, 32, 64), (4, 8, 16, 32))
@@ -18,7 +18,7 @@ _SLACK = 0.1
 """How far quantizing may take a score or a size out of its range."""
 
 
-class Yolo(Detector):
+class Yolo(ObjectDetector):
     name, obeys = "yolo", "labels scores threshold top iou anchors"
     usual_threshold = 0.25
 

@@ -66,3 +66,12 @@ def test_parts_join_into_the_whole():
 def test_nan_predicts_nothing():
     with pytest.raises(InputError, match="NaN"):
         scored([[np.nan, np.nan]], [0])
+
+
+def test_results_are_short_and_have_tables():
+    found = scored([[0.8, 0.2], [0.9, 0.1]], [0, 1], labels=["ant", "<bee>"])
+    assert repr(found) == "<Evaluation: accuracy 50.00% (1 of 2)>"
+    assert found._repr_html_().count("&lt;bee&gt;") == 2
+    report = pickle.loads(pickle.dumps(scored([1, 2, 4], [1, 2, 3], task="regression")))
+    assert repr(report) == "<Report: regression, mae 0.3333, rmse 0.5774, r2 0.5 on 3 sample(s)>"
+    assert report._repr_html_().count("<table>") == 2

@@ -223,3 +223,8 @@ def test_an_unreadable_file_among_the_classes_needs_a_flag():
     with pytest.raises(InputError, match=r"e\.heic.*--partial"):
         truth_of("d")
     assert truth_of("d", partial=True) == [0, 1, 2, 2]
+
+
+def test_no_file_counts_twice():
+    with pytest.raises(InputError, match="in the data twice"):
+        truth_of([*files("0/a", "1/b", "2/c", "2/d"), "d/2/d.csv"])

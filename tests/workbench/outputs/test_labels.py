@@ -26,6 +26,8 @@ def _in_empty_folder(tmp_path, monkeypatch):
         ("l.csv", "sep=;\nid;name\n1;tiger shark\n0;dog\n2;ant"),
         ("l.csv", "index,mid,display_name\n0,/m/a,dog\n1,/m/b,tiger shark\n2,/m/c,ant"),
         ("l.csv:english", "latin,english\ncanis,dog\ngaleocerdo,tiger shark\nformica,ant"),
+        ("l.csv", "id,name\n3,ant\n1,dog\n2,tiger shark"),
+        ("l.csv", "ant,2\ndog,0\ntiger shark,1"),
         ("l.json", '["dog", "tiger shark", "ant"]'),
         ("l.json", '{"ant": 2, "dog": 0, "tiger shark": 1}'),
         ("l.json:id2label", '{"id2label": {"0": "dog", "1": "tiger shark", "2": "ant"}}'),

@@ -1,11 +1,14 @@
 """Each layout of outputs, with a result that is worked out by hand."""
 
+import importlib
+
 import numpy as np
 import pytest
 
 from circlet import InputError, Interpreter, ModelBuilder
 from circlet.workbench.inputs.placement import place
 from circlet.workbench.tasks import TaskOptions, choose_task
+from tests.support import peers
 from tests.support.commands import identity
 from tests.support.tasks import SIDE, first_values, relay
 
@@ -80,7 +83,7 @@ def test_ssd_is_evident_whatever_the_order_of_its_outputs():
     for labels in (["cat", "dog"], ["???", "cat", "dog"]):
         result = choose_task(model, options=TaskOptions(labels)).result(arrays, WIDE)
         assert objects(result) == [(1, 0.7, [0, 25, 50, 75]), (0, 0.6, [50, 25, 150, 75])]
-        assert repr(result) == "<Result: dog 0.70 at [0 25 50 75], cat 0.60 at [50 25 150 75]>"
+        assert repr(result) == "<Outcome: dog 0.70 at [0 25 50 75], cat 0.60 at [50 25 150 75]>"
 
 
 def test_a_masks_shares_leave_out_the_letterbox():
@@ -117,3 +120,18 @@ def test_a_classifier_suits_no_other_task(name):
 def test_values_that_belie_the_task_are_refused(name, values, options, message):
     with pytest.raises(InputError, match=message):
         decoded(name, values, **options)
+
+
+def test_suppression_by_blocks_is_the_greedy_one():
+    rng = np.random.default_rng(0)
+    table = np.hstack(
+        [rng.uniform(0.4, 0.6, (150, 2)), rng.uniform(0.05, 0.2, (150, 2)), rng.random((150, 2))]
+    )
+    table = np.float32(table[np.argsort(-table[:, 4:].max(axis=1))])
+    boxes, kept = np.hstack([table[:, :2] - table[:, 2:4] / 2, table[:, 2:4]]), []
+    peers.require("pycocotools")
+    overlaps = importlib.import_module("pycocotools.mask").iou(boxes, boxes, [0] * len(boxes))
+    for n, number in enumerate(classes := table[:, 4:].argmax(axis=1)):
+        kept += [n] * all(overlaps[n, k] <= 0.45 or classes[k] != number for k in kept)
+    task = choose_task(Interpreter(relay(1, 6, CELLS), pal="reference"), "yolo")
+    assert task.find([table.T[None]], WIDE, 0).scores.tolist() == table[kept, 4:].max(axis=1).tolist()
