@@ -35,7 +35,8 @@ PEERS = {
     "tinyml/str_ww_ref_model": Peer(6_060_662, 7_771_016, 15_276, 33_292),
     "okay_nabu": Peer(250_716, 313_969, 18_396, 33_804),
 }
-_GETPPID = {"riscv": 173, "xtensa": 150}
+_COUNTER_OPTIONS = {"riscv": "mark=173", "xtensa": "mark=150,skip=__muldi3"}
+"""Debian's Xtensa compiler calls __muldi3 where the ESP32 has MULL and MULSH. The call alone takes more."""
 
 
 def build_counter(folder):
@@ -51,7 +52,7 @@ def find(name):
 
 def instructions(case, counter, target, toolchain, level):
     """Of the first inference, which must give the expected outputs. The code has no set-up to leave out."""
-    plugin = ["-plugin", f"{counter},mark={_GETPPID[toolchain]}"]
+    plugin = ["-plugin", f"{counter},{_COUNTER_OPTIONS[toolchain]}"]
     pal, (inputs, expected) = BuiltBy(target, toolchain, level, emulator_options=plugin), case.steps[0]
     assert_outputs_match(
         case, circlet.Interpreter(case.model_path, pal, case.numerics).run(*inputs), expected

@@ -56,6 +56,11 @@ int32_t __divsi3(int32_t a, int32_t b)
 {
     return (int32_t)__divdi3(a, b);
 }
+
+uint32_t __umodsi3(uint32_t a, uint32_t b)
+{
+    return a - (uint32_t)__divdi3(a, b) * b;
+}
 #endif
 
 FILE *const stdin = 0, *const stdout = 0;

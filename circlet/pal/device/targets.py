@@ -26,7 +26,8 @@ _ESP32_CACHE_BYTES = 16 << 10
 def _cortex(kind: type[Microcontroller], name: str, architecture: str, features: str = "") -> Microcontroller:
     has_fpu = architecture not in ("v6m", "v7m")
     triple = f"thumb{architecture}-unknown-none-eabi{_HARD * has_fpu}"
-    return kind(name, triple, features, cpu=name.partition("+")[0], has_fma=has_fpu)
+    core = kind(name, triple, features, cpu=name.partition("+")[0], has_fma=has_fpu)
+    return core if "r9" in core.sum_registers else _without_r9(core)  # where that costs nothing
 
 
 def _riscv(name: str, has_fpu: bool = False, **tuning: int) -> Microcontroller:
@@ -51,6 +52,14 @@ def _with_float_abi(target: Microcontroller, float_abi: FloatAbi) -> Microcontro
     if is_arm(target):
         return target if uses_fpu else _with_features(target, _NO_FPU)
     return _with_features(target, "+f" if uses_fpu else "-f")
+
+
+def _without_r9(target: Microcontroller) -> Microcontroller:
+    target = _with_features(target, "+reserve-r9")
+    if "r9" not in target.sum_registers:
+        return target
+    registers = tuple(each for each in target.sum_registers if each != "r9")
+    return replace(target, sum_registers=registers, dot_tile=(2, 2), widest_panel=6)
 
 
 def is_arm(target: Microcontroller) -> bool:
@@ -108,14 +117,6 @@ def choose_target(
             raise InputError("r9 can be reserved only in an object for Cortex-M; C takes -ffixed-r9")
         return _without_r9(target)
     return _as_source(target) if emit == "c" else target
-
-
-def _without_r9(target: Microcontroller) -> Microcontroller:
-    target = _with_features(target, "+reserve-r9")
-    if "r9" not in target.sum_registers:
-        return target
-    registers = tuple(each for each in target.sum_registers if each != "r9")
-    return replace(target, sum_registers=registers, dot_tile=(1, 6), widest_panel=6)
 
 
 def _as_source(target: Microcontroller) -> Microcontroller:

@@ -21,11 +21,14 @@ _WORDS_IN_A_LINE = 5
 _OPERATION_BYTES, _FRAME_BYTES = 3, 128
 """For estimates: the code of one statement, and the stack for saved registers and a block's own values."""
 
-_PREAMBLE = """\
- * This file is C99, for a little-endian processor. Addresses are held as integers. */
-#include <stdbool.h>
+_OPENING = """\
+/* {name}: a model that circlet compiled for {target}. {name}.h says how to call it.
+ * This file is C99, for a little-endian processor. Addresses are held as integers.
+ */
+{math}#include <stdbool.h>
 #include <stdint.h>
-
+"""
+_PREAMBLE = """\
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The weights are stored little-endian."
 #endif
@@ -37,7 +40,8 @@ typedef char needs_twos_complement[(int8_t)0xFEu >> 1 == -1 ? 1 : -1];
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
 #pragma GCC optimize("O1", "expensive-optimizations", "no-tree-ter", "no-tree-reassoc", "no-ivopts")
-#pragma GCC optimize("no-schedule-insns", "fp-contract=off")
+#pragma GCC optimize("no-tree-fre", "no-tree-dominator-opts", "ira-region=one", "no-schedule-insns")
+#pragma GCC optimize("fp-contract=off")
 #endif
 
 /* The same bytes of the arena hold values of one type, and later of another. */
@@ -152,9 +156,8 @@ def source_code(writer: ModuleWriter, run_alias: str | None, program: Program) -
     contents = {each.name: bytes(each.initializer.constant) for each in constants if each.name in used}
     calls = sorted(set(re.findall(rf"\b((?:{'|'.join(LIBM)})f?)\(", code)))
     parts = [
-        f"/* {name}: a model that circlet compiled for {writer.target.name}. {name}.h says how to call it.",
+        _OPENING.format(name=name, target=writer.target.name, math="#include <math.h>\n" * bool(calls)),
         _PREAMBLE,
-        *["#include <math.h>\n"] * bool(calls),
         *(helper for pattern, helper in _HELPERS.items() if re.search(pattern, code)),
         "".join(prototypes),
         *("\n".join(_constant(name, content)) for name, content in contents.items()),
