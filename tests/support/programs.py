@@ -2,10 +2,13 @@
 
 import textwrap
 
+import llvmlite.binding as llvm
 import numpy as np
+from llvmlite import ir
 
 from circlet import Interpreter
 from circlet.limits import Limits
+from circlet.pal.compiler.cpu import machine_code
 from circlet.pal.compiler.cpu.targets import aarch64, x86_64
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.printer import program_text
@@ -16,6 +19,15 @@ from circlet.pal.reference import ReferencePal
 
 TARGETS = {target.name: target for target in (*x86_64.TARGETS, *aarch64.TARGETS)}
 VNNI = Options(TARGETS["avx512-vnni"])
+
+
+def assembler_text(units, target):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    module = ir.Module()
+    for number, unit in enumerate(units):
+        machine_code.write_function(f"r{number}", unit, target, module)
+    return machine_code.target_machine(target).emit_assembly(llvm.parse_assembly(str(module)))
 
 
 class Draft(Recorder):

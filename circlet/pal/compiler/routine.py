@@ -59,6 +59,12 @@ class Multiply(enum.Enum):
     NIBBLES = "nibbles"
     """QUAD twice: for four depths with the low halves of a word's bytes, and for four more with the high."""
 
+    # The same by Arm's widening multiplies, which each take half a vector. So each vector of a dot's weights
+    # has the low halves of its four words, and then their high halves.
+    WIDENING_PAIR = "widening_pair"
+    WIDENING_QUAD = "widening_quad"
+    """Two products add up in 16 bits, so no weight may be -128."""
+
     # Forms of QUAD for microcontrollers, which differ in how the weights are stored.
     UNSIGNED = "unsigned"
     """Each is stored plus 128."""
@@ -69,7 +75,13 @@ class Multiply(enum.Enum):
 
     @property
     def group(self) -> int:
-        return {Multiply.FLOAT: 1, Multiply.PAIR: 2, Multiply.NIBBLES: 8}.get(self, 4)
+        return {Multiply.FLOAT: 1, Multiply.PAIR: 2, Multiply.WIDENING_PAIR: 2, Multiply.NIBBLES: 8}.get(
+            self, 4
+        )
+
+    @property
+    def is_widening(self) -> bool:
+        return self in (Multiply.WIDENING_PAIR, Multiply.WIDENING_QUAD)
 
 
 class Instruction(NamedTuple):

@@ -49,6 +49,8 @@ class Target:
     """A load need not be aligned to its size."""
     pipelines_loads: bool = False
     """A load takes half the time if it follows another."""
+    busy_accumulators: int = BUSY_ACCUMULATORS
+    """The independent sums that a dot needs, to keep every multiply unit busy."""
 
     largest_epilogue: ClassVar[int] = 64
     """The most formula nodes in an epilogue, which is copied for each accumulator of a tile."""
@@ -59,6 +61,12 @@ class Target:
     """The high word of a product is cheaper than adding 64 bits to it."""
     has_rescale: ClassVar[bool] = False
     """Whether it implements `rescale`. If not, `spell_out_rescales` writes that as a `multiply_shift`."""
+    has_saturate_sum: ClassVar[bool] = False
+    """Whether it implements `saturate_sum`."""
+    multiplies_by_lane: ClassVar[bool] = False
+    """A factor may be one lane of a register, so a dot loads its inputs by the vector and broadcasts none."""
+    has_widening_multiply: ClassVar[bool] = False
+    """Whether `multiply_add` takes `Multiply.WIDENING_PAIR` and `WIDENING_QUAD`."""
 
     @property
     def lanes(self) -> int:
@@ -71,6 +79,15 @@ class Target:
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
+
+    @property
+    def has_matrix_multiply(self) -> bool:
+        """Whether it implements `multiply_matrices`."""
+        return self.has("i8mm")
+
+    def product_cost(self, is_bytes: bool) -> float:
+        """The instructions that add one product to each lane of a dot's sums, for bytes or for int16."""
+        return 1 / 4 if is_bytes and self.quad_input else 1 / 2
 
     @property
     def converts_float16(self) -> bool:
@@ -96,6 +113,10 @@ class Target:
             a, b = (vectors.resize(vectors.shuffle(factor, picks), I32) for factor in (x, weights))
             total = builder.pure("add", total, builder.pure("mul", a, b))
         return total
+
+    def multiply_matrices(self, vectors: Vectors, total: IR, x: IR, weights: IR) -> IR:
+        """A 2x2 `total` plus the product of two rows and two columns, each of eight bytes."""
+        raise NotImplementedError("a target with `has_matrix_multiply` says how")
 
     def multiply_shift(self, vectors: Vectors, a: IR, b: IR, addend: IR, count: IR, is_high: bool) -> IR:
         """The low 32 bits of `(a * b + addend) >> count`, with 32 more in the count if `is_high`."""
@@ -136,6 +157,12 @@ class Target:
         joined = vectors.maximum(joined, const(joined.type, low))
         joined = vectors.minimum(joined, const(joined.type, low + 2 ** bits(scalar) - 1))
         return vectors.resize(joined, scalar), list(range(joined.type.count))
+
+    def saturate_sum(
+        self, vectors: Vectors, values: Sequence[IR], offset: IR | None, signed: bool
+    ) -> tuple[IR, list[int]]:
+        """`saturate` to bytes, with a small `offset` added on the way, where lanes are already narrower."""
+        raise NotImplementedError("a target with `has_saturate_sum` says how")
 
     def look_up(self, vectors: Vectors, registers: Sequence[IR], index: IR) -> IR:
         """Entries of a table held in registers. A narrow entry comes in its lane's low bits."""

@@ -5,10 +5,8 @@ import re
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from llvmlite import ir
 
 from circlet.limits import Limits
 from circlet.pal import cache
@@ -23,18 +21,10 @@ from circlet.pal.compiler.target import PORTABLE
 from circlet.pal.native import NativePal
 from circlet.pal.reference import ReferencePal
 from circlet.pal.runtime.loader import load_code
+from tests.support.programs import assembler_text
 from tests.support.random_programs import RECIPES, random_program
 
 WINDOWS_ON_ARM = "aarch64-pc-windows-msvc"
-
-
-def assembler_text(units, target):
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    module = ir.Module()
-    for number, unit in enumerate(units):
-        machine_code.write_function(f"r{number}", unit, target, module)
-    return machine_code.target_machine(target).emit_assembly(llvm.parse_assembly(str(module)))
 
 
 def routines_of(recipe, target):

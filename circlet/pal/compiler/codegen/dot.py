@@ -4,96 +4,115 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from circlet.pal.compiler.codegen.emitter import UNROLLED_OPERATIONS, Emitter
 from circlet.pal.compiler.codegen.loops import Patch
 from circlet.pal.compiler.codegen.nibbles import shifted_nibbles, unshifted_sum
 from circlet.pal.compiler.codegen.operands import Index, Lanes, Point, Position, moved
-from circlet.pal.compiler.llvm.builder import (
-    F32,
-    I32,
-    IR,
-    const,
-    vector,
-)
+from circlet.pal.compiler.llvm.builder import F32, I16, I32, IR, const, vector
 from circlet.pal.compiler.routine import SCALES, WEIGHTS, Multiply, X
 
 _BLOCK_STEPS = 8
 """Those of the usual block, of 32 bytes, unroll."""
 
 
+Row: TypeAlias = tuple[int, int]
+"""A plane of a tile, and a row in it."""
+Points: TypeAlias = list[Point | None]
+"""The outputs that the lanes of a vector of sums stand for."""
+
+
 class DotEmitter(Emitter):
     """Each row's next word of inputs is broadcast, and multiplied by a few vectors of weights."""
 
     def tile(self, patch: Patch) -> None:
-        routine, axis = self.routine, self.loops.column_axis
-        planes, height, columns = patch.size
-        rows = list(itertools.product(range(planes), range(height)))
-        width = routine.lanes // routine.split_k
-        starts = range(0, columns, width)
-        count = len(rows) * len(starts)
         points = [
-            [(plane, row, column) if column < columns else None for column in range(start, start + width)]
-            for plane, row in rows
-            for start in starts
+            [(*row, i) if i < patch.size[2] else None for row in rows for i in columns]
+            for rows in self.row_groups(patch)
+            for columns in self._column_groups(patch)
         ]
-        zero = const(vector(F32 if routine.multiply is Multiply.FLOAT else I32, routine.lanes), 0)
-        totals = [zero] * (count * routine.chains)
+        lanes = [Lanes(patch.at, tuple(each), self.loops.column_axis, patch.live) for each in points]
+        totals = self._scaled_sums(patch, lanes) if self.routine.has_blocks else self._sums(patch, lanes)
+        self.finish(patch, points, totals, len(self._column_groups(patch)))
+
+    def row_groups(self, patch: Patch) -> Sequence[Sequence[Row]]:
+        """The rows that share each vector of sums."""
+        return [[row] for row in itertools.product(range(patch.size[0]), range(patch.size[1]))]
+
+    def _column_groups(self, patch: Patch) -> list[range]:
+        """The columns that share each vector of weights."""
+        width = self.routine.lanes // self.routine.split_k
+        return [range(start, start + width) for start in range(0, patch.size[2], width)]
+
+    def _zeros(self, count: int, is_float: bool) -> list[IR]:
+        return [const(vector(F32 if is_float else I32, self.routine.lanes), 0)] * count
+
+    def _sums(self, patch: Patch, lanes: Sequence[Lanes]) -> list[IR]:
+        count, is_float = len(lanes), self.routine.multiply is Multiply.FLOAT
+        totals = self._zeros(count * self.routine.chains, is_float)
         if self.bias:
-            totals[:count] = [self.start(Lanes(patch.at, tuple(each), axis, patch.live)) for each in points]
+            totals[:count] = map(self.start, lanes)
+        for step in self._steps(patch, totals):
+            self._accumulate(patch, totals, *step)
+        for i in range(count, len(totals)):
+            totals[i % count] = self.builder.pure("fadd" if is_float else "add", totals[i % count], totals[i])
+        return list(map(self._unshifted, totals[:count]))
 
-        def accumulate(at: Position, chain: int, words: int = routine.split_k) -> None:
-            weights = [self.weights(at, start, patch) for start in starts]
-            for start in starts if routine.tile.prefetches else ():
-                ahead = moved(at, axis, at[axis].plus(routine.panel))
-                self.operands.prefetch(WEIGHTS, ahead, start * routine.split_k)
-            for part, factors in enumerate(zip(*map(self._parts, weights), strict=True)):
-                for number, (plane, row) in enumerate(rows):
-                    x = self.inputs(at, plane, row, words, part)
-                    for i, factor in enumerate(factors, chain * count + number * len(starts)):
-                        totals[i] = self.multiply_add(totals[i], x, factor)
-
-        budget = self.loops.unroll_budget(patch) or UNROLLED_OPERATIONS // (2 * count)
+    def _scaled_sums(self, patch: Patch, lanes: Sequence[Lanes]) -> list[IR]:
+        """The float sum over blocks, of each block's integer sum times its scale."""
         *outer, last = self.loops.depth_axes
-        if routine.multiply is Multiply.FLOAT and 0 < routine.last_depths < routine.split_k:
+        reals = self._zeros(len(lanes), is_float=True)
+        for block in self.loops.depths(patch.at, outer, reals, 1):
+            totals = self._zeros(len(lanes), is_float=False)
+            for at in self.depths(block, [last], totals, _BLOCK_STEPS):
+                self._accumulate(patch, totals, at, 0, self.routine.split_k)
+            for i, each in enumerate(lanes):
+                scales = self.operands.load(SCALES, each._replace(at=block))
+                reals[i] = self.add_scaled(reals[i], self._unshifted(totals[i]), scales)
+        return reals
+
+    def _steps(self, patch: Patch, totals: list[IR]) -> Iterator[tuple[Position, int, int]]:
+        """Each step of depth: its position, the chain that it adds to, and how many words it has."""
+        routine, (*outer, last) = self.routine, self.loops.depth_axes
+        chains, split_k = routine.chains, routine.split_k
+        if routine.multiply is Multiply.FLOAT and 0 < routine.last_depths < split_k:
             extent = self.operands.extents[last]
-            final = (
-                extent - 1
-                if isinstance(extent, int)
-                else self.builder.pure("sub", extent, const(extent.type, 1))
-            )
+            if isinstance(extent, int):
+                final, index = extent - 1, Index(None, extent - 1)
+            else:
+                index = Index(final := self.builder.pure("sub", extent, const(extent.type, 1)))
             for at in self.loops.depths(patch.at, outer, totals, 1):
                 for stretch in self.loops.stretches(last, 1, carry=totals, extent=final):
-                    accumulate(moved(at, last, stretch.start), 0)
-                index = Index(None, final) if isinstance(final, int) else Index(final)
-                accumulate(moved(at, last, index), 0, routine.last_depths)
-        elif routine.has_blocks:
-            reals = [const(vector(F32, routine.lanes), 0)] * count
-            for block in self.loops.depths(patch.at, outer, reals, 1):
-                totals[:] = [zero] * count
-                for at in self.loops.depths(block, [last], totals, _BLOCK_STEPS):
-                    accumulate(at, 0)
-                for i, each in enumerate(points):
-                    scales = self.operands.load(SCALES, Lanes(block, tuple(each), axis, patch.live))
-                    reals[i] = self.add_scaled(reals[i], self._unshifted(totals[i]), scales)
-            totals = reals
-        elif routine.chains == 1:
-            for at in self.loops.depths(patch.at, self.loops.depth_axes, totals, budget):
-                accumulate(at, 0)
+                    yield moved(at, last, stretch.start), 0, split_k
+                yield moved(at, last, index), 0, routine.last_depths
+        elif chains == 1:
+            budget = self.loops.unroll_budget(patch) or UNROLLED_OPERATIONS // (2 * len(totals))
+            yield from ((at, 0, split_k) for at in self.depths(patch.at, [*outer, last], totals, budget))
         else:
             for at in self.loops.depths(patch.at, outer, totals, 1):
-                for stretch in self.loops.stretches(last, routine.chains, carry=totals):
+                for stretch in self.loops.stretches(last, chains, carry=totals):
                     for step in range(stretch.length):
-                        accumulate(
-                            moved(at, last, stretch.start.plus(step)),
-                            step * (stretch.length == routine.chains),
-                        )
-        for i in range(count, len(totals)):
-            totals[i % count] = self.builder.pure(
-                "fadd" if routine.multiply is Multiply.FLOAT else "add", totals[i % count], totals[i]
-            )
-        self.finish(patch, points, list(map(self._unshifted, totals[:count])), len(starts))
+                        chain = step if stretch.length == chains else 0
+                        yield moved(at, last, stretch.start.plus(step)), chain, split_k
+
+    def depths(self, at: Position, axes: Sequence[int], totals: list[IR], budget: int) -> Iterator[Position]:
+        """The loops of one running sum, with at most `budget` steps in their body."""
+        return self.loops.depths(at, axes, totals, budget)
+
+    def _accumulate(self, patch: Patch, totals: list[IR], at: Position, chain: int, words: int) -> None:
+        routine, axis, groups = self.routine, self.loops.column_axis, self.row_groups(patch)
+        starts = [columns.start for columns in self._column_groups(patch)]
+        weights = [self.weights(at, start, patch) for start in starts]
+        for start in starts if routine.tile.prefetches else ():
+            ahead = moved(at, axis, at[axis].plus(routine.panel))
+            self.operands.prefetch(WEIGHTS, ahead, start * routine.split_k)
+        for part, factors in enumerate(zip(*map(self._parts, weights), strict=True)):
+            for number, rows in enumerate(groups, chain * len(groups)):
+                x = self.inputs(at, rows, words, part)
+                for i, factor in enumerate(factors, number * len(starts)):
+                    totals[i] = self.multiply_add(totals[i], x, factor)
 
     @property
     def _has_nibbles(self) -> bool:
@@ -103,19 +122,28 @@ class DotEmitter(Emitter):
         return shifted_nibbles(self.vectors, weights) if self._has_nibbles else [weights]
 
     def _unshifted(self, total: IR) -> IR:
-        is_shifted = self._has_nibbles and total.type.element is I32
-        return unshifted_sum(self.builder, total) if is_shifted else total
+        return unshifted_sum(self.builder, total) if self._has_nibbles else total
 
-    def inputs(self, at: Position, plane: int, row: int, count: int, part: int = 0) -> IR:
+    def inputs(self, at: Position, rows: Sequence[Row], count: int, part: int) -> IR:
         """One row's words for a `part` of the next `count`, and zeros up to `split_k`, over and over."""
         lanes, split_k = self.routine.lanes, self.routine.split_k
-        at = self.operands.at_point(at, (plane, row, 0))
+        at = self.operands.at_point(at, (*rows[0], 0))
         word = F32 if self.routine.multiply is Multiply.FLOAT else I32
         pitch = 2 if self._has_nibbles else 1
         length = (count - 1) * pitch + 1
         words = self.builder.read(self.operands.address(X, at, 4 * part), vector(word, length), pinned=True)
         picks = [min(lane % split_k * pitch, length) for lane in range(lanes)]
-        return self.vectors.shuffle(words, picks, const(words.type, 0))
+        return self.spread(words, picks)
+
+    def spread(self, words: IR, picks: Sequence[int]) -> IR:
+        """A word for each lane, as `Target.multiply_add` takes them. A pick past the last is zero."""
+        vectors = self.vectors
+        if self.routine.multiply and self.routine.multiply.is_widening:
+            halves = vectors.cast(words, I16)
+            return vectors.join(
+                [vectors.shuffle(halves, [2 * i + half for i in picks] * 2) for half in (0, 1)]
+            )
+        return vectors.shuffle(words, picks, const(words.type, 0))
 
     def weights(self, at: Position, start: int, patch: Patch) -> IR:
         routine = self.routine
@@ -135,9 +163,7 @@ class DotEmitter(Emitter):
             self.operands.address(WEIGHTS, at, start * routine.split_k), kind, pinned=is_many
         )
 
-    def finish(
-        self, patch: Patch, points: Sequence[list[Point | None]], totals: list[IR], per_row: int
-    ) -> None:
+    def finish(self, patch: Patch, points: Sequence[Points], totals: list[IR], per_row: int) -> None:
         registers = self.unsplit(patch, points, totals, self.routine.split_k)
         together = (
             1

@@ -14,6 +14,8 @@ from circlet.pal.compiler.routine import SEGMENT_WORDS, Multiply
 
 UNROLLED_OPERATIONS = 112
 """Depth loops unroll up to about this many accumulating instructions; more only slows compiling."""
+_PLAIN_INTEGER_PRODUCTS = (Multiply.QUAD, Multiply.PAIR, Multiply.WIDENING_QUAD, Multiply.WIDENING_PAIR)
+"""Their sums need no correction, so they can start from the bias."""
 
 
 class Emitter:
@@ -22,7 +24,7 @@ class Emitter:
         self.builder, self.vectors = operands.builder, operands.vectors
         self.target = operands.target
         self.loops, self.formulas = Loops(operands), Formulas(operands)
-        is_integer_product = self.routine.multiply in (Multiply.QUAD, Multiply.PAIR)
+        is_integer_product = self.routine.multiply in _PLAIN_INTEGER_PRODUCTS
         is_split = self.routine.split_k > 1 or self.routine.storage is not None
         self.bias = self.formulas.take_bias() if is_integer_product and not is_split else ()
 

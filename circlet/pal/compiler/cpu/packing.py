@@ -50,6 +50,8 @@ _RAGGED_COST = 1
 _SPLIT_SURCHARGE = 1 / 50
 """For each lane of a split, whose wider broadcasts are a little slower. It also breaks ties."""
 _MOST_SPLIT_VECTORS = 8
+_MATRIX_COST = 1.25
+"""Of a matrix multiply, whose inputs take a shuffle to pair their rows."""
 
 
 def pack_weights(program: Program, options: Options) -> Program:
@@ -72,16 +74,22 @@ class _CpuPacker(Packer):
             (x.fits(np.int8) or x.fits(np.uint8)) and weights.fits(np.int8) and step.weights.is_constant
         )
         # Shifted by 128, bytes still must not overflow the accumulator.
-        is_quad = is_bytes and self.target.quad_input and math.prod(step.depth) < 2**16
+        is_bytes = is_bytes and math.prod(step.depth) < 2**16
+        is_quad = is_bytes and self.target.quad_input
+        multiply = Multiply.QUAD if is_quad else Multiply.PAIR
+        if not is_quad and self.target.has_widening_multiply and step.weights.is_constant:
+            multiply = Multiply.WIDENING_QUAD if is_bytes and weights.low > -128 else Multiply.WIDENING_PAIR
         if isinstance(step, Depthwise):
-            return self._depthwise(step, Multiply.QUAD if is_quad else Multiply.PAIR)
+            return self._depthwise(step, multiply)
         is_nibbles = weights.within(*NIBBLE_RANGES["int4"])
-        return self._dot(step, self._byte_multiply(step, is_nibbles) if is_quad else Multiply.PAIR)
+        return self._dot(step, self._byte_multiply(step, is_nibbles) if is_quad else multiply)
 
     def panel_shape(self, dot: Dot, group: int, columns: int, depth: Extents, can_split: bool) -> PanelShape:
         target, (*outer, inner), is_one_row = self.target, depth, dot.rows == 1
         is_chained, split_k, chains = has_order(dot, SumOrder.CHAINED), 1, 1
-        if can_split:
+        if can_split and group == 4 and not is_one_row and _suits_matrices(target, math.prod(outer), inner):
+            split_k = 2
+        elif can_split:
             split_k = _split_k(target, columns, math.prod(outer), -(-inner // group), group == 1, is_chained)
         if is_chained or (is_one_row and group > 1):
             chains = _chains(target, capacity(columns), split_k, capacity(-(-inner // (group * split_k))))
@@ -139,6 +147,11 @@ def _near_weight_bytes(target: Target) -> int:
     return target.caches.first * 3 // 2
 
 
+def _suits_matrices(target: Target, outer: int, inner: int) -> bool:
+    """Whether `outer` runs of `inner` bytes go quicker eight at a time, with one shuffle to part the rows."""
+    return target.has_matrix_multiply and outer * (-(-inner // 4) - _MATRIX_COST * -(-inner // 8)) > 1
+
+
 def _split_k(target: Target, columns: int, outer: int, inner: int, is_float: bool, must_divide: bool) -> int:
     """How many successive depths share a vector, for `inner` contiguous words in each of `outer` runs.
 
@@ -148,7 +161,9 @@ def _split_k(target: Target, columns: int, outer: int, inner: int, is_float: boo
     def cost(split_k: int) -> float:
         """The cost of one row: its products, the shuffles that add their lanes, and its epilogue."""
         vectors = -(-columns * split_k // target.lanes)
-        steps = -(-inner // split_k) + _RAGGED_COST * (is_float and inner % split_k > 0)
+        steps: float = -(-inner // split_k) + _RAGGED_COST * (is_float and inner % split_k > 0)
+        if split_k > 1 and target.multiplies_by_lane:  # a load of inputs then serves only one step
+            steps *= 1 + (1 - split_k / target.lanes) / min(vectors, _PANEL_VECTORS)
         return (
             vectors
             * (outer * steps + _UNSPLIT_COST * (1 - 1 / split_k) + _EPILOGUE_COST / split_k)
@@ -167,7 +182,9 @@ def _panel_columns(target: Target, columns: int, split_k: int, is_one_row: bool)
     """The columns that a tile of a dot spans."""
     width = target.lanes // split_k
     vectors = -(-columns // width)
-    widest = BUSY_ACCUMULATORS if is_one_row else _PANEL_VECTORS * target.registers // 32
+    widest = target.busy_accumulators if is_one_row else _PANEL_VECTORS * target.registers // 32
+    if split_k == 2 and target.has_matrix_multiply and not is_one_row:
+        return _panel_columns(target, columns, 1, is_one_row)  # each vector of sums has two rows
     if widest == _PANEL_VECTORS and vectors == widest + 1:
         widest = vectors  # rather than two narrow panels
     return -(-vectors // -(-vectors // widest)) * width

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from circlet.pal.compiler.cpu.costs import routine_cycles
+from circlet.pal.compiler.cpu.lane_dot import is_by_lane, is_by_matrices
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
 from circlet.pal.compiler.target import BUSY_ACCUMULATORS, Target
 from circlet.pal.ir.coding import NIBBLE_RANGES
@@ -32,6 +33,8 @@ _PLANE_COST = 0.05
 """Breaks ties toward rows, which are nearer each other in memory."""
 _EDGE_COST, _SHORT_EDGE_COST = 0.01, 0.08
 """The share of a layer's time that a further kind of edge must save."""
+_PANEL_REGISTERS, _SPARE_FOR_BYTE_PRODUCTS = 4, 10
+"""What a dot by lanes leaves for its weights; and for those, two broadcasts and four 16-bit products."""
 _PREFETCHED_ROWS = range(16, 400)
 """The row counts that gain by prefetching the next panel. Fewer cannot hide a miss; more hardly notice it."""
 
@@ -98,10 +101,14 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     vectors = routine.panel * routine.split_k // target.lanes
     # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
     room = (target.registers - vectors - 2) // (vectors * routine.chains)
+    together = 2 if is_by_matrices(routine, target) else 1
+    """The rows in a vector of sums."""
+    if together > 1 or is_by_lane(routine, target):  # each row keeps its inputs in a register of its own
+        spare = _SPARE_FOR_BYTE_PRODUCTS if routine.multiply is Multiply.WIDENING_QUAD else _PANEL_REGISTERS
+        room = (target.registers - spare) // (vectors * routine.chains + together) * together
     is_long = routine_cycles(routine, [extent or _USUAL_EXTENT for extent in routine.extents]) > _LONG_CYCLES
-    most = max(
-        min(room, _MOST_ROWS if is_long else min(_SHORT_ACCUMULATORS // vectors + 2, _MOST_SHORT_ROWS)), 1
-    )
+    short = min(_SHORT_ACCUMULATORS * together // vectors + 2, _MOST_SHORT_ROWS)
+    most = max(min(room, _MOST_ROWS if is_long else short), 1)
     edge_charge = _EDGE_COST if is_long else _SHORT_EDGE_COST
     weights = routine.operands[WEIGHTS].strides
     planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
@@ -112,8 +119,8 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
         for height, tall in _pieces(planes, size[0]):
             for width, wide in _pieces(rows, size[1]):
                 count = height * width
-                products, loads = count * vectors, count + vectors
-                busiest = max(products, loads, BUSY_ACCUMULATORS)
+                products, loads = -(-count // together) * vectors, count + vectors
+                busiest = max(products, loads, target.busy_accumulators)
                 total += tall * wide * (busiest + _LOAD_COST * loads + _LOOP_COST + _PLANE_COST * height)
                 total += edge_charge * (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) * vectors
         return total
@@ -136,6 +143,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     )
     prefetches = (
         routine.is_packed
+        and not target.multiplies_by_lane  # a prefetch for each of its short vectors would cost too much
         and level == 0
         and (panels := (routine.extents[last] or 0) / routine.panel) > 1
         and _bytes(routine, WEIGHTS) / panels <= target.caches.second // 8  # or the next evicts this one
@@ -185,7 +193,9 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     strides = routine.operands[X].strides
     is_sharing = strides[routine.kept - TILED_AXES] in strides[routine.kept :]
     most, group = _SHARING_PLANES if is_sharing else _SEPARATE_PLANES, lanes // target.lanes
-    if (routine.extents[-1] or 0) > group:  # the planes' sums are then all live, in half of the registers
+    if (routine.extents[-1] or 0) > group or (
+        routine.multiply and routine.multiply.is_widening
+    ):  # the planes' sums are then all live, in half of the registers
         most = min(most, target.registers // 2 // group)
     planes = _tile_length(planes, most)
     # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.

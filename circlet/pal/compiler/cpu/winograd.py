@@ -113,8 +113,9 @@ def _gains(dot: Dot, target: Target) -> bool:
     if depth * columns > min(tiles * _CHANNEL_PAIRS_PER_TILE, _MOST_CHANNEL_PAIRS):
         return False
     vectors, pairs = -(-columns // target.lanes), -(-depth // 2)
-    direct = _TILE**2 * 9 * depth / (4 if target.quad_input else 2) * vectors
-    return (_POINTS * pairs + _OUTPUT_COST) * vectors + _INPUT_COST * -(-pairs // target.lanes) < direct
+    direct = _TILE**2 * 9 * depth * target.product_cost(is_bytes=True) * vectors
+    products = _POINTS * 2 * pairs * target.product_cost(is_bytes=False)
+    return (products + _OUTPUT_COST) * vectors + _INPUT_COST * -(-pairs // target.lanes) < direct
 
 
 def _with_positions(dot: Dot, place: Callable[[View], View]) -> Value:

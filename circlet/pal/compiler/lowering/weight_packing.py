@@ -18,7 +18,7 @@ import numpy as np
 
 from circlet.limits import Limits
 from circlet.pal.compiler.lowering.float_order import as_reduction, in_given_order
-from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.routine import SEGMENT_WORDS, Multiply
 from circlet.pal.compiler.steps import (
     InputLayout,
     OrderedDot,
@@ -41,7 +41,9 @@ from circlet.pal.ir.weights import column_sums
 WEIGHT_TYPE: dict[Multiply, np.dtype[Any]] = {
     Multiply.QUAD: np.dtype("int8"),
     Multiply.NIBBLES: np.dtype("int8"),
+    Multiply.WIDENING_QUAD: np.dtype("int8"),
     Multiply.PAIR: np.dtype("int16"),
+    Multiply.WIDENING_PAIR: np.dtype("int16"),
     Multiply.FLOAT: np.dtype("float32"),
 }
 
@@ -226,7 +228,8 @@ def packed_words(
             low, high = np.moveaxis(padded.reshape(-1, 2, 4), 1, 0)
             padded = (low & 15 | high << 4).reshape(len(padded), -1)
         words = padded if multiply is Multiply.FLOAT else padded.view(np.int32)
-        return words.reshape(len(padded), panels, panel, outer * count, split_k).transpose(0, 1, 3, 2, 4)
+        words = words.reshape(len(padded), panels, panel, outer * count, split_k).transpose(0, 1, 3, 2, 4)
+        return _planar(words) if multiply.is_widening else words
 
     key = "packed", batch_rank, depth, multiply, split_k, panel
     reserve(
@@ -240,6 +243,12 @@ def packed_words(
     # A panel's first column is this far on for each column before it.
     column_stride = math.prod(depth[:-1]) * count * split_k
     return packed.strided((*batch, *depth[:-1], count, columns), (*strides, column_stride))
+
+
+def _planar(words: Array) -> Array:
+    """`words` with the low halves of each four before their high halves."""
+    halves = np.ascontiguousarray(words).view(np.int16).reshape(-1, SEGMENT_WORDS, 2)
+    return np.ascontiguousarray(halves.transpose(0, 2, 1)).reshape(-1).view(np.int32)
 
 
 def _copy_as_words(step: Dot, multiply: Multiply, steps: list[Step]) -> View:

@@ -1,10 +1,27 @@
-"""64-bit Arm, with and without the dot product."""
+"""64-bit Arm: plain Neon, then with the dot product, then with the int8 matrix multiply too."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import ClassVar
 
-from circlet.pal.compiler.llvm.builder import I8, I32, IR, VOID, Builder, const
+from llvmlite import ir
+
+from circlet.pal.compiler.llvm.builder import (
+    I8,
+    I16,
+    I32,
+    IR,
+    VOID,
+    Builder,
+    Type,
+    const,
+    element,
+    suffix,
+    vector,
+)
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import Multiply
 from circlet.pal.compiler.target import Target
@@ -14,16 +31,111 @@ _YIELD_HINT = 1
 
 @dataclass(frozen=True)
 class Neon(Target):
+    has_rescale: ClassVar[bool] = True
+    multiplies_by_lane: ClassVar[bool] = True
+    has_saturate_sum: ClassVar[bool] = True
+    has_widening_multiply: ClassVar[bool] = True
+
+    def product_cost(self, is_bytes: bool) -> float:
+        return 1 if not is_bytes else 1 / 4 if self.quad_input else 3 / 4
+
     def multiply_add(self, vectors: Vectors, multiply: Multiply, total: IR, x: IR, weights: IR) -> IR:
-        if multiply is not Multiply.QUAD:
+        if multiply is Multiply.QUAD:
+            factors = vectors.cast(weights, I8), vectors.cast(x, I8)
+            return _neon(vectors, "sdot.v4i32.v16i8", total.type, total, *factors)
+        if not multiply.is_widening:
             return super().multiply_add(vectors, multiply, total, x, weights)
+        # `x` is two vectors: the low halves of its words twice over, and then the high halves.
+        add, halves = partial(vectors.builder.pure, "add"), [_half(vectors, x, half) for half in (0, 1)]
+        if multiply is Multiply.WIDENING_PAIR:
+            low, high = (widening_product(vectors, vectors.cast(weights, I16), halves[i], i) for i in (0, 1))
+            return add(add(total, low), high)
+        # Left to itself, LLVM would make all the products first, and spill them.
+        weights, halves = vectors.cast(weights, I8), [vectors.cast(hold(vectors, x), I8) for x in halves]
+        products = add(*(widening_product(vectors, weights, halves[i], i) for i in (0, 1)))
+        return hold(vectors, add(total, _neon(vectors, "saddlp.v4i32.v8i16", total.type, products)))
+
+    def multiply_matrices(self, vectors: Vectors, total: IR, x: IR, weights: IR) -> IR:
         factors = vectors.cast(x, I8), vectors.cast(weights, I8)
-        return vectors.builder.intrinsic("llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *factors)
+        return _neon(vectors, "smmla.v4i32.v16i8", total.type, total, *factors)
+
+    def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
+        builder, lanes = vectors.builder, x.type.count
+        x, mantissa, count = (vectors.extend(each, self.lanes) for each in (x, mantissa, count))
+        product = _neon(vectors, "sqrdmulh.v4i32", x.type, x, mantissa)
+        right = builder.pure("sub", const(x.type, 0), count)
+        if not ties_up:  # one less where the product is negative and there is a shift
+            below = builder.pure("ashr", builder.pure("and_", product, right), const(x.type, 31))
+            product = builder.pure("add", product, below)
+        return vectors.shuffle(_neon(vectors, "srshl.v4i32", x.type, product, right), range(lanes))
+
+    def saturate(
+        self, vectors: Vectors, values: Sequence[IR], scalar: Type, signed: bool
+    ) -> tuple[IR, list[int]]:
+        if scalar is I8:
+            return self.saturate_sum(vectors, values, None, signed)
+        narrowed = vectors.join([_narrowed(vectors, "sqxtn", vectors.extend(value, 4)) for value in values])
+        return _in_order(vectors, narrowed, values)
+
+    def saturate_sum(
+        self, vectors: Vectors, values: Sequence[IR], offset: IR | None, signed: bool
+    ) -> tuple[IR, list[int]]:
+        pieces = []
+        for first in range(0, len(values), 2):
+            pair = [
+                _narrowed(vectors, "sqxtn", vectors.extend(value, 4)) for value in values[first : first + 2]
+            ]
+            halves = vectors.extend(vectors.join(pair), 8)
+            if offset is not None:
+                addend = vectors.shuffle(vectors.resize(offset, I16), [0] * 8)
+                halves = vectors.elementwise("sadd.sat", halves, addend)
+            pieces.append(_narrowed(vectors, "sqxtn" if signed else "sqxtun", halves))
+        return _in_order(vectors, vectors.join(pieces), values)
 
     def pause(self, builder: Builder) -> None:
         builder.call("llvm.aarch64.hint", VOID, const(I32, _YIELD_HINT))
 
 
-_NEON = Neon("neon", "aarch64-unknown-linux-gnu", "+neon", vector_bytes=16, registers=32)
+def hold(vectors: Vectors, value: IR) -> IR:
+    """`value`, in a vector register. LLVM cannot see how it was made, and keeps all such points in order."""
+    return vectors.builder.pure(
+        "asm", _identity(value.type), "", "=w,0", [value], pinned=True, side_effect=True
+    )
 
-TARGETS = (replace(_NEON, name="neon-dot", features="+neon,+dotprod", quad_input="int8"), _NEON)
+
+@cache
+def _identity(kind: Type) -> Type:
+    """One object for each type, since the builder shares operations by the identity of their arguments."""
+    return ir.FunctionType(kind, [kind])
+
+
+def widening_product(vectors: Vectors, a: IR, b: IR, half: int) -> IR:
+    """The products of the low or the high halves of two vectors of int8 or int16, in lanes twice as wide."""
+    kind = vector(I16 if element(a) is I8 else I32, a.type.count // 2)
+    return _neon(vectors, f"smull.{suffix(kind)}", kind, _half(vectors, a, half), _half(vectors, b, half))
+
+
+def _narrowed(vectors: Vectors, instruction: str, value: IR) -> IR:
+    kind = vector(I16 if element(value) is I32 else I8, value.type.count)
+    return _neon(vectors, f"{instruction}.{suffix(kind)}", kind, value)
+
+
+def _in_order(vectors: Vectors, packed: IR, values: Sequence[IR]) -> tuple[IR, list[int]]:
+    """What `Target.saturate` gives, from a vector with four lanes for each of `values`."""
+    picks = [4 * number + lane for number, value in enumerate(values) for lane in range(value.type.count)]
+    return vectors.shuffle(packed, picks), list(range(len(picks)))
+
+
+def _half(vectors: Vectors, value: IR, half: int) -> IR:
+    count = value.type.count // 2
+    return vectors.shuffle(value, range(half * count, (half + 1) * count))
+
+
+def _neon(vectors: Vectors, name: str, result: Type, *args: IR) -> IR:
+    return vectors.builder.intrinsic(f"llvm.aarch64.neon.{name}", result, *args)
+
+
+_NEON = Neon("neon", "aarch64-unknown-linux-gnu", "+neon", vector_bytes=16, registers=32)
+_DOT = replace(_NEON, name="neon-dot", features="+neon,+dotprod", quad_input="int8", busy_accumulators=16)
+
+TARGETS = (replace(_DOT, name="neon-i8mm", features="+neon,+dotprod,+i8mm"), _DOT, _NEON)
