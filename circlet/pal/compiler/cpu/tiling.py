@@ -33,7 +33,7 @@ _PLANE_COST = 0.05
 """Breaks ties toward rows, which are nearer each other in memory."""
 _EDGE_COST, _SHORT_EDGE_COST = 0.01, 0.08
 """The share of a layer's time that a further kind of edge must save."""
-_PANEL_REGISTERS, _SPARE_FOR_BYTE_PRODUCTS = 4, 10
+_SPARE_REGISTERS, _SPARE_FOR_WIDENING = 4, 10
 """What a dot by lanes leaves for its weights; and for those, two broadcasts and four 16-bit products."""
 _PREFETCHED_ROWS = range(16, 400)
 """The row counts that gain by prefetching the next panel. Fewer cannot hide a miss; more hardly notice it."""
@@ -104,7 +104,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     together = 2 if is_by_matrices(routine, target) else 1
     """The rows in a vector of sums."""
     if together > 1 or is_by_lane(routine, target):  # each row keeps its inputs in a register of its own
-        spare = _SPARE_FOR_BYTE_PRODUCTS if routine.multiply is Multiply.WIDENING_QUAD else _PANEL_REGISTERS
+        spare = _SPARE_FOR_WIDENING if routine.multiply and routine.multiply.is_widening else _SPARE_REGISTERS
         room = (target.registers - spare) // (vectors * routine.chains + together) * together
     is_long = routine_cycles(routine, [extent or _USUAL_EXTENT for extent in routine.extents]) > _LONG_CYCLES
     short = min(_SHORT_ACCUMULATORS * together // vectors + 2, _MOST_SHORT_ROWS)
