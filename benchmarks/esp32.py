@@ -47,7 +47,7 @@ def build_counter(folder):
 
 
 def find(name):
-    return next(case for case in corpus.cases() + corpus.cases(root=corpus.PUBLIC_ROOT) if case.name == name)
+    return corpus.case(name) if "/" in name else corpus.cases(name, corpus.PUBLIC_ROOT)[0]
 
 
 def instructions(case, counter, target, toolchain, level):

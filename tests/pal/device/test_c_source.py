@@ -10,6 +10,7 @@ import pytest
 from llvmlite import ir
 
 import circlet
+from benchmarks import esp32
 from circlet.pal.compiler.llvm.builder import I32, VOID, Builder, const
 from circlet.pal.device.c_source.functions import print_body
 from circlet.pal.formula import load, multiply_add
@@ -136,3 +137,12 @@ def test_a_compiler_that_is_absent_or_fails_is_an_error(monkeypatch, variables, 
         monkeypatch.setenv(name, value)
     with pytest.raises(circlet.UnsupportedError, match=message):
         circlet.Interpreter(gatherer(), "portable").run(np.zeros(2, np.int32))
+
+
+@pytest.mark.parametrize("name", esp32.PEERS if EVERYTHING else ["tinyml/micro_speech_quantized"])
+def test_printed_c_is_faster_and_smaller_than_esp_nn(tmp_path, name):
+    require("cc", "riscv64-unknown-elf-gcc", "xtensa-lx106-elf-gcc", "qemu-riscv32", "qemu-xtensa")
+    _, (c3, c3_small, xtensa, ram, _) = esp32.compare(name, esp32.build_counter(tmp_path))
+    assert min(c3, c3_small) >= 1.9
+    assert xtensa >= 1.8
+    assert ram < 0.8

@@ -135,7 +135,9 @@ def test_cortex_m_takes_c_too(tmp_path, core):
 def test_riscv_links_into_ilp32_and_ilp32f(tmp_path, dtype, target, abi, toolchain):
     build, emulator, libraries = TOOLCHAINS[toolchain]
     require(*emulator)
-    linked = link(tmp_path, digits(dtype, target, float_abi=abi), [*build, "-Wl,--no-warn-rwx-segments"], libraries)
+    linked = link(
+        tmp_path, digits(dtype, target, float_abi=abi), [*build, "-Wl,--no-warn-rwx-segments"], libraries
+    )
     assert linked.returncode == 0, linked.stderr
     subprocess.run([*emulator, tmp_path / "firmware"], check=True, timeout=120)
 
@@ -146,7 +148,9 @@ def test_riscv_links_into_ilp32_and_ilp32f(tmp_path, dtype, target, abi, toolcha
 )
 def test_a_header_from_another_compilation_fails_to_link(tmp_path, capfd, target, other):
     settings = {"type": "int8", "shape": (2, 3), "scale": 0.1, "zero_point": 0}
-    first, second = (circlet.compile_model(commands.identity(**settings | more), target) for more in ({}, other))
+    first, second = (
+        circlet.compile_model(commands.identity(**settings | more), target) for more in ({}, other)
+    )
     main = '#include "net.h"\nuint64_t arena[999];\nint main(void) { return net_run(arena, 0); }\n'
     assert run_on_host(tmp_path, main, second) == []
     (tmp_path / "net.h").write_bytes(first.files["net.h"])

@@ -34,8 +34,9 @@ def test_an_object_has_no_variable_and_exports_only_its_own_names(target):
     assert all(name.startswith("__") for name in compiled.library_calls)  # of the compiler's runtime
 
 
-def test_other_processes_write_the_same_bytes(tmp_path):
-    expected = circlet.compile_model(DIGITS, "cortex-m4").files
+@pytest.mark.parametrize("target", ["cortex-m4", "esp32"])
+def test_other_processes_write_the_same_bytes(tmp_path, target):
+    expected = circlet.compile_model(DIGITS, target).files
     for seed in "12":
         command = [
             sys.executable,
@@ -44,7 +45,7 @@ def test_other_processes_write_the_same_bytes(tmp_path):
             "compile",
             DIGITS,
             "--target",
-            "cortex-m4",
+            target,
             "-o",
             tmp_path,
         ]
@@ -52,8 +53,8 @@ def test_other_processes_write_the_same_bytes(tmp_path):
         assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == expected
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "g++"])
-def test_several_models_link_into_one_program(tmp_path, compiler):
+@pytest.mark.parametrize(("target", "compiler"), [("host", "gcc"), ("host", "g++"), ("portable", "gcc")])
+def test_several_models_link_into_one_program(tmp_path, target, compiler):
     main = """
         #include <stdio.h>
         #include <string.h>
@@ -75,8 +76,8 @@ def test_several_models_link_into_one_program(tmp_path, compiler):
             }
         }
     """
-    total = circlet.compile_model(commands.accumulator(), "host", name="total")
-    pick = circlet.compile_model(gatherer(), "host", name="pick")
+    total = circlet.compile_model(commands.accumulator(), target, name="total")
+    pick = circlet.compile_model(gatherer(), target, name="pick")
     assert run_on_host(tmp_path, main, total, pick, compiler=compiler) == ["0", "13", "3", "14", "7", "-1"]
     assert "1: node 0 (GATHER): " in pick.files["pick.h"].decode()
 

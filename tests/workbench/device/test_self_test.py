@@ -19,8 +19,8 @@ MAIN = """
 """
 
 
-def verdict(folder, model, golden):
-    (said,) = run_on_host(folder, MAIN, circlet.compile_model(model, "host", self_test=golden))
+def verdict(folder, model, golden, target="host"):
+    (said,) = run_on_host(folder, MAIN, circlet.compile_model(model, target, self_test=golden))
     return int(said)
 
 
@@ -38,8 +38,9 @@ def record(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["digits_int8", "digits_float32", "add_int8"])
-def test_a_model_passes_its_own_golden(tmp_path, name):
-    assert verdict(tmp_path, MODELS / f"{name}.circle", MODELS / f"{name}.golden.npz") == 0
+@pytest.mark.parametrize("target", ["host", "portable"])
+def test_a_model_passes_its_own_golden(tmp_path, target, name):
+    assert verdict(tmp_path, MODELS / f"{name}.circle", MODELS / f"{name}.golden.npz", target) == 0
 
 
 def test_one_wrong_code_fails(tmp_path, record):

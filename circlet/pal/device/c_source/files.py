@@ -163,6 +163,8 @@ def source_code(writer: ModuleWriter, run_alias: str | None, program: Program) -
         *("\n".join(_constant(name, content)) for name, content in contents.items()),
         *definitions,
     ]
+    if not writer.target.has_fma:  # so perhaps no FPU, and then each float operation is a call
+        operations += 2 * len(re.findall(r"\b(?:float|double) v\d+ =", code))
     flash_bytes = sum(-(-len(content) // 8) * 8 for content in contents.values())
     return Code("\n".join(parts).encode(), tuple(calls), flash_bytes + _OPERATION_BYTES * operations, frames)
 

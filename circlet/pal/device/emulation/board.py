@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 from circlet.errors import Origin, UnsupportedError
-from circlet.pal.device.emulation.timing import Cost
 from circlet.pal.device.objects import DeviceObject
+
+if TYPE_CHECKING:  # it needs the `device` extra, and code for this machine does not
+    from circlet.pal.device.emulation.timing import Cost
 
 GUARD_BYTES = 1024
 _PAINT = b"\xa5"

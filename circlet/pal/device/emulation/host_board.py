@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+from typing import TYPE_CHECKING
 
 import llvmlite.binding as llvm
 
 from circlet.errors import Origin
 from circlet.pal.device.emulation.board import Board
-from circlet.pal.device.emulation.timing import Cost
 from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
 from circlet.pal.ir.constants import address_of, aligned_bytes, round_up
+
+if TYPE_CHECKING:
+    from circlet.pal.device.emulation.timing import Cost
 
 
 class HostBoard(Board):

@@ -11,12 +11,14 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from circlet.errors import Origin, UnsupportedError, printable
 from circlet.pal.device.emulation.board import Board
-from circlet.pal.device.emulation.timing import Cost
 from circlet.pal.device.objects import DeviceObject
+
+if TYPE_CHECKING:
+    from circlet.pal.device.emulation.timing import Cost
 
 _SHOWN_LINES = 12
 _MAIN = """\
