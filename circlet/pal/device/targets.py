@@ -123,7 +123,7 @@ def _as_source(target: Microcontroller) -> Microcontroller:
     """C can name no register, nor the instructions of the DSP extension or of Helium."""
     if isinstance(target, Dsp | Helium):
         target = Microcontroller(target.name, "", "", has_fma=target.has_fma)
-    return replace(target, triple="", features="", sum_registers=(), pointer_bits=32)
+    return replace(target, triple="", features="", sum_registers=(), pointer_bits=32, reads_unaligned=False)
 
 
 def without_floats(target: Microcontroller) -> Microcontroller:

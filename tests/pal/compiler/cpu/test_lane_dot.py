@@ -33,7 +33,9 @@ def dense(dtype, rows, weights):
         ("neon-i8mm", "int8", -128, r"smmla\s"),
     ],
 )
-def test_the_inner_loop_has_its_instruction_and_keeps_its_sums_in_registers(target, dtype, lowest, instruction):
+def test_the_inner_loop_has_its_instruction_and_keeps_its_sums_in_registers(
+    target, dtype, lowest, instruction
+):
     weights = np.random.default_rng(0).integers(lowest, 128, (256, 32))
     program = dense(dtype, 20, weights.astype("float32" if dtype == "float32" else "int8"))
     target = TARGETS[target]
