@@ -94,16 +94,14 @@ class _Child:
         self._is_stopped = False
 
     def run(self, module: str, request: Sequence[bytes], decode: Callable[[Array], Image | None]) -> None:
-        if hasattr(
-            signal, "pthread_sigmask"
-        ):  # or a child's death could end a program that has reset SIGPIPE
+        # Writing to a child that has died must not end a program that has reset SIGPIPE.
+        if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         try:
             with _turns, suppress(OSError, ValueError, MemoryError, RuntimeError):
                 if process := self._start(module):
-                    _write(
-                        process.stdin, [b" ".join(b"%d" % len(part) for part in request) + b"\n", *request]
-                    )
+                    sizes = " ".join(str(len(part)) for part in request)
+                    _write(process.stdin, [f"{sizes}\n".encode(), *request])
                     size = int(_read(process.stdout, _SIZE_DIGITS).tobytes())
                     self.image = decode(_read(process.stdout, size))
         finally:

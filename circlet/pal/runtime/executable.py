@@ -8,6 +8,7 @@ and a later call switches to it. All of a program's images share its state and g
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -33,6 +34,8 @@ WORTH_WAITING_CYCLES = 200_000_000
 _SAMPLE_CYCLES = 20_000_000
 """A sample costs some tens of microseconds, so this makes sampling a fraction of a percent."""
 _EARNING_SAMPLES = 2
+_FEWEST_CALLS, _PACED_SECONDS = 8, 0.25
+"""Sampling starts every so many calls, and gets rarer for as long as samples come within so long."""
 _BATCH_CYCLES = 50_000
 """What a batch costs in Python, while it has no shortcut."""
 _ATTEMPTS = 3
@@ -92,6 +95,7 @@ class NativeExecutable(Executable):
         self._failures = 0
         self._last_batch: tuple[Shapes, int] | None = None
         self._has_run = False
+        self._credit, self._sampled_at = 0, 0.0
 
     @property
     def state(self) -> Sequence[Buffer]:
@@ -119,12 +123,8 @@ class NativeExecutable(Executable):
         if variant not in self._exact:
             is_valid = first.loaded.resize(variant.shapes)
             assert is_valid, "the runtime asks `accepts` first"
-            cycles = first.loaded.cycles
-            if first.entry.credit < cycles:
-                # The code for open shapes is nearly exact, and its next call may have other shapes.
-                ahead = 0 if first.loaded.has_open_axes else cycles * self._resources.expected_samples
-                if not self._charge(variant, _SAMPLE_CYCLES * self._has_run, ahead):
-                    first.entry.credit = _SAMPLE_CYCLES + cycles
+            if first.entry.credit < first.loaded.cycles:
+                self._sample(variant)
         self._has_run, self._last = True, self._exact.get(variant, first)
         return self._last.entry.run(inputs)
 
@@ -139,9 +139,8 @@ class NativeExecutable(Executable):
         while size := count - start:
             if missing := self._choose(shapes, size)[1]:
                 part = min(size, max(_SAMPLE_CYCLES // cycles, 1) * (self._resources.helpers.count + 1))
-                while missing and self._charge(
-                    missing, min(part * cycles + _BATCH_CYCLES, _SAMPLE_CYCLES), ahead
-                ):
+                spent = min(part * cycles + _BATCH_CYCLES, _SAMPLE_CYCLES)
+                while missing and self._charge(missing, spent, ahead):
                     missing = self._choose(shapes, size)[1]
                 size = part if missing else size
             self._run_part(shapes, tuple(stack[start:] for stack in inputs + outputs), size)
@@ -190,6 +189,25 @@ class NativeExecutable(Executable):
                 raise
             # A block stops at its first bad step, which need not be that of its first bad sample.
             single.batches.run(stacks, count, threads)
+
+    def _sample(self, variant: Variant) -> None:
+        """Charge `variant` with the credit that calls have used up, and give them more."""
+        first, cycles, now = self._first, self._first.loaded.cycles, time.monotonic()
+        if first.loaded.has_open_axes:  # its code is nearly exact, and its next call may have other shapes
+            spent, ahead, self._credit = self._credit, 0, _SAMPLE_CYCLES
+        else:
+            # A loop that waits for a sensor does little work, so it earns by time and is sampled often.
+            is_paced = self._has_run and now - self._sampled_at > _PACED_SECONDS
+            spent, ahead = (
+                _SAMPLE_CYCLES if is_paced else self._credit,
+                cycles * self._resources.expected_samples,
+            )
+            self._credit = min(
+                max(self._credit * (1 if is_paced else 2), _FEWEST_CALLS * cycles), _SAMPLE_CYCLES
+            )
+        self._sampled_at = now
+        if not self._charge(variant, spent, ahead):
+            first.entry.credit = self._credit + cycles
 
     def _charge(self, variant: Variant, cycles: int, ahead: int) -> bool:
         """Note work that `variant` has to do without exact code, and whether that code is here now."""

@@ -101,6 +101,14 @@ def test_a_long_batch_switches_on_the_way(never_here):
     assert_same(interpreter.run_batch(stack), [whole])
 
 
+def test_a_loop_that_mostly_waits_gets_exact_code_too(monkeypatch, never_here):
+    monkeypatch.setattr(executable, "_SAMPLE_CYCLES", 2**50)
+    monkeypatch.setattr(executable, "_PACED_SECONDS", 0.01)
+    interpreter = circlet.Interpreter(DIGITS)
+    inputs = feed(interpreter, seeded(0))
+    until(lambda: time.sleep(0.005) or runs_exact_code(interpreter, *inputs))
+
+
 def test_a_segment_gets_exact_code_too(never_here):
     interpreter = circlet.Interpreter(nonzero())
     x = np.ones(interpreter.inputs[0].shape, interpreter.inputs[0].dtype)
