@@ -18,6 +18,8 @@ from circlet.workbench.inputs.formats import format_of, read_blocks
 from circlet.workbench.inputs.formats.cells import number_in
 from circlet.workbench.inputs.formats.columns import selected_columns
 
+_MOST_TITLES = 10
+
 IsHeading = Callable[[Sequence[str]], bool]
 """Whether the first of a column of words cannot be an answer."""
 
@@ -86,41 +88,39 @@ def is_file_name(cell: str) -> bool:
 
 
 def _text_table(file: File, is_heading: IsHeading) -> TruthTable:
-    """If a row is wrongly taken for a title, its sample lacks a row, which is an error."""
     from circlet.workbench.inputs.formats.tables import read_cells
 
     rows = read_cells(file.path)
     if not rows:
         raise InputError("it is empty")
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    wanted = {name.strip().casefold() for name in (file.key or "").split(",") if name[:1].isalpha()}
-
-    def is_above_data(start: int) -> bool:
-        cells, last = rows[start].cells, rows[-1].cells
-        if not cells or number_in(cells[0]) is not None or is_file_name(cells[0]):
-            return not cells
-        if len(cells) != width:
-            return (
-                len(cells) < width or not any(map(_is_value, cells[:width])) or number_in(last[0]) is not None
-            )
-        if any(map(_is_value, cells)):
-            return False
-        columns = zip(*(row.cells for row in rows[start:] if len(row.cells) >= width), strict=False)
-        return any(map(_is_value, last)) or all(map(is_heading, columns))
-
-    named = (n + 1 for n, row in enumerate(rows[:10]) if wanted & set(map(str.casefold, row.cells)))
-    start = next(named, None) or next(
-        (n for n in range(min(len(rows) - 1, 10)) if not is_above_data(n)), len(rows) > 1
-    )
-    names = rows[start - 1].cells if start and len(rows[start - 1].cells) >= width else []
-    names = names if wanted or (not any(map(_is_value, names)) and len(names) == width) else []
+    start = _first_of_data([row.cells for row in rows], width, file.key, is_heading)
+    names = rows[start - 1].cells if start else []
+    names = names if len(names) == width or (file.key and len(names) > width) else []
     body, width = rows[start:], max(width, len(names))
-    if not body:
-        raise InputError("it has a header, but no rows")
     if wide := next((row for row in body if len(row.cells) > width), None):
         raise InputError(f"line {wide.line} has {len(wide.cells)} cells, but the table has {width} column(s)")
     cells = np.array([row.cells + [""] * (width - len(row.cells)) for row in body], str)
     return TruthTable(list(cells.T), names, [row.line for row in body], [row.line for row in rows[:start]])
+
+
+def _first_of_data(rows: list[list[str]], width: int, key: str | None, is_heading: IsHeading) -> int:
+    """How many rows are a title and a header. If one of data were among them, its sample would lack a row."""
+    wanted = {name.strip().casefold() for name in (key or "").split(",") if name[:1].isalpha()}
+    head = rows[: min(len(rows) - 1, _MOST_TITLES)]
+    for number, cells in enumerate(head):
+        if len(cells) >= width and wanted & set(map(str.casefold, cells)):
+            return number + 1
+    for number, cells in enumerate(head):
+        if len(cells) != width:
+            is_data = any(map(_is_value, cells[:1]))
+        else:
+            columns = zip(*(row for row in rows[number:] if len(row) == width), strict=True)
+            could_be_words = not any(map(_is_value, rows[-1])) and not all(map(is_heading, columns))
+            is_data = could_be_words or any(map(_is_value, cells))
+        if is_data:
+            return number
+    return len(head)
 
 
 def _is_value(cell: str) -> bool:
