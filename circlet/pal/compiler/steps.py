@@ -106,6 +106,10 @@ class PackedDepthwise(PackedProduct, Depthwise):
     """A depthwise step whose weights are dense, in the type that `multiply` takes."""
 
 
+class PairedDepthwise(PackedDepthwise):
+    """One for a scalar core. `weights` is each channel's first word, which its other words follow."""
+
+
 @dataclass(frozen=True, eq=False)
 class StoredDot(PackedProduct, Dot):
     """A dot that reads its weights as the file stores them.

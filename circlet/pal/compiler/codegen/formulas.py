@@ -102,8 +102,12 @@ class Formulas:
     def load_together(self, formula: Instructions, registers: Sequence[Lanes]) -> None:
         """On a core where that saves time, bring what `formula` loads into registers before any is used."""
         if self.target.pipelines_loads:
-            loads = [each for each in formula if each.op is Op.LOAD and not each.args and each.type == "i32"]
-            values = dict.fromkeys(self.evaluate((each,), lanes)[0] for lanes in registers for each in loads)
+            loads = [
+                _only_needed(formula[: position + 1])
+                for position, each in enumerate(formula)
+                if each[:2] == (Op.LOAD, "i32") and _has_fixed_address(formula, each)
+            ]
+            values = dict.fromkeys(self.evaluate(each, lanes)[-1] for lanes in registers for each in loads)
             if 1 < len(values) <= _MOST_LOADED_TOGETHER:
                 self.builder.touch([self.vectors.lane(value, 0) for value in values])
 
@@ -150,6 +154,9 @@ class Formulas:
     ) -> IR:
         if not args:
             value = self.operands.load(instruction.detail, lanes)
+        elif _has_fixed_address(formula, instruction):
+            offset = const(self.builder.index, formula[instruction.args[0]].detail)
+            value = self.operands.load(instruction.detail, lanes, offset)
         elif not has_one_offset:
             value = self.operands.gather(instruction.detail, lanes, args[0])
         else:
@@ -273,6 +280,11 @@ class Formulas:
             result = builder.pure("fptosi", ratio, a.type)
         is_minus_one = builder.pure("icmp_signed", "==", b, const(a.type, -1))
         return builder.pure("select", is_minus_one, builder.pure("sub", zero, a), result)
+
+
+def _has_fixed_address(formula: Instructions, load: Instruction) -> bool:
+    """Whether any offset of the load is a literal."""
+    return all(formula[position].op is Op.LITERAL for position in load.args)
 
 
 def _only_needed(formula: Instructions) -> Instructions:

@@ -33,6 +33,7 @@ from circlet.pal.compiler.steps import (
     PackedDepthwise,
     PackedDot,
     PackedProduct,
+    PairedDepthwise,
     StoredDot,
     Transform,
 )
@@ -111,7 +112,8 @@ def _select_instructions(step: Compute, encoder: Encoder) -> tuple[Instructions,
     else:
         selection = Selection(inner_roots, 64, target) if inner_roots else None
         base = _base_bits(step, step.value, selection, target)
-    if base == 32 and type_name(out.dtype) in ("int8", "uint8", "int16") and step.value.fits(out.dtype):
+    is_narrowed = base == 32 and type_name(out.dtype) in ("int8", "uint8", "int16")
+    if is_narrowed and step.value.fits(out.dtype) and (target.has_packs or _is_clamped(step.value)):
         value = _encode_packed_look_up(encoder, step, in_epilogue) or _encode_saturating(
             encoder, step.value, out.dtype, in_epilogue
         )
@@ -126,6 +128,10 @@ def _select_instructions(step: Compute, encoder: Encoder) -> tuple[Instructions,
         kind = f"i{max(_total_bits(step, most), base)}" if is_integer else inner[roots[0]].type
         inner += (Instruction(Op.REDUCE, kind, tuple(roots), identity(step.how, step.terms)),)
     return value, inner, base
+
+
+def _is_clamped(value: Value) -> bool:
+    return value.op in (Op.MINIMUM, Op.MAXIMUM)
 
 
 def _chains(step: Compute, routine: Routine, depth: int) -> int:
@@ -249,6 +255,8 @@ def _arrange(step: Compute, kept: list[Axis], depth: list[Axis]) -> tuple[Method
         )
     if isinstance(step, Transform):
         return Method.TRANSFORM, [*merged(kept[:-TILED_AXES]), *kept[-TILED_AXES:]], depth
+    if isinstance(step, PairedDepthwise):
+        return Method.DEPTHWISE, [*merged(kept[:-1]), kept[-1]], depth
     if isinstance(step, PackedDepthwise):
         taps = [axis for axis in depth if axis[0] > 1]
         if [extent for extent, _ in taps[-2:]] != [2, 2]:  # those fill a word together

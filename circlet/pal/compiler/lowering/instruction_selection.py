@@ -168,7 +168,11 @@ class Encoder:
             elif form.op is Op.EXTENT:
                 instruction = self._parameter(form.detail, kind)
             elif form.op is Op.LOAD:
-                instruction = self._load(form.detail, kind, args, place)
+                view = place(self._stored(form.detail, kind))
+                if not args and (near := self._neighbour(view)) is not None:
+                    instructions.append(Instruction(Op.LITERAL, "i32", (), view.offset - near.offset))
+                    view, args = near, (len(instructions) - 1,)
+                instruction = Instruction(Op.LOAD, kind, args, self._operand(view))
             elif form.op is Op.LOOK_UP:
                 registers = form.detail.buffer.nbytes // self.target.vector_bytes
                 instruction = Instruction(
@@ -206,10 +210,15 @@ class Encoder:
             self.views.append(view)
         return self.views.index(view, 1)
 
-    def _load(
-        self, view: View, kind: str, args: tuple[int, ...], place: Callable[[View], View]
-    ) -> Instruction:
+    def _neighbour(self, view: View) -> View | None:
+        """On a scalar core, an operand that differs only in its offset, and so can lend its pointer."""
+        if self.target.has_vectors or view in self.views[1:]:
+            return None
+        return next((each for each in self.views[1:] if each._replace(offset=view.offset) == view), None)
+
+    def _stored(self, view: View, kind: str) -> View:
+        """A constant of int64 in a narrower type, if the lane is narrower."""
         if view.buffer.role is Role.CONSTANT and view.dtype == np.int64 and kind != "i64":
             fits_byte = not self.target.has_vectors and intervals.signed_bits(intervals.of_view(view)) <= 8
-            view = converted(view, np.dtype(np.int8 if fits_byte else np.int32))
-        return Instruction(Op.LOAD, kind, args, self._operand(place(view)))
+            return converted(view, np.dtype(np.int8 if fits_byte else np.int32))
+        return view

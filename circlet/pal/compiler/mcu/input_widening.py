@@ -14,16 +14,16 @@ from circlet.pal.compiler.routine import Multiply
 from circlet.pal.compiler.steps import PackedDot
 from circlet.pal.ir.program import Compute, Program, Step
 
-_LEAST_USES = 40
-"""Copying an element takes what 20 of its products save."""
+LEAST_USES = (32, 48)
+"""The thresholds to try. Copying an element takes what 8 of its products save, but also memory and calls."""
 
 
-def widen_inputs(program: Program) -> Program:
+def widen_inputs(program: Program, least_uses: int) -> Program:
     def widen(step: Compute) -> list[Step]:
         if not isinstance(step, PackedDot) or step.multiply is not Multiply.QUAD or step.rows == 1:
             return [step]
         low, high = step.x._replace(moves=()).span()
-        if step.x.dtype.itemsize > 1 or step.operations * step.multiply.group < _LEAST_USES * (high - low):
+        if step.x.dtype.itemsize > 1 or step.operations * step.multiply.group < least_uses * (high - low):
             return [step]
         step = replace(step, layout=step.layout._replace(dtype=np.dtype(np.int16), shift=0))
         copy, x = copied_inputs(step)

@@ -29,9 +29,9 @@ _CALL_COST, _SUM_CALL_COST = 80, 250
 _COLUMN_COST = 40
 """Fetching a channel's constants, in each call."""
 _MOVE_COST = 0.8
-_DOT_COSTS = (4.5, 3.95)
+_DOT_COSTS = (5.0, 3.95)
 """The cycles for a dot's step of four depths, on bytes and on int16."""
-_TERM_COST, _OUTPUT_COST = 2.2, 12
+_TERM_COST, _OUTPUT_COST = 1.8, 9
 
 
 def estimated_cycles(step: Compute) -> float:

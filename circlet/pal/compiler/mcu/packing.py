@@ -1,4 +1,4 @@
-"""Packs weights for a microcontroller. Only dots are packed: a depthwise step becomes a plain reduction."""
+"""Packs weights for a microcontroller. A depthwise step whose taps cannot pair becomes a reduction."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import numpy as np
 from circlet.pal.compiler.lowering.float_order import as_reduction
 from circlet.pal.compiler.lowering.weight_packing import Packer, PanelShape, layout_as, value_range
 from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.mcu.paired_depthwise import can_pair, paired
+from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
 from circlet.pal.compiler.routine import Multiply
 from circlet.pal.compiler.steps import InputLayout
 from circlet.pal.ir.program import Depthwise, Dot, Product, Program, Step
@@ -23,6 +25,8 @@ class _McuPacker(Packer):
         self.target = options.target
 
     def integer_product(self, step: Dot | Depthwise) -> list[Step]:
+        if isinstance(step, Depthwise) and isinstance(self.target, Dsp) and can_pair(step):
+            return [paired(step)]
         if isinstance(step, Depthwise) or not step.weights.is_constant:
             return [as_reduction(step)]
         return self._dot(step, Multiply.QUAD if value_range(step.weights).fits(np.int8) else Multiply.PAIR)

@@ -10,8 +10,10 @@ from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
 from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
+from circlet.pal.compiler.mcu.channel_tables import interleave_constants
+from circlet.pal.compiler.mcu.common_shift import use_common_shifts
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
-from circlet.pal.compiler.mcu.input_widening import widen_inputs
+from circlet.pal.compiler.mcu.input_widening import LEAST_USES, widen_inputs
 from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.packing import pack_weights
@@ -26,7 +28,7 @@ from circlet.pal.compiler.rewrites.fusion import fuse
 from circlet.pal.compiler.rewrites.linear_fit import fit_linear
 from circlet.pal.compiler.rewrites.lookup_tables import use_lookup_tables
 from circlet.pal.compiler.rewrites.simplify import simplify
-from circlet.pal.ir.program import Program
+from circlet.pal.ir.program import Program, all_steps
 from circlet.pal.memory.layout import Layout, tensor_bytes
 from circlet.pal.memory.overlap import lay_out_arena
 
@@ -58,7 +60,7 @@ REWRITES = Rewrites(
         narrow_dots,
         split_dense_layers,  # once sinking has left dots of one row
     ),
-    after_packing=(use_lookup_tables, simplify),
+    after_packing=(use_lookup_tables, use_common_shifts, simplify, interleave_constants),
 )
 
 
@@ -69,17 +71,17 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
         pack_weights,
         lay_out_activations,
         *rewrites.after_packing,
+        shift_in_place,  # late, since the rewrites assume that no step overlaps itself
         spell_out_rescales,
-        shift_in_place,  # last, since other passes take it that no step overlaps itself
     ]
 
 
 def fusions(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> list[Fusion]:
     """`program` after all passes, in each of the ways that row fusion and widened inputs can run it."""
-    target, variants = options.target, [run_passes(program, options, passes(rewrites))]
-    if target.widens_inputs and len((widened := widen_inputs(variants[0])).steps) > len(variants[0].steps):
-        variants.append(widened)
-    return [fusion for each in variants for fusion in row_fusions(recode_weights(each, target))]
+    target, plain = options.target, run_passes(program, options, passes(rewrites))
+    widened = [widen_inputs(plain, uses) for uses in LEAST_USES if target.widens_inputs]
+    variants = {len(list(all_steps(each.steps))): each for each in (*widened, plain)}  # equal ones once
+    return [fusion for each in variants.values() for fusion in row_fusions(recode_weights(each, target))]
 
 
 def balanced(program: Program, offered: Sequence[Fusion]) -> tuple[Program, Layout]:

@@ -19,7 +19,7 @@ from circlet.pal.ir.views import Buffer, Role
 
 _LONGEST_CHAIN = 12
 _BAND_COUNTS = (2, 4, 8, 16, 32, 64)
-_TIME_EXPONENT = 4
+_TIME_EXPONENT = 3
 """One percent of time is worth this many percent of memory."""
 _OTHER_BYTES = 1024
 """Added to each estimate of memory, for the stack, so that saving a few bytes never decides."""

@@ -20,7 +20,8 @@ def row_axis(step: Compute) -> int | None:
         return None
     if isinstance(step, Map) and step.offset is not None:
         return None
-    if isinstance(step, Product) and not (isinstance(step, Dot) and step.batch_rank <= axis < out.rank - 1):
+    first = step.batch_rank if isinstance(step, Dot) else 0
+    if isinstance(step, Product) and not first <= axis < out.rank - 1:  # every band takes all of the weights
         return None
     low, high = out.slice(axis, 0, 1).span()
     is_plain = high - low < out.strides[axis] and all(view.buffer is not out.buffer for view in step.reads)
@@ -33,19 +34,22 @@ def domains(step: Compute) -> list[tuple[Value, tuple[int, ...]]]:
     return [(step.value, step.out.shape), *terms]
 
 
-def with_rows(step: Compute, cut: Callable[[View], View]) -> Compute:
-    """`step` on the rows that `cut` takes of each view.
+def with_other_views(formula: Value, change: Callable[[View], View]) -> Value:
+    """A copy of `formula` with other loads. Nothing folds and every interval stays, so it lowers alike."""
+    copies: dict[Value, Value] = {}
+    for node in walk([formula]):
+        detail = change(node.detail) if node.op is Op.LOAD else node.detail
+        args = tuple(copies[arg] for arg in node.args)
+        copies[node] = Value(node.op, node.kind, args, detail, (node.low, node.high))
+    return copies[formula]
 
-    The formulas are copied as they stand, so that every band is lowered alike.
-    """
-    formulas = []
-    for formula, domain in domains(step):
-        copies: dict[Value, Value] = {}
-        for node in walk([formula]):
-            detail = cut(node.detail.broadcast(domain)) if node.op is Op.LOAD else node.detail
-            args = tuple(copies[arg] for arg in node.args)
-            copies[node] = Value(node.op, node.kind, args, detail, (node.low, node.high))
-        formulas.append(copies[formula])
+
+def with_rows(step: Compute, cut: Callable[[View], View]) -> Compute:
+    """`step` on the rows that `cut` takes of each view."""
+    formulas = [
+        with_other_views(formula, lambda view, domain=domain: cut(view.broadcast(domain)))  # type: ignore[misc]
+        for formula, domain in domains(step)
+    ]
     step = replace(step, out=cut(step.out), value=formulas[0])
     if isinstance(step, Reduce):
         return replace(step, terms=formulas[1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,33 +15,27 @@ from circlet.pal.compiler.llvm.builder import I32, IR, const
 from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller
 from circlet.pal.compiler.routine import WEIGHTS, X
 
+_REGISTERS = {X: "r6", WEIGHTS: "r7"}
+"""For the two addresses, on a target that names its `sum_registers`."""
+
 
 class ScalarDotEmitter(Emitter):
     """Emits a dot's loops and epilogue, and has the target emit each step's multiplies."""
 
     target: Microcontroller
+    _is_before_loop = False
 
     def tile(self, patch: Patch) -> None:
         routine, loops = self.routine, self.loops
         assert routine.multiply is not None
         planes, height, columns = patch.size
-        self._copies: dict[int, IR] = {}
+        self._copies: dict[int, tuple[IR, int]] = {}
         registers = loops.registers(patch, routine.lanes)
         totals = [const(I32, 0)] * (planes * height * columns)
         if self.bias:  # then there is one lane
             totals = [self.vectors.lane(self.start(lanes), 0) for lanes in registers]
-        *outer, last = loops.depth_axes
-        steps, full = routine.extents[last], routine.multiply.group * routine.split_k
-        assert steps is not None
-        whole = steps - (routine.last_depths < full)  # a last step that is part padding goes apart
-        budget = loops.unroll_budget(patch)
-        turn = even_share(whole, budget - (whole < steps))
-        for at in loops.depths(patch.at, outer, totals, max(budget // steps, 1)):
-            for stretch in loops.stretches(last, turn, carry=totals, extent=whole):
-                for step in range(stretch.length):
-                    self._step(moved(at, last, stretch.start.plus(step)), patch, full, totals)
-            if whole < steps:
-                self._step(moved(at, last, Index(None, whole)), patch, routine.last_depths, totals)
+        for at, depths in self._steps(patch, totals):
+            self._step(at, patch, depths, totals)
         sums = [
             self.target.dot_sums(self.builder, routine.multiply, totals[start : start + columns])
             for start in range(0, len(totals), columns)
@@ -49,6 +45,33 @@ class ScalarDotEmitter(Emitter):
             elements = [point and sums[point[0] * height + point[1]][point[2]] for point in lanes.points]
             self.formulas.load_together(routine.value, [lanes])
             self.formulas.store([(lanes, self.operands.assemble(I32, elements))])
+
+    def _steps(self, patch: Patch, totals: list[IR]) -> Iterator[tuple[Position, int]]:
+        """Opens the loops over the depth. Yields each step's position, and how many of its depths count."""
+        routine, loops = self.routine, self.loops
+        assert routine.multiply is not None
+        *outer, last = loops.depth_axes
+        steps, full = routine.extents[last], routine.multiply.group * routine.split_k
+        assert steps is not None
+        whole = steps - (routine.last_depths < full)  # a last step that is part padding goes apart
+        budget, runs = loops.unroll_budget(patch), math.prod(routine.extents[axis] or 1 for axis in outer)
+        turn, across = even_share(whole, budget - (whole < steps)), even_share(steps, budget // runs)
+        if runs > 1 and turn < whole == steps and turn <= across * runs <= budget:
+            # A few steps of each kernel row in one loop, which saves the loop over those rows.
+            for stretch in loops.stretches(last, across, carry=totals):
+                for at in loops.depths(patch.at, outer, totals, runs):
+                    yield from ((moved(at, last, stretch.start.plus(i)), full) for i in range(stretch.length))
+            return
+        for at in loops.depths(patch.at, outer, totals, max(budget // steps, 1)):
+            # What the loop would leave over goes first, while its pointers are still at the start.
+            first = whole % turn if whole >= 2 * turn else 0
+            self._is_before_loop = True
+            yield from ((moved(at, last, Index(None, i)), full) for i in range(first))
+            self._is_before_loop = False
+            for start, length, _ in loops.stretches(last, turn, carry=totals, extent=whole - first):
+                yield from ((moved(at, last, start.plus(first + i)), full) for i in range(length))
+            if whole < steps:
+                yield moved(at, last, Index(None, whole)), routine.last_depths
 
     def _step(self, at: Position, patch: Patch, depths: int, totals: list[IR]) -> None:
         routine, axis, columns = self.routine, self.loops.column_axis, patch.size[2]
@@ -67,11 +90,14 @@ class ScalarDotEmitter(Emitter):
     def _address(self, operand: int, at: Position, shift: int = 0) -> IR:
         """Outside a loop over the depth, from a copy of the tile's pointer. LLVM would spill the pointer."""
         kept, strides = self.routine.kept, self.operands.strides[operand]
-        if any(index.variable is not None for index in at[kept:]):
+        if self._is_before_loop or any(index.variable is not None for index in at[kept:]):
             self._copies.clear()
             return self.operands.address(operand, at, shift)
-        if operand not in self._copies:
-            start = self.operands.address(operand, at[:kept] + (Index(),) * (len(at) - kept))
-            self._copies[operand] = self.builder.pin(start)
-        shift += sum(index.constant * stride for index, stride in zip(at[kept:], strides[kept:], strict=True))
-        return self.builder.advance(self._copies[operand], self.operands.types[operand], shift)
+        offset = sum(index.constant * stride for index, stride in zip(at[kept:], strides[kept:], strict=True))
+        copy, first = self._copies.get(operand) or (self.operands.address(operand, at), offset)
+        if self.target.sum_registers and not shift:
+            copy = self.builder.pin(copy, _REGISTERS[operand])
+        elif operand not in self._copies:
+            copy = self.builder.pin(copy)
+        self._copies[operand] = copy, first
+        return self.builder.advance(copy, self.operands.types[operand], offset - first + shift)

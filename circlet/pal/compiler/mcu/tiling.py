@@ -13,17 +13,25 @@ from typing import Literal, NamedTuple
 from circlet.errors import Origin
 from circlet.pal.compiler.assembly import Assembly, Call, Command, CountedLoop
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile
+from circlet.pal.compiler.mcu.widening_emitter import is_widening
+from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
 from circlet.pal.ir.operations import Op
 
 _LOOP_BYTES = 70
 """The code size of the loops around a tile, and of starting its sums."""
-_INSTRUCTION_BYTES = 4
+_INSTRUCTION_BYTES = 3.3
+"""On average, in an epilogue."""
+_WIDENING_BYTES = 8
+"""The code that widens one row's inputs for a step, which int16 inputs do without."""
 _LEAST_UNROLL = 2
 """The fewest steps of a dot to unroll. Below it, the loop costs more than a cache miss for each tile."""
 _MAP_OPERATIONS, _REDUCE_OPERATIONS = 40, 160
 """About how many operations one iteration of the innermost loop should do."""
+_PAIRED_WINDOWS = 6
+_WIDENED_TOGETHER = 32
 _FLOAT_ROWS = 4
+_TALL_WINDOWS = 16
+"""From this many tiles of windows, a reduction takes one channel through all of them before the next."""
 _TALL_ROWS = 32
 """From this many rows, a dot takes one panel of columns through all of them before the next."""
 
@@ -131,16 +139,23 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
         return _dot_tile(routine, target, planes, rows)
     if routine.method is Method.REDUCE_ALONG:
         return Tile(column_level=last)
+    if routine.method is Method.DEPTHWISE:
+        return Tile((1, _most_even(rows, _PAIRED_WINDOWS), 1), column_level=last)
+    if is_widening(routine, target):
+        return Tile((1, 1, _WIDENED_TOGETHER), (1, 1), last)
     if routine.method is Method.MAP:
-        count = 1 << max(_MAP_OPERATIONS // (len(routine.value) + 1), 1).bit_length() - 1
+        count = (
+            1 << max(_MAP_OPERATIONS // (_operations(routine) + len(routine.operands)), 1).bit_length() - 1
+        )
         return Tile((1, 1, min(count, 8) * lanes), (1, lanes), last)
     is_wide = routine.inner[-1].type in ("i64", "f64")
     height = _most_even(rows, max(target.window_tile >> is_wide, 1))
     if _epilogue_bytes(routine, height, 1) > target.code_cache_bytes // 2:
         height = 1
-    # Columns go outermost, so that a channel's weights and multiplier are fetched once.
+    # With columns outermost, a channel's weights and multiplier are fetched once, but mostly to the stack.
+    level = last if not target.has_vectors and planes * rows < _TALL_WINDOWS * height else 0
     unroll = max(_REDUCE_OPERATIONS // (height * (len(routine.inner) - 1)), 1)
-    return Tile((1, height, min(lanes, columns)), (1, lanes), 0, unroll=unroll)
+    return Tile((1, height, min(lanes, columns)), (1, lanes), level, unroll=unroll)
 
 
 def _shortened(tile: Tile, extents: Sequence[int]) -> Tile:
@@ -158,9 +173,15 @@ def _most_even(extent: int, most: int) -> int:
 
 def _epilogue_bytes(routine: Routine, rows: int, vectors: int) -> int:
     """The code size of a tile's epilogue. Its rows share loads, and each operand has a pointer to move."""
-    operations = sum(bool(each.args) for each in routine.value)
     loads = sum(each.op is Op.LOAD for each in routine.value)
-    return _INSTRUCTION_BYTES * (vectors * (rows * operations + loads) + 3 * len(routine.operands))
+    count = vectors * (rows * _operations(routine) + loads) + 2 * len(routine.operands)
+    return round(count * _INSTRUCTION_BYTES)
+
+
+def _operations(routine: Routine) -> int:
+    """About how many instructions its value takes, with the store but without the loads."""
+    wide = sum(each.type == "i64" for each in routine.value)
+    return 2 * wide + sum(bool(each.args) and each.op is not Op.LOAD for each in routine.value)
 
 
 def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int) -> Tile:
@@ -182,6 +203,12 @@ def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int)
         - _epilogue_bytes(routine, math.prod(size), routine.panel // routine.lanes)
     )
     step_bytes = outputs * routine.multiply.group * routine.split_k * target.product_bytes
+    if (
+        target.widens_inputs
+        and routine.operands[X].dtype == "int16"
+        and routine.multiply is not Multiply.PAIR
+    ):
+        step_bytes -= _WIDENING_BYTES * math.prod(size)
     unroll = min(max(int(room / step_bytes), _LEAST_UNROLL), target.most_steps)
     # With a panel outermost its multipliers are fetched once, but its edges push its code out of the cache.
     is_tall = planes * rows >= _TALL_ROWS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -88,16 +89,13 @@ class Dsp(Thumb2):
             return self.as_factor(builder, builder.fetch(address, I32, alignment), register)
 
         def widened(pair: IR, first: int, register: int, is_unsigned: bool = False) -> IR:
-            """Bytes `first` and `first + 2` as two int16. The rotation is part of the instruction."""
-            if first:
-                pair = builder.intrinsic("llvm.fshr.i32", I32, pair, pair, const(I32, 8))
-            name = "llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16"
-            return self.as_factor(builder, builder.intrinsic(name, I32, pair), register)
+            return self.as_factor(builder, _every_other_byte(builder, pair, first, is_unsigned), register)
 
         def add_products(column: int, inputs: list[IR], weights: IR) -> None:
             for row, x in enumerate(inputs):
-                total = builder.intrinsic("llvm.arm.smlad", I32, x, weights, totals[row][column])
-                self.set_sum(builder, totals, row, column, total)
+                self.set_sum(
+                    builder, totals, row, column, _add_pairs(builder, totals[row][column], x, weights)
+                )
 
         columns, per_word, is_one_row = len(totals[0]), step.multiply.group // 2, len(totals) == 1
         # Loads that follow each other take one cycle each, but only two words of weights have room.
@@ -119,6 +117,22 @@ class Dsp(Thumb2):
                     add_products(column, inputs, weights)
         return None
 
+    def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
+        even, odd = (_every_other_byte(builder, word, first, is_unsigned) for first in (0, 1))
+        tops = builder.pure("and_", odd, const(I32, 0xFFFF0000)), builder.pure("lshr", even, const(I32, 16))
+        return _low_halves(builder, even, odd), builder.pure("or_", *tops)
+
+    @property
+    def free_registers(self) -> int:
+        """All that code may use: those of a dot's sums, its four factors and its two addresses."""
+        return len(self.sum_registers) + 6
+
+    def add_taps(self, builder: Builder, total: IR, inputs: Sequence[IR], weights: IR) -> IR:
+        """`total` plus each of one or two inputs times its half of the word `weights`."""
+        if len(inputs) == 1:
+            return builder.intrinsic("llvm.arm.smlabb", I32, inputs[0], weights, total)
+        return _add_pairs(builder, total, _low_halves(builder, *inputs), weights)
+
     def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
         if multiply is not Multiply.SUMMED_COLUMNS:
             return sums
@@ -126,6 +140,26 @@ class Dsp(Thumb2):
             scaled = builder.pure("sub", sums[odd], sums[odd - 1])
             sums[odd] = builder.pure("ashr", scaled, const(I32, 8), flags=["exact"])
         return sums
+
+
+def _add_pairs(builder: Builder, total: IR, x: IR, weights: IR) -> IR:
+    """SMLAD, or SMUAD for a sum's first products, which saves clearing its register."""
+    if total is const(I32, 0):
+        return builder.intrinsic("llvm.arm.smuad", I32, x, weights)
+    return builder.intrinsic("llvm.arm.smlad", I32, x, weights, total)
+
+
+def _low_halves(builder: Builder, low: IR, high: IR) -> IR:
+    """LLVM makes this PKHBT."""
+    halves = builder.pure("and_", low, const(I32, 0xFFFF)), builder.pure("shl", high, const(I32, 16))
+    return builder.pure("or_", *halves)
+
+
+def _every_other_byte(builder: Builder, word: IR, first: int, is_unsigned: bool) -> IR:
+    """Bytes `first` and `first + 2` as two int16. The rotation is part of the instruction."""
+    if first:
+        word = builder.intrinsic("llvm.fshr.i32", I32, word, word, const(I32, 8))
+    return builder.intrinsic("llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16", I32, word)
 
 
 @dataclass(frozen=True)

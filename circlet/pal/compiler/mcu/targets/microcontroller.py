@@ -89,6 +89,10 @@ class Microcontroller(Target):
                     total = builder.pure("add", builder.pure("mul", weight, x), totals[row][column])
                     self.set_sum(builder, totals, row, column, total)
 
+    def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
+        """The four bytes of a word as two words of int16, in order."""
+        raise NotImplementedError("a target that `widens_inputs` says how")
+
     def as_factor(self, builder: Builder, value: IR, number: int) -> IR:
         return builder.pin(value, f"r{number}") if self.sum_registers else value
 
