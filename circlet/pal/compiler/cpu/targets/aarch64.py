@@ -17,6 +17,7 @@ from circlet.pal.compiler.llvm.builder import (
     VOID,
     Builder,
     Type,
+    bits,
     const,
     element,
     suffix,
@@ -35,6 +36,10 @@ class Neon(Target):
     multiplies_by_lane: ClassVar[bool] = True
     has_saturate_sum: ClassVar[bool] = True
     has_widening_multiply: ClassVar[bool] = True
+
+    @property
+    def table_types(self) -> tuple[str, ...]:
+        return ("int8", "uint8", "int16", "uint16", "int32")
 
     def product_cost(self, is_bytes: bool) -> float:
         return 1 if not is_bytes else 1 / 4 if self.quad_input else 3 / 4
@@ -91,6 +96,22 @@ class Neon(Target):
                 halves = vectors.elementwise("sadd.sat", halves, addend)
             pieces.append(_narrowed(vectors, "sqxtn" if signed else "sqxtun", halves))
         return _in_order(vectors, vectors.join(pieces), values)
+
+    def look_up(self, vectors: Vectors, registers: Sequence[IR], index: IR) -> IR:
+        """TBL picks bytes from up to four registers, and TBX leaves alone those whose index lies beyond."""
+        builder, lane, size = vectors.builder, element(index), bits(element(registers[0])) // 8
+        picks = vectors.extend(index, 128 // bits(lane))
+        picks = builder.pure("and_", picks, const(picks.type, 16 * len(registers) // size - 1))
+        if size > 1:  # the position of each byte of an entry
+            picks = builder.pure("mul", picks, const(picks.type, 0x01010101 * size))
+            picks = builder.pure("add", picks, const(picks.type, 0x03020100))
+        picks, found = vectors.cast(picks, I8), []
+        for first in range(0, len(registers), 4):
+            part = [vectors.cast(each, I8) for each in registers[first : first + 4]]
+            name = f"{'tbx' if found else 'tbl'}{len(part)}.v16i8"
+            near = builder.pure("sub", picks, const(picks.type, 16 * first))
+            found = [_neon(vectors, name, picks.type, *found, *part, near)]
+        return vectors.shuffle(vectors.cast(found[0], lane), range(index.type.count))
 
     def pause(self, builder: Builder) -> None:
         builder.call("llvm.aarch64.hint", VOID, const(I32, _YIELD_HINT))
