@@ -35,6 +35,7 @@ def distinct_values():
 
 @pytest.mark.parametrize("build", [masked_rows, first_rows, distinct_values])
 def test_later_calls_skip_the_executor_and_match_litert(build, monkeypatch):
+    monkeypatch.setattr("circlet.pal.runtime.executable._FEWEST_CALLS", 1000)  # a sample goes the long way
     model, rng = build(), seeded(0)
     steps = [[f32(rng.integers(-3, 4, (12, 3)) + shift)] for shift in rng.integers(-4, 4, 60)]
     interpreter = circlet.Interpreter(model)
