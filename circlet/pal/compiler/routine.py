@@ -170,6 +170,10 @@ class Routine(NamedTuple):
     tile: Tile = Tile()
 
     @property
+    def is_widening(self) -> bool:
+        return self.multiply is not None and self.multiply.is_widening
+
+    @property
     def numbers(self) -> list[Number]:
         return [*self.extents, *(stride for operand in self.operands for stride in operand.strides)]
 

@@ -138,7 +138,7 @@ class DotEmitter(Emitter):
     def spread(self, words: IR, picks: Sequence[int]) -> IR:
         """A word for each lane, as `Target.multiply_add` takes them. A pick past the last is zero."""
         vectors = self.vectors
-        if self.routine.multiply and self.routine.multiply.is_widening:
+        if self.routine.is_widening:
             halves = vectors.cast(words, I16)
             return vectors.join(
                 [vectors.shuffle(halves, [2 * i + half for i in picks] * 2) for half in (0, 1)]

@@ -26,6 +26,6 @@ def _emitter(routine: Routine, target: Target) -> type[Emitter]:
         return MatrixDotEmitter
     if routine.method is Method.DOT and is_by_lane(routine, target):
         return LaneDotEmitter
-    if routine.method is Method.DEPTHWISE and routine.multiply and routine.multiply.is_widening:
+    if routine.method is Method.DEPTHWISE and routine.is_widening:
         return WideningDepthwiseEmitter
     return _EMITTERS[routine.method]

@@ -36,24 +36,23 @@ def is_by_matrices(routine: Routine, target: Target) -> bool:
 
 
 class LaneDotEmitter(DotEmitter):
+    """Each step multiplies by the next lane of a row's inputs."""
+
     @property
     def _step_words(self) -> int:
         """The words of each row that one step takes."""
         return 2 if self.routine.multiply is Multiply.NIBBLES else self.routine.split_k
 
     def depths(self, at: Position, axes: Sequence[int], totals: list[IR], budget: int) -> Iterator[Position]:
-        """Each turn of the last axis' loop takes whole vectors of inputs."""
+        """Loops with a budget of their own, where each turn along the last axis takes whole vectors."""
         (*outer, last), per_vector = axes, self.routine.lanes // self._step_words
         extent = self.operands.extents[last]
-        step_bytes = 4 * self.routine.panel * self.routine.split_k
-        budget = min(
-            _UNROLLED_PRODUCTS // (len(totals) * _INSTRUCTIONS.get(self.routine.multiply, 1)),
-            _PAIRED_LOAD_BYTES // step_bytes,
-        )
-        budget = max(budget, per_vector)
-        sizes = range(per_vector, budget + 1, per_vector)
-        size = extent if extent <= budget else min(sizes, key=lambda n: extent % n + extent / n)
-        for start in self.loops.depths(at, outer, totals, budget // extent):
+        products = len(totals) * _INSTRUCTIONS.get(self.routine.multiply, 1)
+        weight_bytes = 4 * self.routine.panel * self.routine.split_k
+        most = max(min(_UNROLLED_PRODUCTS // products, _PAIRED_LOAD_BYTES // weight_bytes), per_vector)
+        sizes = range(per_vector, most + 1, per_vector)
+        size = extent if extent <= most else min(sizes, key=lambda n: extent % n + extent / n)
+        for start in self.loops.depths(at, outer, totals, most // extent):
             for stretch in self.loops.stretches(last, size, carry=totals):
                 yield from (moved(start, last, stretch.start.plus(step)) for step in range(stretch.length))
 
@@ -65,18 +64,14 @@ class LaneDotEmitter(DotEmitter):
         """The load that holds a step's words, which its neighbours share, and the lane where they start."""
         routine, last, (variable, step) = self.routine, len(at) - 1, at[-1]
         most = routine.lanes // self._step_words
-        # How far this turn of the loop reaches, or what follows the loop.
-        reach = self.operands.extents[last] if variable is None else routine.chains
-        if variable is not None and routine.chains == 1:
-            reach = step + most
-        while step - step % most + most > reach:  # a load has a power of two of words, none past the end
-            most //= 2
+        if variable is None or routine.chains > 1:  # in any other loop, a turn is whole vectors
+            end = self.operands.extents[last] if variable is None else routine.chains
+            while step - step % most + most > end:
+                most //= 2
         first = moved(self.operands.at_point(at, (*row, 0)), last, Index(variable, step - step % most))
         kind = vector(F32 if routine.multiply is Multiply.FLOAT else I32, most * self._step_words)
         words = self.builder.read(self.operands.address(X, first), kind, pinned=True)
-        if (
-            kind.count == 1
-        ):  # or LLVM loads it into every lane, which takes a further instruction for the address
+        if kind.count == 1:  # or LLVM uses a broadcasting load, whose address takes no offset
             words = hold(self.vectors, self.vectors.extend(words, 4))
         return words, step % most * self._step_words + part
 

@@ -88,8 +88,8 @@ class _CpuPacker(Packer):
         target, (*outer, inner), is_one_row = self.target, depth, dot.rows == 1
         is_chained, split_k, chains = has_order(dot, SumOrder.CHAINED), 1, 1
         if can_split and group == 4 and not is_one_row and _suits_matrices(target, math.prod(outer), inner):
-            split_k = 2
-        elif can_split:
+            return PanelShape(_panel_columns(target, columns, 1, is_one_row), 2, 1)  # see `MatrixDotEmitter`
+        if can_split:
             split_k = _split_k(target, columns, math.prod(outer), -(-inner // group), group == 1, is_chained)
         if is_chained or (is_one_row and group > 1):
             chains = _chains(target, capacity(columns), split_k, capacity(-(-inner // (group * split_k))))
@@ -183,8 +183,6 @@ def _panel_columns(target: Target, columns: int, split_k: int, is_one_row: bool)
     width = target.lanes // split_k
     vectors = -(-columns // width)
     widest = target.busy_accumulators if is_one_row else _PANEL_VECTORS * target.registers // 32
-    if split_k == 2 and target.has_matrix_multiply and not is_one_row:
-        return _panel_columns(target, columns, 1, is_one_row)  # each vector of sums has two rows
     if widest == _PANEL_VECTORS and vectors == widest + 1:
         widest = vectors  # rather than two narrow panels
     return -(-vectors // -(-vectors // widest)) * width

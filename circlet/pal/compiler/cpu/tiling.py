@@ -96,16 +96,20 @@ def _tile_length(extent: Number, most: int) -> int:
     return min(range(most // 2 + 1, most + 1), key=lambda size: (extent % size, -size))
 
 
+def _rows_in_registers(routine: Routine, target: Target, sums: int, together: int) -> int:
+    """The most rows of a dot's tile, if each `together` of them take so many vectors of `sums`."""
+    if together > 1 or is_by_lane(routine, target):  # each row also keeps its inputs in a register
+        spare = _SPARE_FOR_WIDENING if routine.is_widening else _SPARE_REGISTERS
+        return (target.registers - spare) // (sums + together) * together
+    # Beside the sums: a register for each vector of weights, one for inputs and a spare.
+    return (target.registers - sums // routine.chains - 2) // sums
+
+
 def _dot_tile(routine: Routine, target: Target) -> Tile:
     last = routine.kept - 1
     vectors = routine.panel * routine.split_k // target.lanes
-    # Beside the accumulators: a register for each vector of weights, one for inputs and a spare.
-    room = (target.registers - vectors - 2) // (vectors * routine.chains)
-    together = 2 if is_by_matrices(routine, target) else 1
-    """The rows in a vector of sums."""
-    if together > 1 or is_by_lane(routine, target):  # each row keeps its inputs in a register of its own
-        spare = _SPARE_FOR_WIDENING if routine.multiply and routine.multiply.is_widening else _SPARE_REGISTERS
-        room = (target.registers - spare) // (vectors * routine.chains + together) * together
+    together = 2 if is_by_matrices(routine, target) else 1  # the rows in a vector of sums
+    room = _rows_in_registers(routine, target, vectors * routine.chains, together)
     is_long = routine_cycles(routine, [extent or _USUAL_EXTENT for extent in routine.extents]) > _LONG_CYCLES
     short = min(_SHORT_ACCUMULATORS * together // vectors + 2, _MOST_SHORT_ROWS)
     most = max(min(room, _MOST_ROWS if is_long else short), 1)
@@ -143,7 +147,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     )
     prefetches = (
         routine.is_packed
-        and not target.multiplies_by_lane  # a prefetch for each of its short vectors would cost too much
+        and not target.multiplies_by_lane  # there, a prefetch for each vector would outnumber the loads
         and level == 0
         and (panels := (routine.extents[last] or 0) / routine.panel) > 1
         and _bytes(routine, WEIGHTS) / panels <= target.caches.second // 8  # or the next evicts this one
@@ -193,9 +197,8 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     strides = routine.operands[X].strides
     is_sharing = strides[routine.kept - TILED_AXES] in strides[routine.kept :]
     most, group = _SHARING_PLANES if is_sharing else _SEPARATE_PLANES, lanes // target.lanes
-    if (routine.extents[-1] or 0) > group or (
-        routine.multiply and routine.multiply.is_widening
-    ):  # the planes' sums are then all live, in half of the registers
+    if (routine.extents[-1] or 0) > group or routine.is_widening:
+        # The planes' sums are then all live, in half of the registers.
         most = min(most, target.registers // 2 // group)
     planes = _tile_length(planes, most)
     # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.

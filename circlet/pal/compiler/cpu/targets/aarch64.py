@@ -105,7 +105,8 @@ class Neon(Target):
         if size > 1:  # the position of each byte of an entry
             picks = builder.pure("mul", picks, const(picks.type, 0x01010101 * size))
             picks = builder.pure("add", picks, const(picks.type, 0x03020100))
-        picks, found = vectors.cast(picks, I8), []
+        picks = vectors.cast(picks, I8)
+        found: list[IR] = []
         for first in range(0, len(registers), 4):
             part = [vectors.cast(each, I8) for each in registers[first : first + 4]]
             name = f"{'tbx' if found else 'tbl'}{len(part)}.v16i8"
