@@ -21,7 +21,7 @@ from circlet.errors import CircletError, printable, quoted
 
 COMMANDS = {
     "run": "run a model on files",
-    "eval": "score a classifier against the true classes",
+    "eval": "score a model against the truth",
     "inspect": "show a model's inputs, outputs, nodes and needs",
     "compile": "write a model as an object file and a header for a microcontroller",
     "front-end": "write the model that turns sound into another model's features",

@@ -223,13 +223,6 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
     )
 
 
-def add_classes(parser: argparse.ArgumentParser) -> None:
-    """`--labels` and `--scores`, which a `Classifier` takes."""
-    add = parser.add_argument_group("classes").add_argument
-    add("--labels", metavar="FILE", help="their names, one on each line, or a list such as no,yes")
-    add("--scores", metavar="NAME", help="the output that scores them, if the model has several")
-
-
 def add_calls(parser: argparse.ArgumentParser) -> None:
     """`--sequence` and `--signature`."""
     parser.add_argument(
