@@ -64,6 +64,8 @@ def measure(work, seconds):
     interpreter, (x,), calls = circlet.Interpreter(work.model), work.inputs, {}
     for size in SIZES:
         stack = np.stack([x] * size)
+        interpreter.run_batch(stack)
+        interpreter.wait_for_exact_code()
         calls["circlet", size] = lambda stack=stack: interpreter.run_batch(stack)
         calls["xnnpack", size] = peers.xnnpack(work.model, [np.concatenate(stack)])
     times = {key: time / key[1] for key, time in interleaved(calls, seconds, turn=0.001).items()}

@@ -160,6 +160,7 @@ class Images:
 class _Source(ImageSource):
     def __init__(self, images: Images, recipe: Recipe, state: Layout, compile_exact: CompileExact) -> None:
         self._images, self._recipe, self._compile_exact = images, recipe, compile_exact
+        self.has_background = images.has_background
         self._state = json.loads(json.dumps(state, default=int))
 
     def compile(self, variant: Variant) -> Image:
@@ -170,10 +171,8 @@ class _Source(ImageSource):
     def stored(self, variant: Variant) -> Image | None:
         return _image_of(self._images.entries.read(self._recipe, variant), self._state)
 
-    def start_job(self, variant: Variant, loaded: Sequence[Array]) -> Job | None:
+    def start_job(self, variant: Variant, loaded: Sequence[Array]) -> Job:
         entries = self._images.entries
-        if not self._images.has_background:
-            return None
         request = json.dumps([entries.is_on_disk, entries.settings, self._recipe, variant], default=int)
         decode = partial(_decode, entries.key(self._recipe, variant), entries.model, self._state, loaded)
         return Job("circlet.interpreter.worker", [request.encode(), entries.model], decode)

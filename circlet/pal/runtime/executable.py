@@ -55,6 +55,9 @@ class Variant(NamedTuple):
 class ImageSource(ABC):
     """Where a program's exact images come from."""
 
+    has_background = False
+    """Whether another process can compile them."""
+
     @abstractmethod
     def compile(self, variant: Variant) -> Image:
         """In this process, now."""
@@ -62,9 +65,9 @@ class ImageSource(ABC):
     def stored(self, variant: Variant) -> Image | None:
         return None
 
-    def start_job(self, variant: Variant, loaded: Sequence[Array]) -> Job | None:
-        """Have another process compile it, if one can. It may share constants that are `loaded` already."""
-        return None
+    def start_job(self, variant: Variant, loaded: Sequence[Array]) -> Job:
+        """Have another process compile it. It may share constants that are `loaded` already."""
+        raise NotImplementedError("a source that sets `has_background` says how")
 
 
 class _Code:
@@ -95,7 +98,7 @@ class NativeExecutable(Executable):
         self._failures = 0
         self._last_batch: tuple[Shapes, int] | None = None
         self._has_run = False
-        self._credit, self._sampled_at = 0, 0.0
+        self._credit, self._sampled_at = 0, time.monotonic()
 
     @property
     def state(self) -> Sequence[Buffer]:
@@ -134,17 +137,19 @@ class NativeExecutable(Executable):
         self._last_batch, start = (shapes, count), 0
         self._first.loaded.resize(shapes)
         cycles = self._first.loaded.cycles
-        ahead = cycles * max(count, self._resources.expected_samples)
+        ahead = 0 if self._has_run else cycles * max(count, self._resources.expected_samples)
         outputs = tuple(np.empty((count, *each.shape), each.dtype) for each in self._first.loaded.outputs)
         while size := count - start:
             if missing := self._choose(shapes, size)[1]:
                 part = min(size, max(_SAMPLE_CYCLES // cycles, 1) * (self._resources.helpers.count + 1))
                 spent = min(part * cycles + _BATCH_CYCLES, _SAMPLE_CYCLES)
+                if not self._source.has_background:  # batches are for throughput, so in the end they wait
+                    ahead = max(ahead, self._spent.get(missing, 0))
                 while missing and self._charge(missing, spent, ahead):
                     missing = self._choose(shapes, size)[1]
                 size = part if missing else size
             self._run_part(shapes, tuple(stack[start:] for stack in inputs + outputs), size)
-            self._has_run, start = True, start + size
+            self._has_run, start, ahead = True, start + size, 0
         return outputs
 
     def batch_shortcut(self, inputs: Arrays, count: int) -> Shortcut | None:
@@ -177,7 +182,10 @@ class NativeExecutable(Executable):
             return self._first, Variant(shapes)
         block = block_size(count // single.batches.threads(count), single.loaded.image.largest_block)
         best = Variant(shapes, block)
-        return (self._exact[best], None) if best in self._exact else (single, best)
+        if best in self._exact:
+            return self._exact[best], None
+        smaller = [variant for variant in self._exact if variant.shapes == shapes and variant.block < block]
+        return self._exact[max(smaller)], best
 
     def _run_part(self, shapes: Shapes, stacks: Arrays, count: int) -> None:
         code, single = self._choose(shapes, count)[0], self._choose(shapes, 1)[0]
@@ -193,24 +201,25 @@ class NativeExecutable(Executable):
     def _sample(self, variant: Variant) -> None:
         """Charge `variant` with the credit that calls have used up, and give them more."""
         first, cycles, now = self._first, self._first.loaded.cycles, time.monotonic()
+        spent, ahead = self._credit, 0
         if first.loaded.has_open_axes:  # its code is nearly exact, and its next call may have other shapes
-            spent, ahead, self._credit = self._credit, 0, _SAMPLE_CYCLES
+            self._credit = _SAMPLE_CYCLES
+        elif not self._has_run:
+            self._credit = min(_FEWEST_CALLS * cycles, _SAMPLE_CYCLES)
+            ahead = cycles * self._resources.expected_samples
+        elif now - self._sampled_at > _PACED_SECONDS:
+            spent = _SAMPLE_CYCLES  # a loop that waits for a sensor does little work, so it earns by time
         else:
-            # A loop that waits for a sensor does little work, so it earns by time and is sampled often.
-            is_paced = self._has_run and now - self._sampled_at > _PACED_SECONDS
-            spent, ahead = (
-                _SAMPLE_CYCLES if is_paced else self._credit,
-                cycles * self._resources.expected_samples,
-            )
-            self._credit = min(
-                max(self._credit * (1 if is_paced else 2), _FEWEST_CALLS * cycles), _SAMPLE_CYCLES
-            )
+            self._credit = min(max(2 * self._credit, _FEWEST_CALLS * cycles), _SAMPLE_CYCLES)
         self._sampled_at = now
         if not self._charge(variant, spent, ahead):
             first.entry.credit = self._credit + cycles
 
     def _charge(self, variant: Variant, cycles: int, ahead: int) -> bool:
-        """Note work that `variant` has to do without exact code, and whether that code is here now."""
+        """Note work that `variant` does without exact code, and say whether that code is here now.
+
+        `ahead` is the work that the caller would rather not do without it.
+        """
         self._collect()
         is_new = variant not in self._spent
         if is_new and len(self._spent) > _COUNTED_VARIANTS:
@@ -220,18 +229,17 @@ class NativeExecutable(Executable):
             return True
         if is_new and (image := self._source.stored(variant)):
             self._install(variant, image)
-        elif not self._has_run and ahead >= WORTH_WAITING_CYCLES:
+        elif ahead >= WORTH_WAITING_CYCLES:
             self._install(variant, self._source.compile(variant))
         elif self._spent[variant] >= _EARNING_SAMPLES * _SAMPLE_CYCLES:
             self._start_job(variant)
         return variant in self._exact
 
     def _start_job(self, variant: Variant) -> None:
-        if self._job is None and self._failures < _ATTEMPTS:
+        if self._source.has_background and self._job is None and self._failures < _ATTEMPTS:
             kept = [*self._exact.values(), *[self._first] * self._first.loaded.has_open_axes]
             loaded = [constant for code in kept for constant in code.loaded.image.constants]
-            job = self._source.start_job(variant, loaded)
-            self._job, self._failures = ((variant, job), self._failures) if job else (None, _ATTEMPTS)
+            self._job = variant, self._source.start_job(variant, loaded)
 
     def _collect(self) -> None:
         """Take what the background has made, if it is done."""

@@ -83,6 +83,15 @@ def test_any_count_divides_into_blocks(threads, monkeypatch):
         assert_like_runs(executable, samples(count, 20), executable.run_batch(samples(count, 20), count))
 
 
+def test_without_a_child_batches_get_their_blocks_in_the_end(monkeypatch):
+    monkeypatch.setattr("circlet.pal.runtime.executable.WORTH_WAITING_CYCLES", 10**6)
+    executable = NativePal().compiler(1, Limits())(dense_layers(20, 9))
+    executable.run(tuple(stack[0] for stack in samples(1, 20)))
+    found = [executable.run_batch(samples(64, 20), 64) for _ in range(20)]
+    assert executable.batch_shortcut(samples(64, 20), 64)
+    assert_like_runs(executable, samples(64, 20), found[-1])
+
+
 def test_the_error_is_that_of_the_first_bad_sample():
     pal = Draft()
     x = load(pal.input("int32", 1))
