@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def long_chain(count):
             graph.operator("FULLY_CONNECTED", [x, weights, None], [y])
         x, skip = y, x
     graph.outputs(x)
-    model = builder.build("tflite")
+    model = Path(os.environ["CIRCLET_CACHE_DIR"], "chain.tflite")
+    model.write_bytes(builder.build("tflite"))
     return seconds_for(lambda: circlet.Interpreter(model).run(np.ones((1, 32), np.int8)))
 
 
