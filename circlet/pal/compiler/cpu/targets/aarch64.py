@@ -79,22 +79,22 @@ class Neon(Target):
     ) -> tuple[IR, list[int]]:
         if scalar is I8:
             return self.saturate_sum(vectors, values, None, signed)
-        narrowed = vectors.join([_narrowed(vectors, "sqxtn", vectors.extend(value, 4)) for value in values])
-        return _in_order(vectors, narrowed, values)
+        return _in_order(vectors, _to_int16(vectors, values), values)
 
     def saturate_sum(
         self, vectors: Vectors, values: Sequence[IR], offset: IR | None, signed: bool
     ) -> tuple[IR, list[int]]:
-        pieces = []
-        for first in range(0, len(values), 2):
-            pair = [
-                _narrowed(vectors, "sqxtn", vectors.extend(value, 4)) for value in values[first : first + 2]
-            ]
-            halves = vectors.extend(vectors.join(pair), 8)
+        """After a `rescale`, the int16 keep one bit of fraction, and the last narrowing does the rounding."""
+        has_fraction = all(isinstance(v, ir.CallInstr) and "srshl" in v.callee.name for v in values)
+        pieces, kind = [], vector(I8, 8)
+        for pair in (values[first : first + 2] for first in range(0, len(values), 2)):
+            halves = vectors.extend((_doubled_int16 if has_fraction else _to_int16)(vectors, pair), 8)
             if offset is not None:
                 addend = vectors.shuffle(vectors.resize(offset, I16), [0] * 8)
+                addend = vectors.builder.pure("add", addend, addend) if has_fraction else addend
                 halves = vectors.elementwise("sadd.sat", halves, addend)
-            pieces.append(_narrowed(vectors, "sqxtn" if signed else "sqxtun", halves))
+            name, count = ("sqrshr", [const(I32, 1)]) if has_fraction else ("sqxt", [])
+            pieces.append(_neon(vectors, f"{name}{'n' if signed else 'un'}.v8i8", kind, halves, *count))
         return _in_order(vectors, vectors.join(pieces), values)
 
     def look_up(self, vectors: Vectors, registers: Sequence[IR], index: IR) -> IR:
@@ -137,9 +137,20 @@ def widening_product(vectors: Vectors, a: IR, b: IR, half: int) -> IR:
     return _neon(vectors, f"smull.{suffix(kind)}", kind, _half(vectors, a, half), _half(vectors, b, half))
 
 
-def _narrowed(vectors: Vectors, instruction: str, value: IR) -> IR:
-    kind = vector(I16 if element(value) is I32 else I8, value.type.count)
-    return _neon(vectors, f"{instruction}.{suffix(kind)}", kind, value)
+def _to_int16(vectors: Vectors, values: Sequence[IR]) -> IR:
+    return vectors.join([_neon(vectors, "sqxtn.v4i16", vector(I16, 4), vectors.extend(v, 4)) for v in values])
+
+
+def _doubled_int16(vectors: Vectors, rounding_shifts: Sequence[IR]) -> IR:
+    """Twice what each shift would round, as int16.
+
+    Shifted 17 bits further left, that is the high half of a lane, so one shuffle narrows two vectors.
+    """
+    shifted = [
+        _neon(vectors, "sqshl.v4i32", x.type, x, vectors.builder.pure("add", count, const(x.type, 17)))
+        for x, count in (shift.args for shift in rounding_shifts)
+    ]
+    return vectors.deal(vectors.cast(vectors.join(shifted), I16))[1]
 
 
 def _in_order(vectors: Vectors, packed: IR, values: Sequence[IR]) -> tuple[IR, list[int]]:
