@@ -46,6 +46,8 @@ _MOST_SHARED_VECTORS = 4
 # A depthwise tile.
 _SHARING_PLANES, _SEPARATE_PLANES = 5, 2
 """The planes in a tile, if they share inputs (being one image row apart) and if not."""
+_ARM_PLANES, _ARM_LIVE_PLANES = 6, 3
+"""The same on Arm, where planes share the reloads of constants; and if all their sums are live at once."""
 _WINDOW_PLANES = 3
 """The same in floats, where accumulators take half of the registers and shared inputs the rest."""
 
@@ -197,8 +199,10 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     strides = routine.operands[X].strides
     is_sharing = strides[routine.kept - TILED_AXES] in strides[routine.kept :]
     most, group = _SHARING_PLANES if is_sharing else _SEPARATE_PLANES, lanes // target.lanes
-    if (routine.extents[-1] or 0) > group or routine.is_widening:
-        # The planes' sums are then all live, in half of the registers.
+    are_all_live = (routine.extents[-1] or 0) > group or routine.is_widening  # the sums of the planes
+    if target.multiplies_by_lane:
+        most = _ARM_LIVE_PLANES if are_all_live else _ARM_PLANES
+    elif are_all_live:
         most = min(most, target.registers // 2 // group)
     planes = _tile_length(planes, most)
     # Channels go outermost, so that weights and multipliers are set up once, unless that thrashes the cache.
@@ -219,6 +223,7 @@ def _is_large_float_depthwise(routine: Routine, target: Target) -> bool:
         bool(routine.multiply)
         and has_weights
         and is_large
+        and target.vector_bytes > 16  # or each pass over the image uses a quarter of every cache line
         and columns % routine.lanes == 0
         and columns > routine.lanes
     )
