@@ -64,6 +64,7 @@ def _resizing(node: Node, resize: _Resize) -> Kernel:
     if 0 in x.shape[1:3]:
         raise ModelError(f"{x} has shape {shapes.show(x.shape)}, so it has no pixel to resize from")
     transfer = Transfer(node, x, out)
+    is_exact_on_one_pixel = node.options["align_corners"] or out.dtype.kind != "f"  # or weights would round
 
     def axis(pal: Recorder, number: int) -> _Axis:
         before, after = x.view.shape[number], out.view.shape[number]
@@ -75,7 +76,9 @@ def _resizing(node: Node, resize: _Resize) -> Kernel:
         )
 
     def execute(pal: Recorder) -> None:
-        if out.view.size:
+        if out.view.size and x.shape[1:3] == (1, 1) and is_exact_on_one_pixel:  # as after global pooling
+            deliver(pal, out, transfer.view(pal).broadcast(out.view.shape))
+        elif out.view.size:
             resize(pal, transfer.view(pal), axis(pal, 1), axis(pal, 2))
 
     return Kernel([(x.shape[0], height, width, x.shape[3])], execute)

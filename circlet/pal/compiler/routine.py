@@ -44,6 +44,8 @@ class Method(enum.Enum):
     DOT = "dot"
     STORED_DOT = "stored_dot"
     """The weights are as a file stores them, and the lanes run along the depth."""
+    SPARSE_DOT = "sparse_dot"
+    """Weights of zero are skipped, and the lanes run across the rows."""
     TRANSFORM = "transform"
     """The same `stages` down and across each patch that the last two axes span."""
 
@@ -138,6 +140,21 @@ class Storage(NamedTuple):
     """The columns that share each vector of a panel, so that a shallow sum has fewer lanes to add up."""
 
 
+class Sparsity(NamedTuple):
+    """How a sparse dot's table is laid out: see `cpu.sparse`."""
+
+    vectors: int
+    """Those whose lanes are the rows of one block."""
+    piece: int
+    """The depths whose inputs are transposed at a time."""
+    group: int
+    """The columns that are summed together."""
+
+    def sum_places(self, columns: int, lanes: int) -> int:
+        """Whole vectors of columns, and two more for the table's own use."""
+        return columns + -columns % lanes + 2
+
+
 class Routine(NamedTuple):
     method: Method
     extents: tuple[Number, ...]
@@ -166,6 +183,7 @@ class Routine(NamedTuple):
     has_blocks: bool = False
     """A packed dot's integer sum over its last axis is scaled, and joins a float sum over the others."""
     storage: Storage | None = None
+    sparsity: Sparsity | None = None
     stages: Stages = ()
     tile: Tile = Tile()
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from circlet.pal.compiler.routine import Multiply, Stages, Storage
+from circlet.pal.compiler.routine import Multiply, Sparsity, Stages, Storage
 from circlet.pal.formula import walk
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Depthwise, Dot, Product, Reduce, Step
@@ -35,10 +35,14 @@ class SumOrder(enum.Enum):
 
     SEQUENTIAL = enum.auto()
     """One running sum for each output."""
+    UNSPLIT = enum.auto()
+    """The same, and even with few columns the lanes do not share out the depth."""
     CHAINED = enum.auto()
     """Several running sums for each output, which suits one row. A batch keeps them, and so the bytes."""
     IN_PLACE = enum.auto()
     """The lanes of a vector run down a column of the weights as stored, which are never packed."""
+    WINOGRAD = enum.auto()
+    """A convolution that sums the products of transformed inputs and weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +125,23 @@ class StoredDot(PackedProduct, Dot):
 
 
 @dataclass(frozen=True, eq=False)
-class Transform(Reduce):
+class SparseDot(PackedProduct, Dot):
+    """A float dot with one axis of depth, and a `table` of those of its weights that are not zero."""
+
+    sparsity: Sparsity
+    table: View
+
+    @property
+    def factors(self) -> tuple[View, ...]:
+        return (self.x, self.weights, self.table.at(0, 0).broadcast(self.weights.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(OrderedReduce):
     """`out[..., i, j, c]` sums `x[..., k, l, c] * M[i, k] * M[j, l]`, where M is the product of `stages`.
 
-    The sum wraps at 32 bits, or at 16 if it is stored as it is in so many.
+    Along a side of length 1, M is 1. An integer sum wraps at 32 bits, or at 16 if it is stored as it is in so
+    many. A float one has a single stage, and may skip its factors of 0.
     """
 
     stages: Stages

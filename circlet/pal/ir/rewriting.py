@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from circlet.pal.formula import Value, load, rewrite
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Compute, Map, Opaque, Product, Reduce
+from circlet.pal.ir.program import Compute, Dot, Map, Opaque, Product, Reduce
 from circlet.pal.ir.views import View, merge_axes
 
 
@@ -128,6 +129,20 @@ def with_views(step: Compute, change: Callable[[View], View]) -> Compute:
     if isinstance(step, Product):
         fields.update(x=change(step.x), weights=change(step.weights))
     return with_loads(step, lambda n: reloaded(n, change(n.detail)), **fields)
+
+
+def with_positions(step: Compute, place: Callable[[View], View]) -> Value:
+    """The step's `value`, where `place` makes a view of the output's shape into one of other positions."""
+    return rewrite(step.value, lambda n: reloaded(n, place(n.detail.broadcast(step.out.shape))), Op.LOAD)
+
+
+def sliced(dot: Dot, axis: int, start: int, count: int) -> Dot:
+    """The part of `dot` that computes a range of one axis of its output: of the rows, or the columns."""
+    cut = partial(View.slice, axis=axis, start=start, count=count)
+    dot = replace(dot, out=cut(dot.out), value=with_positions(dot, cut))
+    if axis == dot.out.rank - 1:
+        return replace(dot, weights=dot.weights.slice(-1, start, count))
+    return replace(dot, x=cut(dot.x))
 
 
 def with_accumulator(formula: Value, total: Value) -> Value:

@@ -112,6 +112,8 @@ def _goes_together(step: Step) -> bool:
         return isinstance(step, Repeat) and all(map(_goes_together, step.body))
     if isinstance(step, Map) and step.offset is not None:
         return False
+    if has_order(step, SumOrder.WINOGRAD):  # each sample decides for itself whether to fall back
+        return False
     if isinstance(step, Depthwise) and not _is_shared(step.weights):
         return False
     return _sample_bytes(step) <= max(_SMALL_STEP_BYTES, _weight_bytes(step) // 4)

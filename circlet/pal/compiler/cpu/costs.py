@@ -16,7 +16,13 @@ _CALLBACK_CYCLES = 10_000
 _OPEN_LOOP_CYCLES = 20_000
 """The assumed cost of a loop whose iterations cannot be counted beforehand."""
 _INSTRUCTIONS_PER_CYCLE = 3
-_PRODUCT_INSTRUCTIONS = {Method.DOT: 1.5, Method.STORED_DOT: 3, Method.DEPTHWISE: 2, Method.TRANSFORM: 1}
+_PRODUCT_INSTRUCTIONS = {
+    Method.DOT: 1.5,
+    Method.STORED_DOT: 3,
+    Method.SPARSE_DOT: 1,
+    Method.DEPTHWISE: 2,
+    Method.TRANSFORM: 1,
+}
 """For each multiply-add instruction: itself, and its share of the loads and shuffles.
 
 A transform is rated high, so that it is shared out with the dot between them and stays in each core's cache.

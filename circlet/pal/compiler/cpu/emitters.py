@@ -8,12 +8,18 @@ from circlet.pal.compiler.codegen.operands import Operands
 from circlet.pal.compiler.codegen.routines import EMITTERS
 from circlet.pal.compiler.cpu.in_place.emitter import StoredDotEmitter
 from circlet.pal.compiler.cpu.lane_dot import LaneDotEmitter, MatrixDotEmitter, is_by_lane, is_by_matrices
+from circlet.pal.compiler.cpu.sparse_emitter import SparseDotEmitter
 from circlet.pal.compiler.cpu.widening_depthwise import WideningDepthwiseEmitter
 from circlet.pal.compiler.cpu.winograd_emitter import TransformEmitter
 from circlet.pal.compiler.routine import Method, Routine
 from circlet.pal.compiler.target import Target
 
-_EMITTERS = {**EMITTERS, Method.TRANSFORM: TransformEmitter, Method.STORED_DOT: StoredDotEmitter}
+_EMITTERS = {
+    **EMITTERS,
+    Method.TRANSFORM: TransformEmitter,
+    Method.STORED_DOT: StoredDotEmitter,
+    Method.SPARSE_DOT: SparseDotEmitter,
+}
 
 
 def emit_routine(routine: Routine, target: Target, convention: Convention) -> None:

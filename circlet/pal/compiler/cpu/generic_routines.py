@@ -18,6 +18,8 @@ from circlet.pal.ir.operations import Op
 
 _OUTER_AXES, _DEPTH_AXES = 2, 2
 """Routines are padded to so many, so that calls with fewer share them."""
+_TILE_AXES = 2
+"""The further outer axes of a transform."""
 _WEIGHTED_TAPS = (
     Instruction(Op.LOAD, "i32", (), X),
     Instruction(Op.LOAD, "i32", (), WEIGHTS),
@@ -48,7 +50,7 @@ def make_generic(assembly: Assembly, target: Target) -> Assembly:
             )
             call = call._replace(routine=as_sum)
         elif routine.method is Method.TRANSFORM:
-            call = call._replace(routine=call.routine._replace(method=Method.REDUCE, stages=()))
+            call = call._replace(routine=call.routine._replace(method=Method.REDUCE))
         elif routine.method not in (Method.MAP, Method.REDUCE):
             return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
         if any(stride not in (0, 1) for stride in columns.strides):
@@ -120,7 +122,7 @@ def _over(
     """
     routine, unit = call.routine, _Axis(1, (0,) * len(columns.strides))
     outer = [axis for axis in outer if axis.extent > 1]
-    outer = [unit] * (_OUTER_AXES - len(outer)) + outer
+    outer = [unit] * (_OUTER_AXES + _TILE_AXES * bool(routine.stages) - len(outer)) + outer
     depth = [unit] * (_DEPTH_AXES - len(depth)) + depth if depth else []
     axes = [*blocks, *outer, columns, *depth]
     before, after = (None,) * len([*blocks, *outer]), (None,) * len(depth)
@@ -141,6 +143,7 @@ def _over(
         extents=(*before, fixed_columns, *after),
         kept=len(before) + 1,
         operands=operands,
+        stages=(),
         tile=Tile((1, 1, width), (1, routine.lanes), len(before)),
     )
     strides = (axis.strides[operand] for operand in range(len(operands)) for axis in axes)

@@ -89,7 +89,7 @@ class _CpuPacker(Packer):
         is_chained, split_k, chains = has_order(dot, SumOrder.CHAINED), 1, 1
         if can_split and group == 4 and not is_one_row and _suits_matrices(target, math.prod(outer), inner):
             return PanelShape(_panel_columns(target, columns, 1, is_one_row), 2, 1)  # see `MatrixDotEmitter`
-        if can_split:
+        if can_split and not has_order(dot, SumOrder.UNSPLIT):
             split_k = _split_k(target, columns, math.prod(outer), -(-inner // group), group == 1, is_chained)
         if is_chained or (is_one_row and group > 1):
             chains = _chains(target, capacity(columns), split_k, capacity(-(-inner // (group * split_k))))

@@ -11,10 +11,13 @@ from circlet.pal.compiler.cpu.batching import batch_samples
 from circlet.pal.compiler.cpu.block_products import multiply_blocks_as_integers
 from circlet.pal.compiler.cpu.byte_weights import narrow_weights
 from circlet.pal.compiler.cpu.float_rescaling import rescale_in_floats
+from circlet.pal.compiler.cpu.float_winograd import choose_float_winograd, expand_float_winograd
 from circlet.pal.compiler.cpu.in_place.expansion import expand_in_registers
 from circlet.pal.compiler.cpu.in_place.selection import keep_weights_in_place
 from circlet.pal.compiler.cpu.packing import pack_weights
 from circlet.pal.compiler.cpu.parallelize import parallelize
+from circlet.pal.compiler.cpu.shared_inputs import multiply_shared_inputs_once
+from circlet.pal.compiler.cpu.sparse import choose_sparse, skip_zero_weights
 from circlet.pal.compiler.cpu.winograd import use_winograd
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
 from circlet.pal.compiler.lowering.assembler import assemble
@@ -45,7 +48,7 @@ REWRITES = Rewrites(
         fuse,
         remove_dead_channels,  # once padding and residuals are no longer steps between
     ),
-    before_packing=(use_winograd, narrow_weights),
+    before_packing=(use_winograd, skip_zero_weights, narrow_weights),
     after_packing=(
         use_lookup_tables,  # for what fusion has put together
         simplify,  # since every pass above adds constants
@@ -69,9 +72,15 @@ def wrap_python_steps(program: Program, options: Options) -> Program:
 
 def settle_sums(program: Program, options: Options) -> Program:
     """Makes every choice that affects how a float sum rounds, so that no rewrite can change a result."""
-    return run_passes(
-        program, options, (multiply_blocks_as_integers, keep_weights_in_place, settle_float_order)
+    choices = (
+        multiply_blocks_as_integers,
+        keep_weights_in_place,
+        multiply_shared_inputs_once,
+        settle_float_order,
+        choose_float_winograd,
+        choose_sparse,
     )
+    return run_passes(program, options, choices)
 
 
 def passes(rewrites: Rewrites = REWRITES) -> list[Pass[Options]]:
@@ -82,6 +91,7 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[Options]]:
         batch_samples,
         *rewrites.before_packing,
         expand_in_registers,
+        expand_float_winograd,
         pack_weights,
         lay_out_activations,
         *rewrites.after_packing,

@@ -1,8 +1,7 @@
 """Computes integer 3x3 convolutions with a quarter of the products, by Winograd's F(4x4, 3x3).
 
-Each 6x6 patch of the input is transformed, and each of its 36 points meets transformed weights of its own in
-a dot. Transforming those sums back gives 4x4 outputs. The factors need 16 bits, where bytes would multiply
-twice as fast, so only layers with many channels and positions gain.
+A 6x6 patch of inputs gives 4x4 outputs (see `winograd_tiles`). The factors need 16 bits, where bytes would
+multiply twice as fast, so only layers with many channels and positions gain.
 
 All of it is exact. The weights are scaled to whole numbers, which makes each sum 576 = 9 * 64 times too
 large. Sums wrap at 32 bits, but 9 has an inverse there, so the true sum comes back if it fits the other 26.
@@ -10,27 +9,19 @@ large. Sums wrap at 32 bits, but 9 has an inverse there, so the true sum comes b
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial, reduce
-
 import numpy as np
 
+from circlet.pal.compiler.cpu.winograd_tiles import TAPS, Scheme, in_bands, is_convolution, whole_tiles
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import Stages
-from circlet.pal.compiler.steps import Transform
 from circlet.pal.compiler.target import Target
-from circlet.pal.formula import Kind, Value, load, rewrite, wrap
+from circlet.pal.formula import Value, wrap
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import is_symbolic
-from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Compute, Dot, Program, Reduction, Repeat, Step
-from circlet.pal.ir.recorder import accumulator
-from circlet.pal.ir.rewriting import reloaded, with_accumulator
-from circlet.pal.ir.views import Counter, Extents, View, allocate, constant
+from circlet.pal.ir.program import Compute, Dot, Program, Step
+from circlet.pal.ir.views import View, constant
 
-_TILE, _PATCH, _POINTS = 4, 6, 36
+_TILE, _POINTS = 4, 36
 
 # Along one axis, for the points 0, 1, -1, 2, -2 and infinity. The stages of each share their sums.
 _INPUT: Stages = (
@@ -62,6 +53,7 @@ _OUTPUT: Stages = (
     ),
     ((1, 1, 0, 1, 0, 0), (0, 0, 1, 0, 2, 0), (0, 1, 0, 4, 0, 0), (0, 0, 1, 0, 8, 4)),
 )
+_SCHEME = Scheme(_INPUT, _OUTPUT)
 _WEIGHTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 6]], np.int16)
 _INVERSE_OF_9, _SURPLUS_BITS = pow(9, -1, 2**32), 6
 
@@ -84,12 +76,8 @@ def use_winograd(program: Program, options: Options) -> Program:
         if room > 0 and type(step) is Dot and _is_3x3(step) and _gains(step, options.target):
             weights = _transformed_weights(step)
             if weights is not None and (room := room - weights.buffer.nbytes) >= 0:
-                upper, lower = _split(step, 1)
-                tiles, right = _split(upper, 2)
-                return [
-                    *_in_bands(tiles, weights, options.threads),
-                    *(edge for edge in (right, lower) if edge.out.size),
-                ]
+                tiles, edges = whole_tiles(step, _SCHEME)
+                return [*in_bands(tiles, _SCHEME, weights, _BAND_TILES, options.threads, _true_sum), *edges]
         return [step]
 
     return program.transformed(change)
@@ -97,12 +85,8 @@ def use_winograd(program: Program, options: Options) -> Program:
 
 def _is_3x3(dot: Dot) -> bool:
     """Whether it is a convolution of bytes, with strides of 1."""
-    x, out = dot.x, dot.out
-    if out.rank != 4 or x.rank != 6 or dot.batch_rank or not dot.weights.is_constant or dot.can_fail:
-        return False
-    if x.dtype.itemsize > 1 or is_symbolic(*x.shape, *x.strides, *out.shape, *out.strides):
-        return False
-    return x.shape[3:5] == (3, 3) and x.strides[1:] == (*x.strides[3:5], *x.strides[3:5], 1)
+    is_bytes = dot.x.dtype.itemsize == 1 and not is_symbolic(*dot.out.shape)
+    return is_bytes and is_convolution(dot) and dot.depth[:2] == (TAPS, TAPS)
 
 
 def _gains(dot: Dot, target: Target) -> bool:
@@ -116,22 +100,6 @@ def _gains(dot: Dot, target: Target) -> bool:
     direct = _TILE**2 * 9 * depth * target.product_cost(is_bytes=True) * vectors
     products = _POINTS * 2 * pairs * target.product_cost(is_bytes=False)
     return (products + _OUTPUT_COST) * vectors + _INPUT_COST * -(-pairs // target.lanes) < direct
-
-
-def _with_positions(dot: Dot, place: Callable[[View], View]) -> Value:
-    """The epilogue, where `place` makes a view of the output's shape into one of other positions."""
-    return rewrite(dot.value, lambda n: reloaded(n, place(n.detail.broadcast(dot.out.shape))), Op.LOAD)
-
-
-def _split(dot: Dot, axis: int) -> tuple[Dot, Dot]:
-    """The whole tiles along an axis, and the rest."""
-
-    def part(start: int, count: int) -> Dot:
-        cut = partial(View.slice, axis=axis, start=start, count=count)
-        return replace(dot, out=cut(dot.out), x=cut(dot.x), value=_with_positions(dot, cut))
-
-    rest = dot.out.shape[axis] % _TILE
-    return part(0, dot.out.shape[axis] - rest), part(dot.out.shape[axis] - rest, rest)
 
 
 def _transformed_weights(dot: Dot) -> View | None:
@@ -149,55 +117,5 @@ def _transformed_weights(dot: Dot) -> View | None:
     return constant(taps.reshape(_POINTS, *taps.shape[2:])).transpose(0, 2, 1)
 
 
-def _in_bands(dot: Dot, weights: View, threads: int) -> list[Step]:
-    (images, height, width, columns), depth = dot.out.shape, dot.x.shape[-1]
-    across = width // _TILE
-    down = _largest_divisor(height // _TILE, threads * _BAND_TILES // across)
-    band = _largest_divisor(images, threads * _BAND_TILES // (down * across)), down, across
-    counters = Counter(images // band[0]), Counter(height // _TILE // down)
-
-    def tiled(view: View, side: int) -> View:
-        """A band of the overlapping or adjacent squares of an image, as [*band, side, side, channel]."""
-        image, row, column, channel = view.strides
-        strides = (image, _TILE * row, _TILE * column, row, column, channel)
-        moves = zip(counters, (band[0] * image, down * _TILE * row), strict=True)
-        return view.strided((*band, side, side, view.shape[-1]), strides)._replace(
-            moves=(*view.moves, *((counter, step) for counter, step in moves if step and counter.count > 1))
-        )
-
-    def epilogue(scaled: Value) -> Value:
-        total = wrap(scaled * _INVERSE_OF_9, np.int32) >> _SURPLUS_BITS
-        value = _with_positions(dot, lambda view: tiled(view, _TILE))
-        return with_accumulator(value, total)
-
-    points, sums = (
-        allocate(dtype, (*band, _PATCH, _PATCH, count))
-        for dtype, count in ((np.int16, depth), (np.int32, columns))
-    )
-    parts = math.gcd(threads, math.prod(band))  # outermost, so that a core multiplies what it transformed
-    by_point = [
-        view.reshape(parts, math.prod(band) // parts, _POINTS, view.shape[-1]).transpose(0, 2, 1, 3)
-        for view in (sums, points)
-    ]
-    total = accumulator(Kind.INT, intervals.ANY)
-    steps: list[Step] = [
-        Transform(dot.origin, points, total, *_terms(tiled(dot.x.at(3, 0).at(3, 0), _PATCH), _INPUT)),
-        Dot(dot.origin, by_point[0], total, by_point[1], weights.broadcast((parts, *weights.shape))),
-        Transform(dot.origin, tiled(dot.out, _TILE), epilogue(total), *_terms(sums, _OUTPUT)),
-    ]
-    for counter in reversed(counters):
-        steps = [Repeat(counter, steps)] if counter.count > 1 else steps
-    return steps
-
-
-def _largest_divisor(number: int, most: int) -> int:
-    return max(size for size in range(1, max(most, 1) + 1) if number % size == 0)
-
-
-def _terms(patches: View, stages: Stages) -> tuple[Reduction, Value, Extents, Stages]:
-    """The fields of a `Transform` after its epilogue."""
-    matrix = reduce(np.matmul, map(np.array, reversed(stages)))
-    factors = np.einsum("ik,jl->ijkl", matrix, matrix)[:, :, None].astype(np.int16)
-    x = patches.move_axis(-1, -3)
-    x = x.strided((*x.shape[:3], 1, 1, *x.shape[3:]), (*x.strides[:3], 0, 0, *x.strides[3:]))
-    return "sum", load(x) * factors, (_PATCH, _PATCH), stages
+def _true_sum(scaled: Value) -> Value:
+    return wrap(scaled * _INVERSE_OF_9, np.int32) >> _SURPLUS_BITS

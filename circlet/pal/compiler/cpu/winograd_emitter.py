@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 
 from circlet.pal.compiler.codegen.emitter import Emitter
 from circlet.pal.compiler.codegen.loops import Patch
@@ -15,7 +16,6 @@ class TransformEmitter(Emitter):
 
     def tile(self, patch: Patch) -> None:
         registers = self.loops.registers(patch, self.routine.lanes)
-        side = range(len(self.routine.stages[0][0]))
         *terms, total = self.routine.inner
         x = tuple(terms[: terms[total.args[0]].args[0] + 1])  # the stages stand in for the other factor
 
@@ -23,10 +23,24 @@ class TransformEmitter(Emitter):
             at = (*patch.at[:-2], Index(None, row), Index(None, column))
             return self.formulas.evaluate(x, registers[0]._replace(at=at))[-1]
 
+        if total.type == "f32":
+            self.formulas.store(list(zip(registers, self.in_order(element), strict=True)))
+            return
+        side = range(len(self.routine.stages[0][0]))
         columns = [self.applied([element(row, column) for row in side]) for column in side]
         for number, row in enumerate(zip(*columns, strict=True)):
             results = self.applied(row)
             self.formulas.store(list(zip(registers[number * len(results) :], results, strict=False)))
+
+    def in_order(self, element: Callable[[int, int], IR]) -> Iterator[IR]:
+        """Float sums, with factors of 0, 1 and -1. They share nothing, so as to round as a reduction does."""
+        (matrix,) = self.routine.stages
+        for down, across in product(*(matrix if side != 1 else [[1]] for side in self.routine.extents[-2:])):
+            total = const(element(0, 0).type, -0.0)
+            for (row, a), (column, b) in product(enumerate(down), enumerate(across)):
+                if a * b:
+                    total = self.builder.pure("fadd" if a * b > 0 else "fsub", total, element(row, column))
+            yield total
 
     def applied(self, values: Sequence[IR]) -> Sequence[IR]:
         for matrix in self.routine.stages:

@@ -34,6 +34,7 @@ from circlet.pal.compiler.steps import (
     PackedDot,
     PackedProduct,
     PairedDepthwise,
+    SparseDot,
     StoredDot,
     Transform,
 )
@@ -49,6 +50,8 @@ from circlet.pal.ir.views import View, type_name
 
 _SUM_CHAINS = 4
 """The latency of a float addition, in cycles."""
+_FIXED_METHODS = (Method.DEPTHWISE, Method.STORED_DOT, Method.SPARSE_DOT)
+"""Those whose emitters must know the shape of the weights."""
 
 
 def lower(step: Compute, target: Target, address_of: Callable[[View], Address]) -> Call:
@@ -78,6 +81,8 @@ def lower(step: Compute, target: Target, address_of: Callable[[View], Address]) 
         routine = routine._replace(last_depths=step.layout.used + 1, has_blocks=bool(step.scaling))
     elif isinstance(step, StoredDot):
         routine = routine._replace(storage=step.storage)
+    elif isinstance(step, SparseDot):  # as one panel, its columns are never shared out among threads
+        routine = routine._replace(method=Method.SPARSE_DOT, sparsity=step.sparsity, panel=extents[-2])
     elif isinstance(step, Transform):
         routine = routine._replace(stages=step.stages)
     return Call(
@@ -147,7 +152,7 @@ def _chains(step: Compute, routine: Routine, depth: int) -> int:
 def _unspecialized(routine: Routine) -> Routine:
     """`routine` with only the numbers that emitters need: strides of 0 and 1, and the weights' shape."""
     rank, numbers = len(routine.extents), routine.numbers
-    has_fixed_weights = routine.is_packed or routine.method in (Method.DEPTHWISE, Method.STORED_DOT)
+    has_fixed_weights = routine.is_packed or routine.method in _FIXED_METHODS
     first_fixed = (
         routine.kept - TILED_AXES if routine.stages else routine.kept - 1 if has_fixed_weights else rank
     )

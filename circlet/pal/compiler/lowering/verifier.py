@@ -34,4 +34,6 @@ def _what_is_missing(step: Step, target: Target) -> str | None:
         return "the order of its float sum is not settled"
     if has_order(step, SumOrder.IN_PLACE):
         return "its in-place weights are not expanded"
+    if has_order(step, SumOrder.WINOGRAD):
+        return "its transforms are not expanded"
     return "its weights are not packed" if isinstance(step, Product) else None
