@@ -49,7 +49,9 @@ _SHARING_PLANES, _SEPARATE_PLANES = 5, 2
 _ARM_PLANES, _ARM_LIVE_PLANES = 6, 3
 """The same on Arm, where planes share the reloads of constants; and if all their sums are live at once."""
 _WINDOW_PLANES = 3
-"""The same in floats, where accumulators take half of the registers and shared inputs the rest."""
+"""The planes in floats, where accumulators take half of the registers and shared inputs the rest."""
+_ARM_WINDOW_SUMS, _ARM_UNROLLED_TAPS = 12, 25
+"""On Arm, a float tile's vectors of sums; and the largest window that unrolls, so that they share inputs."""
 
 # A reduction along its depth.
 _SHORT_VECTORS, _MANY_OUTPUTS = 6, 256
@@ -63,7 +65,7 @@ _SHUFFLED_STRIDES = (-1, 0, 1, 2, 3, 4)
 
 
 def choose_tile(routine: Routine, target: Target) -> Tile:
-    if routine.method is Method.REDUCE and _is_large_float_depthwise(routine, target):
+    if routine.method is Method.REDUCE and _suits_window_tile(routine, target):
         return _window_tile(routine, target)
     tilers = {
         Method.DOT: _dot_tile,
@@ -211,8 +213,8 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
     return Tile((planes, height, width), (height, width), level, edge_rows)
 
 
-def _is_large_float_depthwise(routine: Routine, target: Target) -> bool:
-    """Whether it weights whole vectors of channels, in windows whose rows outgrow the nearest cache."""
+def _suits_window_tile(routine: Routine, target: Target) -> bool:
+    """Whether it weights whole vectors of channels, and is on Arm or has rows that outgrow the nearest cache."""
     last = routine.kept - 1
     rows, columns, window_rows = (extent or 0 for extent in routine.extents[last - 1 : last + 2])
     has_weights = any(
@@ -222,17 +224,19 @@ def _is_large_float_depthwise(routine: Routine, target: Target) -> bool:
     return (
         bool(routine.multiply)
         and has_weights
-        and is_large
-        and target.vector_bytes > 16  # or each pass over the image uses a quarter of every cache line
+        and (is_large or target.multiplies_by_lane)
         and columns % routine.lanes == 0
         and columns > routine.lanes
     )
 
 
 def _window_tile(routine: Routine, target: Target) -> Tile:
-    """The tile of a large float depthwise. Channels go outermost, to keep weights and rows in cache."""
+    """The tile of a float depthwise. Channels go outside its rows, to keep weights and inputs near."""
     planes, rows, _ = _tiled_extents(routine)
     planes = _tile_length(planes, _WINDOW_PLANES)
+    if target.multiplies_by_lane:  # a vector is a quarter of a cache line, so channels go inside the planes
+        size = planes, _tile_length(rows, _ARM_WINDOW_SUMS // planes), routine.lanes
+        return Tile(size, (1, routine.lanes), routine.kept - 2, unroll=_ARM_UNROLLED_TAPS)
     rows = _tile_length(rows, min(target.registers // 2 // planes, BUSY_ACCUMULATORS))
     return Tile((planes, rows, routine.lanes), (1, routine.lanes), 0)
 
