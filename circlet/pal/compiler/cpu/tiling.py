@@ -214,7 +214,7 @@ def _depthwise_tile(routine: Routine, target: Target) -> Tile:
 
 
 def _suits_window_tile(routine: Routine, target: Target) -> bool:
-    """Whether it weights whole vectors of channels, and is on Arm or has rows that outgrow the nearest cache."""
+    """Whether it weights whole vectors of channels, on Arm or in rows that outgrow the nearest cache."""
     last = routine.kept - 1
     rows, columns, window_rows = (extent or 0 for extent in routine.extents[last - 1 : last + 2])
     has_weights = any(
