@@ -130,10 +130,15 @@ class Formulas:
         for start in range(0, len(registers), group):
             together = registers[start : start + group]
             values = [self.evaluate(formula[:-1], lanes, total) for lanes, total in together]
-            packed, order = self.target.saturate(
-                vectors, [each[root.args[0]] for each in values], scalar, signed
+            sums, limits = (
+                [each[root.args[0]] for each in values],
+                dict(zip(root.detail, root.args[1:], strict=True)),
             )
-            for which, position in zip(root.detail, root.args[1:], strict=True):
+            if Op.ADD in limits:
+                packed, order = self.target.saturate_sum(vectors, sums, values[0][limits.pop(Op.ADD)], signed)
+            else:
+                packed, order = self.target.saturate(vectors, sums, scalar, signed)
+            for which, position in limits.items():
                 limit = vectors.shuffle(vectors.resize(values[0][position], scalar), [0] * len(order))
                 packed = self._extreme(which, packed, limit, signed)
             if look_up:

@@ -225,6 +225,9 @@ def _encode_saturating(
             value = parts[0]
             if parts[1].detail != own:
                 limits = {op: parts[1], **limits}
+    parts = split_constant(value, Op.ADD) if encoder.target.has_saturate_sum and dtype.itemsize == 1 else None
+    if parts and parts[1].op is Op.LITERAL and parts[1].within(-256, 256) and lane_bits(parts[0]) <= 32:
+        value, limits = parts[0], {Op.ADD: parts[1], **limits}  # the zero point
     formula, roots = encoder.encode(Selection([value, *limits.values()], 32, encoder.target), 32, place)
     return (*formula, Instruction(Op.SATURATE, "i32", tuple(roots), tuple(limits)))
 
