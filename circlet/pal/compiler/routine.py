@@ -74,6 +74,8 @@ class Multiply(enum.Enum):
     """A word holds two depths of two columns, one column in its even bytes."""
     SUMMED_COLUMNS = "summed_columns"
     """The same, but each half is the int16 `a + 256 * b`. Multiplied as it is, it sums both columns."""
+    SUMMED_UNSIGNED = "summed_unsigned"
+    """The same with `a` stored plus 128, which leaves room for a `b` of -128."""
 
     @property
     def group(self) -> int:
