@@ -16,7 +16,7 @@ from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena, ar
 from circlet.workbench.tflite_micro.builds import Build, Kernels, builds, is_available
 from circlet.workbench.tflite_micro.findings import Finding, list_findings, needed_changes
 from circlet.workbench.tflite_micro.offline_plan import carried_offsets
-from circlet.workbench.tflite_micro.versions import CURRENT, CURRENT_KERNELS, LIBRARIES
+from circlet.workbench.tflite_micro.versions import CURRENT, CURRENT_KERNELS, LIBRARIES, ROUNDED_INT8_RATIOS
 
 _MODEL_ALIGNMENT = 16
 _FAILURES = {
@@ -47,6 +47,8 @@ class Preflight(Result):
     """The oldest TFLite Micro that has what the model needs."""
     too_old: Mapping[str, str]
     """What goes wrong in each library that is older than `library` and lacks something."""
+    nearly_exact: tuple[str, ...]
+    """The int8 operators that a board's library rounds otherwise than circlet, in very few results."""
 
     @property
     def verdict(self) -> str:
@@ -68,6 +70,10 @@ class Preflight(Result):
             f"checked for: {'; '.join(f'{name} {version}' for name, version in self.versions.items())}",
             f"oldest for this model: {self.oldest}",
             *(f"too old: {fault} (--library {name})" for name, fault in self.too_old.items()),
+            *(
+                f"on a board: about 1 result in a million of {name} is a step off"
+                for name in self.nearly_exact
+            ),
         ]
 
     def _headline(self) -> str:
@@ -113,6 +119,7 @@ def preflight(
         versions=dict(_versions(chosen)),
         oldest=_oldest(micro, chosen),
         too_old=dict(_too_old(micro, library, target)),
+        nearly_exact=() if target == "host" else _nearly_exact(micro),
     )
 
 
@@ -149,6 +156,11 @@ def _oldest(micro: MicroModel, chosen: Sequence[Build]) -> str:
     change, node = max(needs, key=lambda need: need[0].date)
     version = f"of {change.date} ({change.commit})" if change.commit else "newer than Arduino's"
     return f"TFLite Micro {version}, for {change.subject(node)}"
+
+
+def _nearly_exact(micro: MicroModel) -> tuple[str, ...]:
+    nodes = (node for node in micro.nodes if node.error is None)
+    return tuple(sorted({n.name for n in nodes if any(c.concerns(n) for c in ROUNDED_INT8_RATIOS)}))
 
 
 def _too_old(micro: MicroModel, chosen: str, target: str | None) -> Iterator[tuple[str, str]]:

@@ -117,6 +117,7 @@ _CASES: dict[str, Callable[[MicroNode], bool]] = {
     "in int8 with a batch": lambda n: n.type == "int8" and n.x.shape[0] > 1,
     "in int8 with groups": lambda n: n.type == "int8" and n.weights.shape[3] != n.x.shape[3],
     "in int8 with per-channel scales": lambda n: n.type == "int8" and scale_count(n.weights) > 1,
+    "in int8 with per-tensor scales": lambda n: n.type == "int8" and scale_count(n.weights) == 1,
     "in int16 with per-channel scales": lambda n: n.type == "int16" and scale_count(n.weights) > 1,
     "in int16 with per-tensor scales": lambda n: n.type == "int16" and scale_count(n.weights) == 1,
     "in int16 with an int32 bias": lambda n: (n.type, n.bias_type) == ("int16", "int32"),
@@ -213,4 +214,11 @@ ROUNDED_RATIOS = (
     Change("2026-10-23", None, "FULLY_CONNECTED", "in int16 with per-tensor scales", "risk"),
 )
 """Where the wheel, and so circlet, forms a ratio of scales in float64, and every library in float32. That
-moves about 2 in 10,000 int16 results by a step. Of int8 results it moves 1 in a million: no finding."""
+moves about 2 in 10,000 int16 results by a step."""
+
+ROUNDED_INT8_RATIOS = (
+    Change("2026-10-23", None, "ABS BATCH_MATMUL DIV HARD_SWISH LEAKY_RELU RELU RSQRT SUB SVDF", "int8"),
+    Change("2026-10-23", None, "FULLY_CONNECTED", "in int8 with per-tensor scales"),
+    Change("2026-10-23", None, "UNIDIRECTIONAL_SEQUENCE_LSTM", "in integers"),
+)
+"""The same for int8, where it moves about 1 result in a million: a limit of the verdict, and no finding."""

@@ -95,6 +95,13 @@ def test_a_ratio_that_only_the_wheel_forms_in_float64_is_a_risk_on_a_board():
     assert [kinds(node, target=target) for target in ("host", "cortex-m4")] == [[], ["risk"]]
 
 
+def test_such_a_ratio_in_int8_limits_the_verdict():
+    host, board = (preflight(dense(0.5).model, target=target) for target in ("host", "cortex-m4"))
+    assert (host.nearly_exact, board.findings) == ((), ())
+    assert "1 result in a million of FULLY_CONNECTED" in board.scope[-1]
+    assert preflight(dense(0.5, 0.25).model, target="cortex-m4").nearly_exact == ()
+
+
 @pytest.mark.parametrize(
     ("node", "is_wrong"),
     [
