@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--partial",
         action="store_true",
-        help="let it pass although a tensor is cut short, or some numbers belong to no layer",
+        help="let it pass although a tensor or its decimals are cut short, or numbers belong to no layer",
     )
     add(
         "--dump-values",

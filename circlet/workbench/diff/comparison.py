@@ -99,7 +99,7 @@ class Comparison:
             raise InputError("every tensor is empty, so there is nothing to compare")
         notes = [*self._drop_wrong_pairs(), *self._notes()]
         if not any(errors.diverges for errors in self._errors.values()):
-            self._require_numbers()
+            self._require_evidence()
         losses = self._losses()
         layers = [self._layer(index, losses[index]) for index in self._errors]
         diverging = [layer for layer in layers if layer.diverges]
@@ -120,7 +120,7 @@ class Comparison:
         )
 
     def _drop_wrong_pairs(self) -> Iterator[str]:
-        """A pair that is not certain diverges only if its error goes on to a certain one."""
+        """Unmatch and note each uncertain pair that diverges, unless its error reaches a certain one."""
         feeds_an_error: set[int] = set()
         for index in reversed(self._layers_b):
             errors = self._errors.get(index)
@@ -133,14 +133,20 @@ class Comparison:
                 other = self._layers_a[self._matches.pop(index)]
                 yield f"B's {self._layers_b[index].label} resembles A's {other.label}, but is not that layer"
 
-    def _require_numbers(self) -> None:
+    def _require_evidence(self) -> None:
+        """Refuse a pass that a wrong model would get as well."""
         for index, errors in self._errors.items():
+            label = self._layers_b[index].label
             if errors.criterion.is_output and errors.both_nan == errors.values > 0:
-                label = self._layers_b[index].label
                 raise InputError(f"{label} gives only NaN on both sides, so there is nothing to compare")
+            if errors.rests_on_its_mean and self._tolerance.min_sqnr is None:
+                raise InputError(
+                    f"{label} is off by {errors.max_error:.3g}, and its SQNR of {errors.sqnr:.1f} dB may be "
+                    "that of a large mean alone; give samples whose outputs differ, or pass --min-sqnr DB"
+                )
 
     def _notes(self) -> Iterator[str]:
-        """What would make the verdict mean less than it seems to."""
+        """Notes on whatever makes the verdict mean less than it seems to."""
         for index, errors in self._errors.items():
             if errors.both_nan == errors.values > 0:
                 yield f"{self._layers_b[index].label} is NaN throughout on both sides"
@@ -161,7 +167,7 @@ class Comparison:
         return () if node is None else self._b.graph.subgraph.operators[node].inputs
 
     def _losses(self) -> dict[int, float]:
-        """A layer's loss counts from its noisiest input, or the best that its type allows if that is less."""
+        """The dB that each layer loses from its noisiest input, or from the best that its type allows."""
         finite = [errors.sqnr for errors in self._errors.values() if math.isfinite(errors.sqnr)]
         best = min(max(finite, default=0.0), _FLOAT_ROUNDING)
         sqnr: dict[int, float] = {}
@@ -198,6 +204,6 @@ class Comparison:
 
 
 def _ideal_sqnr(tensor: Tensor) -> float:
-    """That of rounding alone. Bell-shaped values that fill the type waste about a bit and a half of it."""
+    """The SQNR of rounding alone. Bell-shaped values that fill a type waste about a bit and a half."""
     low, high = tensor.type.code_range
     return _DECIBELS_PER_BIT * ((high - low).bit_length() - 1.5)

@@ -89,7 +89,7 @@ def diff_dump(
     """`diff` against the tensors that a device dumped while it ran the same model on the same samples.
 
     Args:
-        partial: let it pass although a tensor is cut short, or some numbers belong to no layer.
+        partial: let it pass although a tensor or its decimals are cut short, or numbers belong to no layer.
         values: what the numbers for a quantized tensor are, "codes" or "real", if they do not show it.
 
     Raises:
@@ -108,7 +108,7 @@ def diff_dump(
         first_run = next(runs)
         sizes = {index: stack[0].size for index, stack in first_run[1][0].items()}
         with open_streams(dump, runner, sizes, count, files) as (streams, unread):
-            dumped = Dump(streams, unread, runner, count, partial, values, tolerance.steps is not None)
+            dumped = Dump(streams, unread, runner, count, partial, values, tolerance)
             chunks = (
                 pair for inputs, (ours,) in chain([first_run], runs) for pair in dumped.beside(inputs, ours)
             )
@@ -148,7 +148,7 @@ def _model_notes(a: Runner, b: Runner, first: RunPair, found: Diff) -> Iterator[
 
 
 def _weight_types(runner: Runner, layer: Layer) -> set[TensorType]:
-    """Those of its node's constants as the file stores them, before any DEQUANTIZE."""
+    """The types of what a layer's node reads, with constants as they are stored, before any DEQUANTIZE."""
     graph = runner.graph.subgraph
     read = set(graph.operators[layer.node].inputs if layer.node is not None else ())
     for bound in reversed(runner.graph.operators):

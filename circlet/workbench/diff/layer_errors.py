@@ -26,6 +26,10 @@ _FEWEST_SCORES = 32
 """With fewer values in it, that could be chance."""
 _SCORE_ERROR = 0.1
 """Scores that are all near zero have a low SQNR anyway, so one must also be off by this much."""
+_MOST_QUANTITIES = 16
+"""An output of up to this many values may be a regressor's, each in a unit of its own."""
+_FEWEST_SAMPLES = 16
+"""With fewer, one value's variance between samples is too much a matter of chance to judge it alone."""
 
 
 class Criterion(NamedTuple):
@@ -33,7 +37,7 @@ class Criterion(NamedTuple):
 
     tolerance: Tolerance
     min_sqnr: float | None
-    """If given, this is the test rather than each element's distance."""
+    """The least SQNR in dB, if that is the test rather than each element's distance."""
     is_between_codes: bool
     """B is a dump of real values that no codes stand for. Besides the SQNR, none may be far off."""
     is_output: bool
@@ -59,6 +63,7 @@ class LayerErrors:
         self._power_a = self._power_b = self._product = self._noise = self._squared_steps = 0.0
         self.first_difference: Difference | None = None
         self._variation = _Variation() if criterion.is_output and criterion.min_sqnr is not None else None
+        self._error_variation = _Variation()
 
     def add(self, a: Array, b: Array, first_sample: int) -> None:
         """Take in two stacks of samples."""
@@ -83,15 +88,29 @@ class LayerErrors:
 
     @property
     def varying_sqnr(self) -> float | None:
-        """A large mean, such as a pressure's, fills the SQNR whatever B makes of its input."""
+        """The SQNR of what varies between samples, which a large mean, such as a pressure's, cannot fill.
+
+        Of a few values that are no scores, the worst counts too, so that a large one hides no small one.
+        """
         if (variation := self._variation) is None:
             return None
         # Scores hardly vary if the samples are alike, and rounding that away does no harm.
-        is_measurement = variation.lowest > 1 or variation.highest < -1
-        step = 0 if is_measurement else self.criterion.step
+        step = 0 if variation.is_far_from_zero else self.criterion.step
         if variation.variance <= step**2:
             return None
-        return _decibels(variation.variance, max(self._noise / self.values - step**2 / 4, 0))
+        pairs = [(variation.variance, max(self._noise / self.values - step**2 / 4, 0))]
+        if variation.are_quantities and variation.count >= _FEWEST_SAMPLES:
+            each = zip(variation.variances.flat, self._error_variation.variances.flat, strict=True)
+            pairs += [(signal, noise) for signal, noise in each if signal > (2 * self.criterion.step) ** 2]
+        return min(_decibels(*pair) for pair in pairs)
+
+    @property
+    def rests_on_its_mean(self) -> bool:
+        """Whether a regressor's output is off by over a step, with no variation to measure that against."""
+        if (variation := self._variation) is None or variation.variance > 0:
+            return False
+        is_off = self.max_error > self.criterion.step > 0
+        return is_off and variation.are_quantities and variation.is_far_from_zero
 
     @property
     def diverges(self) -> bool:
@@ -118,7 +137,7 @@ class LayerErrors:
         return self._saturated / max(self.values, 1) if self.quantized else None
 
     def _add_equal(self, codes: Array) -> None:
-        """The usual case between two runtimes, which needs a third of the work."""
+        """Take in codes that both sides have: the usual case between runtimes, at a third of the work."""
         real = real_values(self._b, codes)
         power = _dot(real, real)
         self._power_a, self._power_b, self._product = (
@@ -149,6 +168,8 @@ class LayerErrors:
         self._noise += _dot(error, error)
         if self._variation is not None:
             self._variation.add(real_a)
+            if real_a[0].size <= _MOST_QUANTITIES:
+                self._error_variation.add(real_a - real_b)
         if self.quantized is not None:
             self._add_steps(b if self.quantized is self._b else a, error)
         if self.first_difference is not None or not differs.any():
@@ -204,29 +225,43 @@ class LayerErrors:
 
 
 class _Variation:
-    """The variance of each element between samples, pooled over the elements, by Chan's update."""
+    """The variance of each element between samples, by Chan's update."""
 
     def __init__(self) -> None:
-        self._mean: Array = np.zeros(())
-        self._count = self._degrees = 0
-        self._squares = 0.0
-        self.lowest, self.highest = math.inf, -math.inf
+        self._mean = self._squares = np.zeros(())
+        self.count = self._degrees = 0
+        self._pooled_squares, self._lowest, self._highest = 0.0, math.inf, -math.inf
 
     @property
     def variance(self) -> float:
-        return self._squares / max(self._degrees, 1)
+        """Pooled over the elements, also those of earlier samples in another shape."""
+        return self._pooled_squares / max(self._degrees, 1)
+
+    @property
+    def variances(self) -> Array:
+        return np.asarray(self._squares / max(self.count - 1, 1))
+
+    @property
+    def is_far_from_zero(self) -> bool:
+        return self._lowest > 1 or self._highest < -1
+
+    @property
+    def are_quantities(self) -> bool:
+        """Whether the elements are few, and not all within the range of scores."""
+        return self._mean.size <= _MOST_QUANTITIES and max(self._highest, -self._lowest) > 1
 
     def add(self, stack: Array) -> None:
-        self.lowest, self.highest = min(self.lowest, stack.min()), max(self.highest, stack.max())
+        self._lowest, self._highest = min(self._lowest, stack.min()), max(self._highest, stack.max())
         if stack.shape[1:] != self._mean.shape:
-            self._mean, self._count = np.zeros(stack.shape[1:]), 0
+            self._mean, self._squares, self.count = np.zeros(stack.shape[1:]), np.zeros(()), 0
         # Counted from one sample, so that equal samples have no variance at all.
         offsets = stack - stack[0]
         shift, centred = stack[0] + offsets.mean(axis=0) - self._mean, offsets - offsets.mean(axis=0)
-        share = len(stack) / (self._count + len(stack))
-        self._squares += _dot(centred, centred) + _dot(shift, shift) * self._count * share
-        self._degrees += stack.size - (0 if self._count else stack[0].size)
-        self._mean, self._count = self._mean + shift * share, self._count + len(stack)
+        share = len(stack) / (self.count + len(stack))
+        squares = np.square(centred).sum(axis=0) + np.square(shift) * self.count * share
+        self._squares, self._pooled_squares = self._squares + squares, self._pooled_squares + squares.sum()
+        self._degrees += stack.size - (0 if self.count else stack[0].size)
+        self._mean, self.count = self._mean + shift * share, self.count + len(stack)
 
 
 def _decibels(signal: float, noise: float) -> float:

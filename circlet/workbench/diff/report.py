@@ -87,8 +87,8 @@ class LayerDiff:
     sqnr: float
     """A's power over that of the error, in dB; infinite if they are equal."""
     varying_sqnr: float | None
-    """For an output that is judged by SQNR: the same, with only what varies between samples as A's power.
-    None if too little varies."""
+    """For an output that is judged by SQNR: the same, with only what varies between samples as A's power;
+    or that of the worst of a regressor's few values. None if too little varies."""
     sqnr_loss: float
     """How far `sqnr` is below that of the node's noisiest input: the harm done by this very layer."""
     cosine: float | None

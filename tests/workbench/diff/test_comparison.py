@@ -144,13 +144,22 @@ def regressor(gain, step=None):
     """1,013 + 8 * gain * x, with its output rounded to `step`."""
     builder = circlet.ModelBuilder()
     graph = builder.subgraph()
-    x, y = graph.input("x", "float32", [1, 1]), graph.tensor("float32", [1, 1])
-    weights, bias = graph.constant(np.float32([[8 * gain]])), graph.constant(np.float32([1013]))
+    gains = np.float32(gain).reshape(-1, 1)
+    x, y = graph.input("x", "float32", [1, 1]), graph.tensor("float32", shape := [1, len(gains)])
+    weights, bias = graph.constant(8 * gains), graph.constant(np.float32([1013] * len(gains)))
     graph.operator("FULLY_CONNECTED", [x, weights, bias], [y])
     if step:
-        graph.operator("QUANTIZE", [y], [y := graph.tensor("int8", [1, 1], scale=step, zero_point=-128)])
+        graph.operator("QUANTIZE", [y], [y := graph.tensor("int8", shape, scale=step, zero_point=-128)])
     graph.outputs(y)
     return builder.build()
+
+
+def quantized_regressor(gains):
+    """The same in 16x8, for gains that are multiples of a quarter."""
+    weights = const(np.int8(4 * np.array(gains))[:, None], scale=2.0)
+    bias = const(np.int64([1013 / 2e-3] * len(gains)), scale=2e-3)
+    x, y = feed(np.int16([[0]]), scale=1e-3), result("int16", [1, len(gains)], scale=0.04)
+    return OneOperator("FULLY_CONNECTED", [x, weights, bias], [y]).model
 
 
 @pytest.mark.parametrize(
@@ -167,9 +176,19 @@ def test_a_large_mean_does_not_hide_what_varies(gain, step, passes):
     assert (output.sqnr > 30, not output.diverges) == (True, passes)
 
 
-def test_one_sample_is_said_to_show_little():
-    found = diff(*loaded(regressor(1), regressor(-1, 4.2)), np.ones((1, 1, 1), np.float32))
-    assert "hardly varies" in found.notes[0]
+def test_one_sample_passes_a_regressor_only_within_a_step():
+    right, wrong, one = quantized_regressor([1]), quantized_regressor([-1]), np.ones((1, 1, 1), np.float32)
+    found = diff(regressor(1), right, one)
+    assert (found.passed, "hardly varies" in found.notes[0]) == (True, True)
+    with pytest.raises(InputError, match="large mean alone; give samples"):
+        diff(regressor(1), wrong, one)
+    assert diff(regressor(1), wrong, one, tolerance=Tolerance(min_sqnr=15)).passed
+
+
+@pytest.mark.parametrize(("gain", "passes"), [(1, True), (0, False), (-1, False)])
+def test_a_regressors_large_value_does_not_hide_a_small_one(gain, passes):
+    samples = np.random.default_rng(0).normal(size=(100, 1, 1)).astype(np.float32)
+    assert diff(regressor([5, 0.25]), quantized_regressor([5, 0.25 * gain]), samples).passed == passes
 
 
 def test_models_and_samples_may_be_paths():

@@ -17,7 +17,7 @@ from circlet.schema import Tensor, TensorType
 from circlet.workbench.codes import parameters, quantization_of, real_values
 from circlet.workbench.diff.dumps.names import NAMING
 from circlet.workbench.diff.dumps.streams import Stream
-from circlet.workbench.diff.report import DUMP_ATOL
+from circlet.workbench.diff.report import DUMP_ATOL, Tolerance
 from circlet.workbench.diff.runs import RunPair, Stacks
 from circlet.workbench.files import blaming
 from circlet.workbench.inputs import Batch
@@ -30,10 +30,7 @@ _GRID_SLACK = 0.05
 
 
 class Dump:
-    """Keeps a list of the gaps in the evidence, which starts with what was left `unread`.
-
-    With `always_codes`, real values are rounded to codes even if they lie between them.
-    """
+    """A dump's streams, cut into samples; and the gaps in that evidence, such as what was left `unread`."""
 
     def __init__(
         self,
@@ -43,7 +40,7 @@ class Dump:
         samples: int,
         allows_gaps: bool,
         reading: Reading | None,
-        always_codes: bool,
+        tolerance: Tolerance,
     ) -> None:
         if reading not in (None, *get_args(Reading)):
             raise InputError(f"a dump's values are 'codes' or 'real', not {reading!r:.80}")
@@ -51,7 +48,7 @@ class Dump:
             why = unread[0] if unread else NAMING
             raise InputError(f"nothing in the dump is a tensor that the model computes; {why}")
         self._streams, self._declared, self._samples = streams, runner.graph.tensors, samples
-        self._allows_gaps, self._reading, self._always_codes = allows_gaps, reading, always_codes
+        self._allows_gaps, self._reading, self._tolerance = allows_gaps, reading, tolerance
         self._gaps: dict[object, str] = dict(enumerate(unread))
         if streams.keys() <= {info.index for info in runner.inputs} - {info.index for info in runner.outputs}:
             self._gaps["inputs"] = "the dump has only the model's inputs"
@@ -84,14 +81,15 @@ class Dump:
                     f"{stream.taken:,}; give an input for each time that the device ran",
                 )
             if self.tensors[index] is not self._declared[index]:
-                notes.append(
-                    f"the values of {stream.name} lie between its codes, as a float model's do, so only a "
-                    "low SQNR or a value far off counts; --steps N compares them as codes"
+                loose = (
+                    f"the values of {stream.name} lie between its codes; --steps N rounds them to codes, "
+                    "and --min-sqnr DB judges them as a float model's"
                 )
-        if coarse := [s for s in self._streams.values() if s.rounding > DUMP_ATOL]:
-            notes.append(
-                f"{coarse[0].name} has too few decimals to show an error below {coarse[0].rounding:g}"
-            )
+                # Text may also be a device's codes, printed with few digits or a scale that is a little off.
+                if stream.is_text and self._tolerance.min_sqnr is None:
+                    self._gaps.setdefault(stream.name, loose)
+                else:
+                    notes.append(loose)
         gaps = list(self._gaps.values())
         summary = "; ".join(gaps[:2]) + (f"; and {len(gaps) - 2:,} more like that" if gaps[2:] else "")
         if gaps and has_passed and not self._allows_gaps:
@@ -109,7 +107,7 @@ class Dump:
         return [min(max(left - size * sample, 0), size) for sample in range(len(like))]
 
     def _misfit(self, stream: Stream, fault: str) -> None:
-        """It is unknown which sample each value is from, so not even a difference would be evidence."""
+        """Refuse a stream of the wrong length: with its samples out of step, a difference shows nothing."""
         message = f"{stream.name} in the dump {fault}"
         if not self._allows_gaps:
             causes = "; ".join([message, *list(self._gaps.values())[:1]])
@@ -139,11 +137,12 @@ class Dump:
         is_quantized = quantization_of(tensor) is not None
         if is_quantized and index not in self._readings:
             self._readings[index] = self._reading or _reading(values, tensor, stream.rounding)
-            is_loose = self._readings[index] == "real" and not self._always_codes
+            is_loose = self._readings[index] == "real" and self._tolerance.steps is None
             if is_loose and 2 * _off_grid(values, tensor, stream.rounding).sum() > np.count_nonzero(values):
                 self.tensors[index] = replace(tensor, type=TensorType.FLOAT64, quantization=None)
-        if stream.rounding > DUMP_ATOL and not values.any() and real_values(tensor, like).any():
-            self._gaps.setdefault(stream.name, f"{stream.name} has too few decimals to show anything but 0")
+        if stream.rounding > DUMP_ATOL and self._hides_errors(index, values, real_values(tensor, like)):
+            gap = f"{stream.name} has too few decimals to show an error below {stream.rounding:g}"
+            self._gaps.setdefault(stream.name, f"{gap}; print more, or allow that with --atol")
         if self.tensors[index] is not tensor:
             return values
         if like.dtype.kind in "fc":
@@ -159,9 +158,18 @@ class Dump:
         codes = _signed(values, like) if stream.is_text else values
         return TensorInfo(tensor.name, 0, like.shape, None, plain).accept(codes)
 
+    def _hides_errors(self, index: int, values: Array, real: Array) -> bool:
+        """Whether printing has rounded away more than the tolerance allows, even in the largest value."""
+        tensor, tolerance = self.tensors[index], self._tolerance
+        allowed = tolerance.rtol * np.abs(real).max()
+        if codes := quantization_of(tensor):
+            allowed = codes.scale.min() * ((tolerance.steps or 0) + 1) / 2
+        is_rounded = self._readings.get(index) != "codes" and bool((values != real).any())
+        return is_rounded and self._streams[index].rounding > max(allowed, tolerance.atol or 0)
+
 
 def _reading(values: Array, tensor: Tensor, rounding: float) -> Reading:
-    """Integers are codes. So are floats that are all whole, as numpy.savetxt writes codes, if not real."""
+    """Whether numbers are codes or real values. Whole floats may be codes, as numpy.savetxt writes them."""
     if values.dtype.kind != "f":
         return "codes"
     low, high = tensor.type.code_range
@@ -175,7 +183,7 @@ def _reading(values: Array, tensor: Tensor, rounding: float) -> Reading:
 
 
 def _unrounded(values: Array, expected: Array, rounding: float) -> Array:
-    """Of all that would have been printed as these values, the nearest to the `expected` ones."""
+    """Undo the rounding of printing: move each value toward the `expected` one, by `rounding` at most."""
     if not rounding:
         return values
     return np.where(np.isnan(expected), values, np.clip(expected, values - rounding, values + rounding))

@@ -59,11 +59,11 @@ class _Row(NamedTuple):
     values: str
     length: int
     is_sure: bool
-    """False from the first lone number or other text on: such a row may be anything."""
+    """Whether it surely continues the label's line: no lone number or other text has come since."""
 
 
 def read_log(text: str, names: DumpNames, sizes: Mapping[int, int]) -> Log:
-    """`sizes` are the layers' element counts."""
+    """Sorts a log's lines into entries and other text. `sizes` are the layers' element counts."""
     log = Log(defaultdict(list), [], [])
     lines = _COLOUR.sub("", text).split("\n" if "\n" in text else "\r")
     for index, label, rows in _blocks(lines, names, log.others):
@@ -76,7 +76,7 @@ def read_log(text: str, names: DumpNames, sizes: Mapping[int, int]) -> Log:
 
 
 def _rows_used(rows: Sequence[_Row], size: int, itemsize: int) -> int:
-    """Those that make the tensor whole, as bytes or as elements; or else those that are sure."""
+    """How many rows make the tensor whole, as bytes or as elements; failing that, how many `is_sure`."""
     totals = list(accumulate(row.length for row in rows))
     if itemsize > 1 and size * itemsize in totals:
         used = totals.index(size * itemsize) + 1
@@ -96,10 +96,10 @@ def _blocks(lines: Sequence[str], names: DumpNames, others: list[Line]) -> list[
         if not labels:
             values = _values(_without_prefix(line.text, prefix))
             length = count_numbers(values)
-            if rows is None or length is None:
+            if rows is None or not length:
                 others.append(line)
-                is_sure = False
-            elif length:
+                is_sure = is_sure and length == 0
+            else:
                 is_sure = is_sure and (length > 1 or len(values.strip()) > _LONGEST_NUMBER)
                 rows.append(_Row(line, values, length, is_sure))
             continue
@@ -130,7 +130,7 @@ def _values(text: str) -> str:
 
 
 def _without_prefix(line: str, prefix: str) -> str:
-    """Without as many of the prefix's words as it starts with."""
+    """The line less its leading words that match the prefix's, whatever their digits."""
     start = 0
     for word in _prefix_patterns(prefix):
         if (match := word.match(line, start)) is None:

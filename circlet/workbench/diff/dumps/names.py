@@ -23,7 +23,7 @@ class DumpNames:
             self._by_file_name[_as_file_name(layer.name)].add(index)
 
     def layer(self, name: str) -> int | None:
-        """Its tensor, or None for a constant or for something else altogether."""
+        """The index of the tensor that a name stands for, or None if the model computes no such tensor."""
         found = self.by_name.get(name) or self._by_file_name.get(_as_file_name(name), set())
         if number := re.fullmatch(r"(?i)(?:tensor[-_ ]?)?([0-9]{1,9})", name):
             found = found | {int(number[1])}
@@ -38,5 +38,5 @@ class DumpNames:
 
 
 def _as_file_name(name: str) -> str:
-    """File names cannot hold all the characters of tensor names."""
+    """The name with _ for each character that a file name may not hold."""
     return re.sub(r"\W", "_", name)

@@ -23,26 +23,26 @@ _REMARK = re.compile(r"(?:#|\.\.\.|\N{HORIZONTAL ELLIPSIS}).*")
 
 
 def read_text(path: str) -> str:
-    """A serial port delivers stray bytes, and PowerShell redirects as UTF-16."""
+    """A file's text. A serial port delivers stray bytes, and PowerShell redirects as UTF-16."""
     with open(path, "rb") as file:
         data = file.read()
     return data.decode("utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig", "replace")
 
 
 def spaced(text: str) -> str:
-    """The words alone, on one line."""
+    """The text with spaces for its punctuation and line breaks, and without remarks."""
     return _REMARK.sub("", text).translate(_SEPARATORS)
 
 
 def count_numbers(text: str) -> int | None:
-    """How many the `spaced` text has, or None if it has anything else."""
+    """How many numbers a `spaced` text has, or None if it has anything else."""
     words = text.split()
     is_plain = _INTEGERS.fullmatch(text) and "--" not in text and "- " not in f"{text} "  # quicker
     return len(words) if is_plain or all(map(NUMBER.fullmatch, words)) else None
 
 
 def is_hexadecimal(texts: Sequence[str]) -> bool:
-    """Without 0x, it takes a letter or a padding zero to show that they are."""
+    """Whether the numbers are hexadecimal. Without 0x, it takes a letter or a padding zero to show it."""
     if not all(re.fullmatch(r"(?i)[0-9a-fx ]*", text) for text in texts):
         return False
     words = {word for text in texts for word in text.split()}

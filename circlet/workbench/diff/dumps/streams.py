@@ -46,7 +46,7 @@ class Stream:
     lengths: Sequence[int] | None = None
     """How many each sample has, where the dump shows that."""
     places: Sequence[str] = ()
-    """Likewise, where each sample is."""
+    """The label and line of each sample, in a log that has one entry for each."""
     rounding: float = 0.0
     """How far printing a fixed number of decimals may have moved each value."""
     taken: int = 0
@@ -60,7 +60,7 @@ _Found: TypeAlias = tuple[dict[int, Stream], list[str]]
 def open_streams(
     path: Path, runner: Runner, sizes: Mapping[int, int], samples: int, inputs: Collection[str]
 ) -> Iterator[_Found]:
-    """`sizes` are the layers' element counts. `inputs` are the samples' files, which may be in it."""
+    """Open a dump. `sizes` are the layers' element counts; `inputs` are files in it that are no layers."""
     place, names = os.fspath(path), DumpNames(runner)
     if os.path.isdir(place):
         yield _from_folder(place, names, inputs)
@@ -103,7 +103,7 @@ def _is_prose(path: str) -> bool:
 def _named(
     stems: Mapping[str, str], open_stream: Callable[[str, Tensor], Stream], names: DumpNames
 ) -> _Found:
-    """`stems` has, for each file or array, the part of its name that may name a layer."""
+    """A stream for each file or array. `stems` has the part of each name that may name a layer."""
     streams: dict[int, Stream] = {}
     unread = []
     for name, stem in stems.items():
@@ -118,7 +118,7 @@ def _named(
 
 
 def _from_log(path: str, names: DumpNames, sizes: Mapping[int, int], samples: int) -> _Found:
-    """A tensor has an entry for each sample, which may stop early; or else its entries just run on."""
+    """A log's streams. A tensor has one entry for each sample, or else its entries are joined."""
     with blaming(quoted(path)):
         found, surplus, others = read_log(read_text(path), names, sizes)
     texts = {index: [entry.values for entry in entries] for index, entries in found.items()}

@@ -1,31 +1,32 @@
-"""Points out text that no layer has claimed, but that may hold a layer's values.
+"""Finds text that no layer has claimed, but that may hold a layer's values.
 
-This only ever keeps a dump from passing. It leaves a boot log alone: its runs of numbers are short.
+This only ever keeps a dump from passing. It leaves a boot log alone, whose numbers are times, sizes and
+addresses that stand between words.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import filterfalse, groupby
 
 from circlet.workbench.diff.dumps.log import Line
-from circlet.workbench.diff.dumps.numbers import NUMBER, count_numbers, spaced
+from circlet.workbench.diff.dumps.numbers import NUMBER
 
-_LONG_RUN = 5
-"""More numbers than a shape has."""
-_TIME = re.compile(r"(?<![\w:])(?:\d{4}-\d\d-\d\dT?|\d+:\d\d:\d\d(?:[.,]\d{3,6})*(?![\d:]))")
+_LONG_RUN, _MANY, _LONGEST_HASH = 5, 16, 64
+"""More numbers than a shape has; more than a sentence has; and the hexadecimal digits of SHA-256."""
 _NO_VALUES = re.compile(
     r"""(?x)(?<![\w.:]) [0-9a-fA-F]{2} (?::[0-9a-fA-F]{2}){5} (?![\w:])  # a MAC address
-    | (?<![\w.]) [\d.]+ \ ? (?:[mnuµ]?s|cycles|ticks|bytes|[kKM]i?B) \b  # a quantity
-    | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+
+    | (?<![\w:]) \d+:\d\d:\d\d (?:[.,]\d{3,6})* (?![\d:]) | \b[A-Z][a-z]{2}\ +\d\d?,?\ 20\d\d\b  # time, date
+    | (?<![\w.]) [\d.]+ \ ? (?:[mnuµ]?s|seconds|cycles|ticks|bytes|[kKM]i?B) \b  # a quantity
+    | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+ | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
+_WORD = re.compile(r"-?[\w.]*\w(?:[-+]\d+)*")
 _MENTION = re.compile(r"(?ai)(?<![a-z])(?:node|tensor|layer)[-_ #\[]{0,2}[0-9]+")
-_WORD = re.compile(r"[\w.]+")
-_HEX_RUN = re.compile(r"[0-9a-fA-F]{10,}")
-_MANY = 16
-"""More numbers than a line of text has between its words."""
+_LIKE_AN_ELEMENT = re.compile(r"(?i)-.*|\d*\.\d.*|(?:0x)?[0-9a-f]{2}|[12]?\d?\d")
+"""Negative, a fraction or a byte, unlike a size or an address."""
+_ENCODED = re.compile(rf"[0-9A-Za-z+/]{{{_LONGEST_HASH + 1}}}")
 
 
 def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collection[int]) -> Iterator[int]:
@@ -33,62 +34,51 @@ def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collecti
 
     `names` are those of the layers, and `sizes` the element counts of those that the dump lacks.
     """
-    cleaned = [Line(number, _NO_VALUES.sub(" _ ", _TIME.sub(" ", text))) for number, text in lines]
-    yield from (number for number, text in cleaned if _has_values(text, sizes))
-    yield from _in_rows(cleaned, names, sizes)
-    # A line for each element, in whatever words.
-    for _, group in groupby(cleaned, lambda line: "".join(filter(str.isalpha, line.text))):
-        alike = [number for number, text in group if any(map(str.isdigit, text))]
-        if len(alike) >= _LONG_RUN and len(alike) in sizes:
-            yield alike[0]
+    # A line's number less its position stays the same until a line is left out, as one with a layer is.
+    placed = [(n - at, Line(n, _NO_VALUES.sub(" _ ", text))) for at, (n, text) in enumerate(lines)]
+    above = ""
+    for _, group in groupby((p for p in placed if p[1].text.strip()), lambda p: (p[0], _wording(p[1].text))):
+        numbers, texts = zip(*(line for _, line in group), strict=True)
+        if _are_rows(texts, above, sizes) or any(_follow_a_name(text, names, sizes) for text in texts):
+            yield numbers[0]
+        above = texts[-1]
 
 
-def _has_values(text: str, sizes: Collection[int]) -> bool:
-    return (
-        _longest_run(text, NUMBER.fullmatch) >= _LONG_RUN
-        or sum(word[0].isdigit() for word in _WORD.findall(text)) >= _MANY
-        or any(len(run) // 2 in sizes or len(run) > 4 * _MANY for run in _HEX_RUN.findall(text))
-    )
+def _wording(text: str) -> str:
+    """The letters of the words that are no numbers."""
+    return "".join(filter(str.isalpha, "".join(filterfalse(NUMBER.fullmatch, _WORD.findall(text)))))
 
 
-def _in_rows(lines: Iterable[Line], names: Collection[str], sizes: Collection[int]) -> Iterator[int]:
-    """Lines that end in numbers: many in all, as many as a layer has, or after a layer's name."""
-    first = total = 0  # of a run that goes on from line to line
-    heading, is_below_name = "", False  # the letters of the line above that run, if it ends in a colon
-    for number, text in lines:
-        cut = max(map(text.rfind, ":=>")) + 1
-        label, count = text[:cut].rstrip(":=> "), count_numbers(spaced(text[cut:]))
-        letters, named = "".join(filter(str.isalpha, label)), _after_name(text, names)
-        if count == 0 and not letters:
-            continue
-        # A lone number behind words of its own is a reading, such as the free heap, unless they are indexed.
-        if count and (count > 1 or label.endswith("]") or heading.startswith(letters)):
-            first, total = first if total else number, total + count
-        else:
-            first, total, heading = number, 0, letters if count == 0 else ""
-        if (
-            total >= _LONG_RUN
-            or (count and (is_below_name or (count > 1 and letters and count in sizes)))
-            or (named is not None and _may_be_values(named, count, sizes))
-        ):
-            yield first
-        is_below_name = named is not None and count == 0
+def _are_rows(texts: Sequence[str], above: str, sizes: Collection[int]) -> bool:
+    """Whether consecutive lines of one wording may hold values. `above` is the line before them."""
+    runs = list(map(_longest_run, texts))
+    values = [word for run in runs for word in run]
+    hex_digits = sum(len(word) for word in values if len(word) > 8 and word.isalnum())
+    if hex_digits > _LONGEST_HASH or (hex_digits and hex_digits // 2 in sizes):
+        return True
+    if any(_ENCODED.search(t) or sum(w[-1].isdigit() for w in _WORD.findall(t)) >= _MANY for t in texts):
+        return True
+    # A lone number behind words of its own is a reading, such as the free heap.
+    is_list = max(map(len, runs)) > 1 or above.rstrip().endswith(":") or not _wording(texts[0])
+    if len(values) >= _LONG_RUN:
+        return is_list or len(values) in sizes
+    if len(values) < 2 or not is_list or _WORD.findall(texts[-1])[-1:] != values[-1:]:
+        return False
+    if all(map(_LIKE_AN_ELEMENT.fullmatch, values)) and values[0] != "1":  # a shape starts with 1
+        return len(values) > 2 or len(values) in sizes or any(word[0] == "-" for word in values)
+    return len(values) in sizes and max(map(len, values)) < 8  # an address has 8 digits
 
 
-def _after_name(text: str, names: Collection[str]) -> str | None:
-    """What follows a layer's name in the text, if it has one."""
-    if mention := _MENTION.search(text):
-        return text[mention.end() :]
+def _follow_a_name(text: str, names: Collection[str], sizes: Collection[int]) -> bool:
+    """After a layer's name, even two garbled numbers may be values; or one, as for a regressor."""
     words = re.finditer(r"""[^\s"'\[=,(]+""", text)
-    return next((text[word.end() :] for word in words if word[0].rstrip(":") in names), None)
+    name = _MENTION.search(text) or next((word for word in words if word[0].rstrip(":") in names), None)
+    rest = text[name.end() :] if name else ""
+    is_lone = 1 in sizes and re.search(r"[:=>]\s*-?[\d.]+\s*$", rest)
+    return bool(is_lone or re.search(r"^\W*[:=]\W*\w*\d|\d[^\w.]+\d", rest))
 
 
-def _may_be_values(named: str, count: int | None, sizes: Collection[int]) -> bool:
-    """After a layer's name, even two garbled numbers may be; or one, as for a regressor."""
-    run = _longest_run(named, re.compile(r".*\d").match)
-    return run > 1 or bool(run and re.match(r"\W*[:=]\W*\w*\d", named)) or (count == 1 and 1 in sizes)
-
-
-def _longest_run(text: str, is_number: Callable[[str], object]) -> int:
-    runs = groupby(_WORD.findall(text), lambda word: is_number(word) is not None)
-    return max((len(list(run)) for are_numbers, run in runs if are_numbers), default=0)
+def _longest_run(text: str) -> list[str]:
+    """The most numbers that only punctuation separates; the last such, since a prefix has some too."""
+    groups = groupby(_WORD.findall(text), lambda word: NUMBER.fullmatch(word) is not None)
+    return max(reversed([list(run) for are_numbers, run in groups if are_numbers]), key=len, default=[])

@@ -125,9 +125,29 @@ def test_codes_stay_exact_after_a_tensor_of_values_between_codes(device, tmp_pat
 @pytest.mark.parametrize("real", [[255 / 256, 1 / 256, 0], [0.25 + 1 / 256, 11 / 256, 0.5]])
 def test_two_decimals_are_compared_as_far_as_they_go(tmp_path, model, real, error):
     np.savetxt(tmp_path / "x.txt", np.add(real, [0, error, 0]), "%.2f")
-    found = diff_dump(*loaded(model), tmp_path, [np.float32([real])], values="real")
-    assert found.layers[0].diverges == bool(error)
-    assert "below 0.005" in found.notes[0]
+    compare = partial(diff_dump, *loaded(model), tmp_path, [np.float32([real])], values="real")
+    if not error:
+        with pytest.raises(InputError, match=r"too few decimals to show an error below 0\.005"):
+            compare()
+    assert compare(tolerance=Tolerance(atol=0.005)).passed == compare(partial=True).passed == (not error)
+
+
+@pytest.mark.parametrize(("form", "scale"), [("%.2f", 0.011), ("%.3f", 1 / 256), ("%.9g", 0.25)])
+def test_few_decimals_suffice_if_they_tell_codes_apart(tmp_path, form, scale):
+    codes = np.int8([[1, 3, 7]])
+    for error in (0, 1):
+        np.savetxt(tmp_path / "x.txt", np.add(codes, [0, 2 * error, 0]) * scale, form)
+        assert diff_dump(identity("int8", scale=scale), tmp_path, [codes]).passed == (not error)
+
+
+def test_text_between_codes_needs_a_flag_since_it_may_be_a_devices_wrong_codes(tmp_path):
+    codes = np.int8([[-50, 0, 60]])
+    np.savetxt(tmp_path / "x.txt", (codes + np.array([128, 133, 128])) / 255, "%f")  # and not 256
+    compare = partial(diff_dump, identity("int8", scale=1 / 256, zero_point=-128), tmp_path, [codes])
+    with pytest.raises(InputError, match=r"between its codes; --steps N .* --min-sqnr"):
+        compare()
+    assert not compare(tolerance=Tolerance(steps=1)).passed
+    assert compare(tolerance=Tolerance(min_sqnr=15)).passed
 
 
 @pytest.mark.parametrize(("dumped", "diverges"), [([0, 0, 127.5], False), ([0, 0, 200.5], True)])

@@ -67,6 +67,13 @@ I (280) heap_init: At 3FFAE6E0 len 00001920 (6 KiB): DRAM
 I (700) wifi: mode : sta (24:0a:c4:00:01:10), ip: 192.168.1.20
 [2027-01-04 12:01:33.120] input shape: [1, 49, 40, 1]
 I (290) app_init: ELF file SHA256:  3f5a9c0012345678...
+load:0x3fff0030,len:7176
+load:0x40078000,len:15564
+load:0x40080400,len:4
+I (600) wifi:new:<6,0>, old:<1,0>, ap:<255,255>, sta:<6,0>, prof:1
+I (610) phy_init: phy_version 4670,719f9f6,Feb 18 2021,17:07:07
+Input: [1, 96, 96, 3]
+Sample 1/10
 node0 (MUL): 120 us
 node1: scale=0.5 zero_point=-128
 node1 shape: 1 8 8 1
@@ -82,6 +89,12 @@ def compared(tmp_path, text, model=None, samples=ROWS[:1, None], **settings):
 def test_a_boot_log_does_not_stand_in_the_way(tmp_path):
     found = compared(tmp_path, f"{BOOT}node0: 2 4 6\n1234\n{BOOT}")
     assert (found.passed, found.notes) == (True, ())
+
+
+def test_a_line_for_each_sample_is_no_column_of_values(tmp_path):
+    text = "".join(f"x: {'0 ' * 6}\nsample {n}\n" for n in range(6))
+    model, row = identity("int8", (6,), names="xz"), np.zeros(6, np.int8)
+    assert compared(tmp_path, text, model, [[row, row]] * 6).passed
 
 
 @pytest.mark.parametrize(
@@ -138,6 +151,14 @@ def test_rows_follow_the_shape_that_the_sample_gives(tmp_path):
         ("node7: 3 5 8", "line 2"),
         ("nod1: 3 5 8", "line 2"),
         ("y,3,5,8", "line 2"),
+        ("pool: 3 5 8 2 ...", "line 2"),
+        ("pool -3 5", "line 2"),
+        ("Output = [3000, 5000, 8000]", "line 2"),
+        ("out[0]=0.5\nout[1]=0.25", "line 2"),
+        ("row 0 is 3 5 8 ok\n\nrow 1 is 1 2 4 ok", "line 2"),
+        ("pool\n" + "df84df84df84df84df84df84df84df84\n" * 3, "line 3"),
+        ("pool: " + "34SAgOCA" * 10, "line 2"),
+        ("I (3) app: pool:\n" + "I (3) app: 3000\n" * 7, "line 3"),
         ("Layer 1:\nI (3) app: 3\nI (3) app: 5\nI (3) app: 8", "line 3"),
         ("boot\n3|5|8|1|2", "line 3"),
         ("boot\n" + "out[0] = 3\n" * 5, "line 3"),
