@@ -3,9 +3,13 @@
     python -m benchmarks.latency [GROUP...] [--only TEXT] [--seed N] [--seconds S] [--files MODEL...]
 
 The `tico` group needs the packages onert and tico; `reference` compares the NumPy PAL with TFLite Micro.
+--openvino makes OpenVINO the peer, where it is installed. To compare the two on AVX2 alone:
+
+    CIRCLET_TARGET=avx2 ONEDNN_MAX_CPU_ISA=AVX2 python -m benchmarks.latency --openvino mlperf float
 """
 
 import argparse
+import importlib.util
 import statistics
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +21,7 @@ from benchmarks import nets, peers
 from benchmarks.peak import peak_rate
 from benchmarks.timing import cpu_name, geometric_mean, heading, interleaved, row
 from circlet.pal.compiler.cpu.host import choose_target
+from circlet.pal.runtime.settings import named_target
 from tests.support import corpus
 
 MLPERF_TINY = ["ad01_int8", "kws_ref_model", "pretrainedresnet_quant", "vww_96_int8"]
@@ -76,6 +81,7 @@ GROUPS = {
     "quantized": lambda seed: from_corpus("public", PUBLISHED_QUANTIZED) + from_corpus("tinyml", OTHER_INT8),
     "float": lambda seed: from_corpus("public", PUBLISHED_FLOAT) + from_corpus("tinyml", MLPERF_FLOAT),
     "stacks": lambda seed: [Work(name, model, [x]) for name, (model, x) in nets.plain_stacks().items()],
+    "float-stacks": lambda seed: [Work(name, model, [x]) for name, (model, x) in nets.float_stacks().items()],
     "untuned": random_nets,
     "recurrent": lambda seed: from_corpus(
         "tinyml", ["trained_lstm", "trained_lstm_int8", "dtln_noise_suppression"]
@@ -88,12 +94,12 @@ GROUPS = {
 PEERS = {"tico": [peers.onert, peers.tico], "reference": [peers.tflm]}
 
 
-def measure(group, work, seconds):
+def measure(group, work, seconds, usual_peer):
     """Prints a row, and gives the ratio, or None where no peer runs the model."""
     interpreter = circlet.Interpreter(work.model, "reference" if group == "reference" else "native")
     rivals = {
         peer.__name__: peers.if_it_runs(peer, work.model, work.inputs)
-        for peer in PEERS.get(group, [peers.xnnpack])
+        for peer in PEERS.get(group, [usual_peer])
     }
     run, inputs, x = interpreter.run, work.inputs, work.inputs[0]
     interpreter.run(*inputs)
@@ -117,16 +123,23 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first of the twelve random networks")
     parser.add_argument("--seconds", type=float, default=0.4, help="for each model")
     parser.add_argument("--files", nargs="+", type=Path, default=[], help="other models, in place of groups")
+    parser.add_argument("--openvino", action="store_true", help="in place of XNNPACK")
     options = parser.parse_args()
+    if options.openvino and not importlib.util.find_spec("openvino"):
+        print("skipped: openvino is not installed")
+        return
+    peer = peers.openvino if options.openvino else peers.xnnpack
     peaks = ", ".join(f"{dtype} {peak_rate(dtype) / 1e9:.0f}" for dtype in ("int8", "int16", "float32"))
-    print(f"{cpu_name()}, target {choose_target().name}; peak G multiply-adds a second: {peaks}")
+    print(
+        f"{cpu_name()}, target {choose_target(named_target(None)).name}; peak G multiply-adds a second: {peaks}"
+    )
     for group in (
         ["files"] if options.files else options.groups or [name for name in GROUPS if name != "tico"]
     ):
         heading(group, "model", "circlet (us)", "peer (us)", "ratio")
         works = map(from_file, options.files) if options.files else GROUPS[group](options.seed)
         chosen = (work for work in works if options.only in work.name)
-        if ratios := list(filter(None, (measure(group, work, options.seconds) for work in chosen))):
+        if ratios := list(filter(None, (measure(group, work, options.seconds, peer) for work in chosen))):
             mean, middle = geometric_mean(ratios), statistics.median(ratios)
             print(f"\n{group}: geometric mean {mean:.2f}, median {middle:.2f}, lowest {min(ratios):.2f}")
 

@@ -112,6 +112,36 @@ def plain_stacks():
     return stacks
 
 
+def float_stacks():
+    """The same in float32, with one stack of pointwise layers that are pruned to a quarter."""
+    rng, stacks = np.random.default_rng(0), {}
+    for name, shape, taps, stages, density in (
+        ("3x3 stack", [1, 96, 96, 3], (3, 3), [32, 64, 128], 1),
+        ("wide 3x3 stack", [1, 56, 56, 64], (3, 3), [128, 256, 512], 1),
+        ("1-D stack", [1, 1, 1024, 32], (1, 3), [64, 128], 1),
+        ("pruned stack", [1, 56, 56, 64], (1, 1), [128, 256, 512], 0.25),
+    ):
+        builder, (_, height, width, depth) = ModelBuilder(), shape
+        graph = builder.subgraph()
+        x = graph.input("x", "float32", shape)
+        for channels in stages:
+            for _ in range(2):
+                size, y = (channels, *taps, depth), graph.tensor("float32", [1, height, width, channels])
+                weights = rng.normal(0, math.sqrt(2 / density / math.prod(size[1:])), size)
+                constants = weights * (rng.random(size) < density), rng.normal(0, 0.1, channels)
+                inputs = [x, *(graph.constant(np.float32(each)) for each in constants)]
+                options = {"padding": "SAME", "fused_activation_function": "RELU"}
+                graph.operator("CONV_2D", inputs, [y], stride_h=1, stride_w=1, **options)
+                x, depth = y, channels
+            height, width = -(-height // 2), width // 2
+            x = graph.tensor("float32", [1, height, width, depth])
+            window = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2, "padding": "SAME"}
+            graph.operator("MAX_POOL_2D", [y], [x], **window)
+        graph.outputs(x)
+        stacks[name] = builder.build("tflite"), rng.random(shape, np.float32)
+    return stacks
+
+
 def random_net(seed):
     """A tflite file and an input for it. Every third seed gives a 1-D network."""
     rng = np.random.default_rng(seed)

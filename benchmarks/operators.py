@@ -15,6 +15,7 @@ from circlet.schema.model import TensorType
 IMAGE, ROWS = [1, 56, 56, 32], [128, 512]
 WINDOW = {"stride_h": 1, "stride_w": 1, "padding": "SAME"}
 POOL = {"stride_h": 2, "stride_w": 2, "padding": "SAME", "filter_height": 3, "filter_width": 3}
+EDGES = {"edge_padding_low": [0, 1, 1, 0], "edge_padding_high": [0, 1, 1, 0]}
 OUTPUT_CODES = {"LOGISTIC": (1 / 256, -128), "SOFTMAX": (1 / 256, -128), "TANH": (1 / 128, 0)}
 RESCALING = ("ADD", "MUL", "MEAN", "SUM", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
@@ -44,6 +45,18 @@ CASES = [
     ("TRANSPOSE", [IMAGE, ints(0, 3, 1, 2)], {}),
     ("TRANSPOSE", [[512, 512], ints(1, 0)], {}),
     ("PAD", [IMAGE, ints([0, 0], [1, 1], [1, 1], [0, 0])], {}),
+    ("STABLEHLO_PAD", [IMAGE, []], EDGES | {"interior_padding": [0, 0, 0, 0]}),
+    ("STABLEHLO_PAD", [IMAGE, []], EDGES | {"interior_padding": [0, 1, 1, 0]}),
+    (
+        "STABLEHLO_PAD",
+        [ROWS, []],
+        {"edge_padding_low": [2, -3], "edge_padding_high": [0, 5], "interior_padding": [0, 1]},
+    ),
+    (
+        "STABLEHLO_PAD",
+        [[512, 512], []],
+        {"edge_padding_low": [1, 1], "edge_padding_high": [1, 1], "interior_padding": [0, 0]},
+    ),
     ("CONCATENATION", [IMAGE, IMAGE], {"axis": 3}),
     ("DEPTH_TO_SPACE", [IMAGE], {"block_size": 2}),
     ("RESIZE_BILINEAR", [IMAGE, ints(112, 112)], {"half_pixel_centers": True}),
@@ -70,7 +83,7 @@ def build(name, operands, options, dtype, output_shapes):
     graph = builder.subgraph()
 
     def values(shape):
-        return (rng.integers(-127, 128, shape) / (1 if dtype == "int8" else 40)).astype(dtype)
+        return np.asarray(rng.integers(-127, 128, shape) / (1 if dtype == "int8" else 40)).astype(dtype)
 
     def codes(scale, zero_point=0):
         return {"scale": scale, "zero_point": zero_point} if dtype == "int8" else {}
@@ -103,7 +116,7 @@ def measure(name, operands, options, dtype):
     interpreter.run(*arrays)
     interpreter.wait_for_exact_code()
     times = interleaved({"ours": lambda: interpreter.run(*arrays), "theirs": peer}, 0.15)
-    shown = " ".join("x".join(map(str, operand)) for operand in operands if isinstance(operand, list))
+    shown = " ".join("x".join(map(str, operand)) for operand in operands if isinstance(operand, list)).strip()
     ratio = times["theirs"] / times["ours"]
     row(name, shown, dtype, f"{times['ours'] * 1e6:.1f}", f"{times['theirs'] * 1e6:.1f}", f"{ratio:.2f}")
     return ratio

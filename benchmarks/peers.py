@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import tempfile
+from pathlib import Path
 
 
 def xnnpack(path_or_bytes, inputs):
@@ -33,6 +35,17 @@ def xnnpack(path_or_bytes, inputs):
         return [get_tensor(index) for index in results]
 
     return run
+
+
+def openvino(path_or_bytes, inputs):
+    """In float32, where it would choose bfloat16. ONEDNN_MAX_CPU_ISA holds it to an instruction set."""
+    from openvino import Core
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.tflite")).write_bytes(_bytes(path_or_bytes))
+        request = Core().compile_model(path, "CPU", settings).create_infer_request()
+    return lambda: request.infer(list(inputs), share_inputs=True)
 
 
 def tflm(path_or_bytes, inputs):

@@ -13,7 +13,7 @@ from circlet.kernels.api.operands import need_steps
 from circlet.kernels.api.options import axis_options
 from circlet.kernels.api.registry import operator
 from circlet.pal.ir.recorder import Recorder
-from circlet.pal.ir.views import Role, View
+from circlet.pal.ir.views import View
 
 LOWEST_PADDING = -(2**31)
 
@@ -37,18 +37,20 @@ def spaced_shape(shape: Shape, spacings: Sequence[Spacing]) -> Shape:
 
 
 def spaced(pal: Recorder, x: View, filler: View, spacings: Sequence[Spacing]) -> View:
-    """`x` with `filler` wherever none of its elements goes."""
+    """`x` with `filler` wherever none of its elements goes. Each is written once, so that no copy need follow."""
     if all(spacing == (0, 0, 1) for spacing in spacings):
         return x
-    whole = part = pal.temporary(x.dtype, concrete(spaced_shape(x.shape, spacings)), Role.MUTABLE)
-    pal.map(whole, filler.reshape())
+    whole = part = pal.temporary(x.dtype, concrete(spaced_shape(x.shape, spacings)))
     for axis, (before, _, step) in enumerate(spacings):
-        first = max(0, -(before // step))
-        count = max(0, min(x.shape[axis], -((before - whole.shape[axis]) // step)) - first)
-        x, part = (
-            x.slice(axis, first, count),
-            part.slice(axis, before + first * step, count, step if count > 1 else 1),
-        )
+        size, first = whole.shape[axis], max(0, -(before // step))
+        count = max(0, min(x.shape[axis], -((before - size) // step)) - first)
+        start, step = before + first * step if count else 0, step if count > 1 else 1
+        end = start + (count and (count - 1) * step + 1)
+        gaps = part.slice(axis, start + 1, max(count - 1, 0), step)
+        gaps = gaps.strided((step - 1, *gaps.shape), (part.strides[axis], *gaps.strides))
+        for empty in (part.slice(axis, 0, start), gaps, part.slice(axis, end, size - end)):
+            pal.map(empty, filler.reshape())
+        x, part = x.slice(axis, first, count), part.slice(axis, start, count, step)
     pal.map(part, x)
     return whole
 
