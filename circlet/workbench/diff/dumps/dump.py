@@ -140,7 +140,7 @@ class Dump:
             is_loose = self._readings[index] == "real" and self._tolerance.steps is None
             if is_loose and 2 * _off_grid(values, tensor, stream.rounding).sum() > np.count_nonzero(values):
                 self.tensors[index] = replace(tensor, type=TensorType.FLOAT64, quantization=None)
-        if stream.rounding > DUMP_ATOL and self._hides_errors(index, values, real_values(tensor, like)):
+        if stream.rounding and self._hides_errors(index, values, real_values(tensor, like)):
             gap = f"{stream.name} has too few decimals to show an error below {stream.rounding:g}"
             self._gaps.setdefault(stream.name, f"{gap}; print more, or allow that with --atol")
         if self.tensors[index] is not tensor:
@@ -155,13 +155,13 @@ class Dump:
             real = _unrounded(values, real_values(tensor, like), stream.rounding)
             return np.asarray(np.rint(_on_scale(real, tensor)).clip(-(2**62), 2**62), np.int64)
         plain = replace(tensor, quantization=None) if values.dtype.kind == "f" else tensor
-        codes = _signed(values, like) if stream.is_text else values
+        codes = _with_own_sign(values, like) if stream.is_text else values
         return TensorInfo(tensor.name, 0, like.shape, None, plain).accept(codes)
 
     def _hides_errors(self, index: int, values: Array, real: Array) -> bool:
         """Whether printing has rounded away more than the tolerance allows, even in the largest value."""
         tensor, tolerance = self.tensors[index], self._tolerance
-        allowed = tolerance.rtol * np.abs(real).max()
+        allowed = max(tolerance.rtol * np.abs(real).max(), DUMP_ATOL)
         if codes := quantization_of(tensor):
             allowed = codes.scale.min() * ((tolerance.steps or 0) + 1) / 2
         is_rounded = self._readings.get(index) != "codes" and bool((values != real).any())
@@ -200,10 +200,10 @@ def _off_grid(values: Array, tensor: Tensor, rounding: float) -> Array:
         return np.asarray(np.abs(values - nearest) > _GRID_SLACK * parameters(tensor, values)[0] + rounding)
 
 
-def _signed(values: Array, like: Array) -> Array:
-    """Signed elements that were printed as unsigned ones, such as 252 for -4."""
-    span = 256**like.itemsize
-    is_unsigned = values.dtype != like.dtype and values.min() >= 0 and values.max().item() < span
-    if like.dtype.kind != "i" or like.itemsize > 4 or not is_unsigned:
+def _with_own_sign(values: Array, like: Array) -> Array:
+    """Undo printing with the other signedness, which gives 252 for an int8 of -4, or the reverse."""
+    if like.dtype.kind not in "iu" or like.itemsize > 4:
         return values
-    return np.where(values >= span // 2, values - span, values)
+    other = np.iinfo(f"{'u' if like.dtype.kind == 'i' else 'i'}{like.itemsize}")
+    fits = other.min <= values.min() and values.max() <= other.max
+    return values.astype(np.int64).astype(like.dtype) if fits else values

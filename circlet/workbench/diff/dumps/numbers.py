@@ -59,7 +59,7 @@ def parse_lines(texts: Sequence[str], dtype: np.dtype[Any], is_hex: bool) -> tup
     try:
         if is_hex:
             rows = [_from_hexadecimal(text.lower().replace("0x", "").split(), dtype) for text in texts]
-        elif all(map(_INTEGERS.fullmatch, texts)):
+        elif all(_INTEGERS.fullmatch(text.replace("+", "")) for text in texts):
             rows = _from_decimal(texts, np.uint64 if dtype == np.uint64 else np.int64)
         else:
             rows = _from_decimal([re.sub(r"(?<=[0-9.])f\b", "", text) for text in texts], np.float64)

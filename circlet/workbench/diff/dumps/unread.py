@@ -22,7 +22,7 @@ _NO_VALUES = re.compile(
     | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+ | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
-_WORD = re.compile(r"-?[\w.]*\w(?:[-+]\d+)*")
+_WORD = re.compile(r"-?\.?\w(?:[\w.]*\w)?(?:[-+]\d+)*")
 _MENTION = re.compile(r"(?ai)(?<![a-z])(?:node|tensor|layer)[-_ #\[]{0,2}[0-9]+")
 _LIKE_AN_ELEMENT = re.compile(r"(?i)-.*|\d*\.\d.*|(?:0x)?[0-9a-f]{2}|[12]?\d?\d")
 """Negative, a fraction or a byte, unlike a size or an address."""
@@ -75,7 +75,7 @@ def _follow_a_name(text: str, names: Collection[str], sizes: Collection[int]) ->
     name = _MENTION.search(text) or next((word for word in words if word[0].rstrip(":") in names), None)
     rest = text[name.end() :] if name else ""
     is_lone = 1 in sizes and re.search(r"[:=>]\s*-?[\d.]+\s*$", rest)
-    return bool(is_lone or re.search(r"^\W*[:=]\W*\w*\d|\d[^\w.]+\d", rest))
+    return bool(is_lone or re.search(r"^[^\w:=]*[:=]\W*\w*\d|\d[^\w.]+\d", rest))
 
 
 def _longest_run(text: str) -> list[str]:

@@ -14,12 +14,13 @@ from tests.support.comparisons import loaded
 
 SIZE, SCALE = 20, 0.125
 NAMES = ("tensor0", "tensor1")
-TYPES = {"int8": {"scale": SCALE}, "int16": {"scale": SCALE}, "float32": {}}
+TYPES = {"int8": {"scale": SCALE}, "uint8": {"scale": SCALE}, "int16": {"scale": SCALE}, "float32": {}}
 NOTATIONS = {
     "decimal": lambda row: list(map(str, row)),
     "C": lambda row: [f"{value}," for value in row],
     "unsigned": lambda row: list(map(str, row.view(f"u{row.itemsize}") if row.dtype.kind == "i" else row)),
-    "real": lambda row: [f"{value * SCALE if row.dtype.kind == 'i' else value:f}" for value in row.tolist()],
+    "signed": lambda row: [f"{value:+}" for value in row.view(row.dtype.str.replace("u", "i")).tolist()],
+    "real": lambda row: [f"{value * SCALE if row.dtype.kind in 'iu' else value:f}" for value in row.tolist()],
     "hex bytes": lambda row: row.tobytes().hex(" ").split(),
     "hex words": lambda row: [f"{bits:#0{2 + 2 * row.itemsize}x}" for bits in row.view(f"u{row.itemsize}")],
 }

@@ -200,6 +200,16 @@ def test_values_that_are_all_rounded_to_zero_are_no_evidence(tmp_path):
         compared(tmp_path, "node0: 0.00 0.00 0.00", samples=ROWS[:1, None] / 10_000)
 
 
+def test_six_decimals_are_too_few_for_finer_steps(tmp_path):
+    with pytest.raises(InputError, match="too few decimals"):
+        compared(
+            tmp_path,
+            "x: 0.000001 0.000002 0.000003",
+            identity("int16", scale=1e-7),
+            [np.int16([[13, 20, 30]])],
+        )
+
+
 def test_a_single_value_under_an_unknown_label_is_not_passed_over(tmp_path):
     with pytest.raises(InputError, match="line 2"):
         compared(
