@@ -26,7 +26,7 @@ def naming_columns(
     table: TruthTable, columns: Sequence[int], paths: Sequence[str], may_be_answers: bool
 ) -> list[int]:
     """Those of `columns` that may name the files: with their extensions, or else by telling rows apart."""
-    texts = {n: _texts(table.columns[n]) for n in columns if table.columns[n].ndim == 1}
+    texts = {n: _texts(c) for n in columns if (c := table.columns[n]).ndim == 1 or c.dtype.kind == "U"}
     extensions = tuple({os.path.splitext(path)[1].lower() for path in paths} - {""})
     named = [
         n
@@ -126,7 +126,9 @@ def rows_of_files(
 
 
 def _texts(column: Array) -> list[str]:
-    return [cell.removesuffix(".0") for cell in map(str, column.tolist())]
+    """Each row's cell as text; of a list, as in {"images": ["a.png"]}, its first."""
+    cells = column if column.ndim == 1 else column.reshape(len(column), -1)[:, 0]
+    return [cell.removesuffix(".0") for cell in map(str, cells.tolist())]
 
 
 def _parts(path: str) -> Parts:

@@ -73,6 +73,7 @@ BY_NAME = {
     "titled": text("y.csv:label", '"/old/d/{file}";{label};', "Test set 2026;;\nfile;label;\n"),
     "one-hot": text("y.csv", "{file},{hot}", "file,dog,tiger shark,ant\n"),
     "jsonl": text("y.jsonl:label", '{{"file_name": "{file}", "label": {c}}}'),
+    "listed": text("y.jsonl:label", '{{"images": ["{file}"], "label": {c}}}'),
     "map": document("y.json", lambda rows: {f"{stem}.npy": LABELS[c] for stem, c in rows}),
     "pairs": document("y.json", lambda rows: [[f"{stem}.npy", c] for stem, c in rows]),
     "columns": document("y.json:y", lambda rows: {"x": [s for s, _ in rows], "y": [c for _, c in rows]}),

@@ -84,7 +84,7 @@ def wrong_tensors(tensors, rng):
     """With one value off by one step; with two values swapped; and with the samples swapped."""
     which, sample, at = rng.integers([2, len(tensors[0]), SIZE - 1])
     changed, swapped = tensors.copy(), tensors.copy()
-    changed[which, sample, at] += 1
+    changed[which, sample, at : at + 1] += 1
     swapped[which, sample, [at, at + 1]] = tensors[which, sample, [at + 1, at]]
     return [changed, swapped, *([tensors[:, ::-1].copy()] if len(tensors[0]) > 1 else [])]
 
