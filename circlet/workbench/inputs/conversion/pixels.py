@@ -108,4 +108,6 @@ def could_be_unsigned_pixels(codes: Array) -> bool:
         return commonest in (0, 255) and counts[commonest] < pixels.size
     axis = int(np.argmax(codes.shape))
     signed, unsigned = (np.abs(np.diff(each.astype(np.int16), axis=axis)).mean() for each in (codes, pixels))
-    return bool(unsigned <= min(signed, _NOISE))
+    # Dark print on white is smooth under the wrong sign too, but only because it loses its contrast.
+    is_as_smooth = unsigned <= signed or unsigned * codes.std() <= signed * pixels.std()
+    return bool(is_as_smooth and unsigned <= _NOISE)

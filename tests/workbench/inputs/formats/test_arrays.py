@@ -81,6 +81,13 @@ def test_a_cameras_bytes_are_not_taken_for_codes(mode, gain, shape):
     assert read(model, "image0", raw_type="int8").tobytes() == frame.tobytes()
 
 
+def test_a_frame_of_high_contrast_is_not_taken_for_codes():
+    frame = camera_frame("L")
+    np.where(frame < 128, frame // 8, 224 + frame // 8).tofile("a.bin")
+    with pytest.raises(InputError, match="--raw-type uint8 for pixels"):
+        read(identity("int8", (1, 96, 96, 1), **UNIT), "a.bin")
+
+
 def test_codes_that_make_no_picture_as_unsigned_bytes_need_no_flag():
     digits = np.rint(np.load(Path(__file__).parents[4] / "models/digits_samples.npy") * 255 - 128)
     noise = np.random.default_rng(0).integers(-128, 128, (20, 8, 8))
