@@ -45,6 +45,8 @@ _WEIGHT_COST = 1.5
 """Loading one weight and its place."""
 _TRANSPOSE_COST = 10
 """Moving one vector of inputs or of sums between rows and lanes."""
+_BY_LANE_SHARE = 0.7
+"""A dense dot that multiplies by lane loads so little that it has about this share of the usual cost."""
 
 
 def choose_sparse(program: Program, options: Options) -> Program:
@@ -88,7 +90,8 @@ def _gains(dot: Dot, target: Target) -> bool:
     vectors = _block_vectors(rows, target)
     products = weights.size * np.count_nonzero(sample) / sample.size * (vectors + _WEIGHT_COST)
     block = products + _TRANSPOSE_COST * vectors * (depth + weights.shape[-1])
-    return bool(-(-rows // (vectors * target.lanes)) * block < rows * weights.size / target.lanes)
+    dense = rows * weights.size / target.lanes * (_BY_LANE_SHARE if target.multiplies_by_lane else 1)
+    return bool(-(-rows // (vectors * target.lanes)) * block < dense)
 
 
 def _block_vectors(rows: int, target: Target) -> int:
