@@ -103,7 +103,7 @@ class GoldenFixture:
 
 
 def default_name(test_id: str) -> str:
-    """That of a test's first golden, without its extension."""
+    """The file name of a test's first golden, without its extension."""
     test = test_id.partition("::")[2].replace("::", ".")
     name = re.sub(r"[^A-Za-z0-9_.\[\]-]", "_", test)[:_LONGEST_NAME]
     # Tests that differ only in what was replaced must not share a file.

@@ -38,13 +38,13 @@ _JITTER_ULPS = 4
 """How far a sum is moved, in units in the last place of the sum of its terms' magnitudes."""
 _FLOATS = (Kind.FLOAT32, Kind.FLOAT64)
 _WORTH_COMPILING = 10**8
-"""With fewer operations than this, NumPy ends a few runs sooner than the compiler ends its work."""
+"""The operations in a program from which compiling it takes less time than a few runs on NumPy."""
 _SIGN_STRIDES = (1, 37, 61, 103, 149, 211, 251, 307)
-"""Of the axes of a step, from its last, in the table of directions. No two nearby elements share one."""
+"""The stride in the table of signs for each axis of a step, last first. Neighbours share no entry."""
 
 
 class JitteredPal(Pal):
-    """It runs on NumPy, or compiles a large program if the PAL that it is `like` would."""
+    """A PAL with jittered sums. It runs on NumPy, or compiles a large program if the PAL `like` would."""
 
     def __init__(self, like: str | Pal) -> None:
         self._like = like

@@ -35,7 +35,7 @@ _WIRING, _NAME, _OPERATOR, _CLOSEST = 12.0, 2.0, 1.0, 40.0
 _ENOUGH = 10.0
 _PROBES, _FEWEST_PROBES = 512, 8
 _FUSIBLE = {"RELU", "RELU6", "RELU_N1_TO_1", "TANH", "ADD", "SUB", "MUL", "DIV", "TRANSPOSE"}
-"""Where their other operand is a constant. A converter also moves a TRANSPOSE across the others."""
+"""Operators that a converter may fuse, if any other operand is constant; and TRANSPOSE, which it moves."""
 
 
 class Match(NamedTuple):
@@ -46,7 +46,7 @@ class Match(NamedTuple):
 
 
 def layers_of(runner: Runner) -> dict[int, Layer]:
-    """By tensor, in the order of computation. Constants are left out, unless they are outputs."""
+    """A model's layers by tensor index, in the order of computation. A constant counts only as an output."""
     graph = runner.graph
     writers: list[tuple[int, int | None, str]] = [(index, None, "input") for index in graph.subgraph.inputs]
     for bound in graph.operators:
@@ -64,7 +64,7 @@ def layers_of(runner: Runner) -> dict[int, Layer]:
 def match_layers(
     a: Runner, b: Runner, stacks_a: Mapping[int, Array], stacks_b: Mapping[int, Array]
 ) -> dict[int, Match]:
-    """For each tensor of B that has a counterpart. The stacks are their layers on the first samples."""
+    """A's counterpart for each tensor of B that has one. The stacks are the layers on the first samples."""
     if _structure(a) == _structure(b) and pair_positions(a, b, "outputs") == list(range(len(a.outputs))):
         return {index: Match(index) for index in layers_of(b).keys() & layers_of(a).keys()}
     first, second = _Side(a, stacks_a), _Side(b, stacks_b)
@@ -117,7 +117,7 @@ class _Side:
         self.roots: dict[int, int] = {}
         """For each layer, the first one that holds its values, perhaps in another type or shape."""
         self.chains: dict[int, list[int]] = defaultdict(list)
-        """By their first layer. A conversion or reshape is a chain by itself, and breaks no other."""
+        """The chains, by first layer. A conversion or reshape is a chain by itself, and breaks no other."""
         self._heads: dict[int, int] = {}
         readers = Counter([*self._graph.outputs, *(i for index in self.layers for i in self.sources(index))])
         ends: dict[int, int] = {}  # the layers that a chain can go on from, and its first layer
@@ -196,7 +196,7 @@ class _Candidates:
     def _offers(
         self, index: int, roots: Sequence[int] | None, only_wired: bool
     ) -> Iterator[tuple[float, Match]]:
-        """Each candidate that has enough evidence, after the weight of it."""
+        """The weight of evidence and the match, for each of A's layers that has enough evidence."""
         size, layer = self._b.size(index), self._b.layers[index]
         if size not in self._by_size:
             return

@@ -101,7 +101,7 @@ def _created(path: str, name: str) -> BinaryIO:
 
 
 def holds_golden(path: str) -> bool:
-    """Of any version, and even if its arrays are damaged."""
+    """Whether a file is a golden of any version, even one whose arrays are damaged."""
     from circlet.workbench.files.npy import open_npz
 
     with suppress(InputError, OSError), open_npz(path) as archive:

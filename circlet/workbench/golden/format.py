@@ -95,7 +95,7 @@ class Header(Result):
 
     @property
     def entries(self) -> dict[str, tuple[StoredTensor, ...]]:
-        """By kind."""
+        """The stored tensors, by their kind."""
         return {"input": self.inputs, "output": self.outputs, "layer": self.layers}
 
     def keys(self, group: int, *kinds: str) -> list[str]:

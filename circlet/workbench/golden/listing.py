@@ -12,7 +12,7 @@ from circlet.workbench.golden.format import checksum, open_golden
 
 _VALUES_PER_LINE = 10
 _DIGITS = 12
-"""Of a checksum."""
+"""How many digits of a checksum are shown."""
 
 
 def list_golden(path: Path, everything: bool = False) -> Iterator[str]:
@@ -57,7 +57,7 @@ def golden_document(path: Path, everything: bool = False) -> dict[str, Any]:
 
 
 def _value_lines(label: str, array: Array) -> Iterator[str]:
-    """Each says where it is from. A float has the fewest digits that tell it from its neighbours."""
+    """An array as labelled lines. A float has the fewest digits that tell it from its neighbours."""
     flat = array.ravel()
     words = list(map(str, flat if flat.dtype.kind == "f" else flat.tolist()))
     if len(words) <= _VALUES_PER_LINE:

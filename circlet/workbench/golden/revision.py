@@ -40,9 +40,9 @@ class Revision(Result):
     compared: int
     """How many samples both versions have."""
     changes: list[str]
-    """Those to the settings, and to the types and scales of the inputs and outputs."""
+    """The changes to the settings, and to the types and scales of the inputs and outputs."""
     mismatches: list[Mismatch]
-    """With the samples' new numbers. An output in another encoding is compared in real values."""
+    """The outputs that differ, by the samples' new numbers; in real values if their encoding changed."""
 
     def details(self) -> list[str]:
         lines = list(self.changes)
@@ -138,7 +138,7 @@ def _changes(old: Header, new: Header) -> Iterator[str]:
 
 
 def _codes(tensor: StoredTensor) -> Quantization | None:
-    """None also for several scales, whose axis the file does not store."""
+    """A tensor's quantization, if it has one scale. The file does not store the axis of several."""
     is_usable = len(tensor.scale) == len(tensor.zero_point) == 1
     return (
         Quantization(np.array(tensor.scale, np.float32), np.array(tensor.zero_point)) if is_usable else None

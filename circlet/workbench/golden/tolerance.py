@@ -13,7 +13,7 @@ from circlet.schema.model import Quantization
 from circlet.schema.shapes import lined_up
 
 _FLOAT_RTOL = {2: 2e-3, 4: 1e-4, 8: 1e-9}
-"""By the size of the type."""
+"""The default relative tolerance of floats, by their size in bytes."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ _NO_VALUES = re.compile(
     r"""(?x)(?<![\w.:]) [0-9a-fA-F]{2} (?::[0-9a-fA-F]{2}){5} (?![\w:])  # a MAC address
     | (?<![\w:]) \d+:\d\d:\d\d (?:[.,]\d{3,6})* (?![\d:]) | \b[A-Z][a-z]{2}\ +\d\d?,?\ 20\d\d\b  # time, date
     | (?<![\w.]) [\d.]+ \ ? (?:[mnuµ]?s|seconds|cycles|ticks|bytes|[kKM]i?B) \b  # a quantity
-    | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+ | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])
+    | (?i:sha-?\d* | hash | md5) \ ? [:=] \ * [0-9a-fA-F]+
+    | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])  # a count such as 1/10, or a date
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
 _WORD = re.compile(r"-?\.?\w(?:[\w.]*\w)?(?:[-+]\d+)*")
@@ -80,5 +81,8 @@ def _follow_a_name(text: str, names: Collection[str], sizes: Collection[int]) ->
 
 def _longest_run(text: str) -> list[str]:
     """The most numbers that only punctuation separates; the last such, since a prefix has some too."""
-    groups = groupby(_WORD.findall(text), lambda word: NUMBER.fullmatch(word) is not None)
+    # Letters alone count only as whole bytes, unlike a log's level "E" or its tag "adc".
+    groups = groupby(
+        _WORD.findall(text), lambda w: bool(NUMBER.fullmatch(w)) and not (w.isalpha() and len(w) % 2)
+    )
     return max(reversed([list(run) for are_numbers, run in groups if are_numbers]), key=len, default=[])
