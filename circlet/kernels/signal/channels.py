@@ -21,6 +21,7 @@ from circlet.pal.formula import (
     Value,
     bit_length,
     check_range,
+    clamp,
     equal,
     load,
     look_up,
@@ -37,6 +38,8 @@ from circlet.pal.math.floatmath import sqrt
 
 _LN2 = 45426
 """In 16 fraction bits."""
+_LARGEST_STEP = 2**11
+"""More than the error of a float32 square root of a uint64."""
 _GAIN_TABLE_LENGTH = 125
 """Two gains for noise of 0 and 1, and a parabola in every four entries for each longer bit length."""
 
@@ -59,11 +62,25 @@ def square_root(node: Node) -> Kernel:
 
 
 def _nearest_root(x: Value) -> Value:
-    """Of a uint64, which a formula holds as signed. The root of a 32-bit number is kept to 16 bits."""
-    real = to_float(x, Kind.FLOAT64)
-    root = to_int(sqrt(select(x < 0, real + 2.0**64, real)), 0, 2**32 - 1)
+    """The square root of a uint64, which a formula holds as signed. That of a 32-bit number keeps to 16 bits.
+
+    Devices have no float64. So a float32 root gives the first 22 bits or so, and its exact remainder the
+    rest. `root` is then the true root rounded down, or at least the nearest integer or the one before that.
+    """
+    real = sqrt(_as_float32((x >> 42) & (2**22 - 1), _as_float32((x >> 21) & (2**21 - 1), x, 21), 42))
+    quarter = to_int(real * 0.25, 0, 2**30)
+    remainder = x - (quarter * quarter << 4)
+    step = _as_float32(wrap(remainder >> 21, np.int32), remainder, 21) / maximum(
+        real + to_float(quarter) * 4, 1
+    )
+    root = (quarter << 2) + to_int(step + _LARGEST_STEP, 0, 2 * _LARGEST_STEP) - _LARGEST_STEP
     nearest = root + select(x - root * root > root, 1, 0)
-    return minimum(nearest, select(equal(x >> 32, 0), 2**16 - 1, 2**32 - 1))
+    return clamp(nearest, 0, select(equal(x >> 32, 0), 2**16 - 1, 2**32 - 1))
+
+
+def _as_float32(high: Value, low: Value, bits: int) -> Value:
+    """`high * 2^bits`, plus a float `low` or so many bits of an integer one. No part needs a 64-bit cast."""
+    return to_float(high) * 2.0**bits + to_float(low & (2**bits - 1) if low.kind is Kind.INT else low)
 
 
 @streaming_operator("SignalFilterBankSpectralSubtraction", form("uint32 -> uint32, uint32"))

@@ -13,6 +13,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -143,37 +144,53 @@ class _Fft:
     def _mix_mirrored(self, pal: Recorder, out: View, bins: View, finish: Epilogue = unchanged) -> None:
         """Fill the inner bins of one transform: k and n - k both come from k and n - k of the other."""
         n = self.length // 2
-        if count := (n - 1) // 2:
-            total, turned = self._mirrored_terms(bins, count)
-            pal.map(out.slice(3, 1, count), finish(total + turned))
-        if count := n // 2:
-            total, turned = self._mirrored_terms(bins, count)
-            pal.map(out.slice(3, n - 1, count, -1), finish((total - turned) * _CONJUGATE))
-
-    def _mirrored_terms(self, bins: View, count: int) -> tuple[Value, Value]:
-        rising, falling = bins.slice(3, 1, count), bins.slice(3, self.length // 2 - 1, count, -1)
-        a, a_swapped = (self._divided(load(view), 2) for view in (rising, _swapped(rising)))
-        b, b_swapped = (
-            self._divided(wrap(load(view) * signs, self.dtype), 2)
-            for view, signs in ((falling, _CONJUGATE), (_swapped(falling), -_CONJUGATE))
+        if not (count := n // 2):
+            return
+        rising, falling = bins.slice(3, 1, count), bins.slice(3, n - 1, count, -1)
+        a, b = (
+            pal.computed(self.dtype, rising.shape, self._divided(each, 2))
+            for each in (load(rising), wrap(load(falling) * _CONJUGATE, self.dtype))
         )
-        return a + b, self._turned(a - b, a_swapped - b_swapped, self.split_twiddles[:, :count])
+        gap, swapped_gap = load(a) - b, load(_swapped(a)) - _swapped(b)
+        turned = pal.computed(self.dtype, a.shape, self._turned(gap, swapped_gap, self.split_twiddles))
+        if below := (n - 1) // 2:
+            first, second, third = (load(view.slice(3, 0, below)) for view in (a, b, turned))
+            pal.map(out.slice(3, 1, below), finish(first + second + third))
+        pal.map(out.slice(3, n - 1, count, -1), finish((load(a) + b - turned) * _CONJUGATE))
 
     def complex_transform(self, pal: Recorder, numbers: View) -> View:
-        """At each stage, column c holds the transform of every `columns`th number from the cth."""
+        """At each stage, column c holds the transform of every `columns`th number from the cth.
+
+        A stage reads each number twice, so the stage before stores it already divided by the radix.
+        """
         batch, _, rows, columns = numbers.shape
-        for radix in self.radices:
+        if self.radices:
+            numbers = pal.computed(self.dtype, numbers.shape, self._divided(load(numbers), self.radices[0]))
+        for radix, following in zip_longest(self.radices, self.radices[1:]):
             columns //= radix
-            split = numbers.reshape(batch, 2, rows, radix, columns).move_axis(3, 1)
-            powers = np.outer(np.arange(radix), np.arange(rows) * columns).reshape(radix, 1, rows, 1)
-            legs = pal.temporary(self.dtype, split.shape)
-            leg, swapped = (self._divided(load(view), radix) for view in (split, split.slice(2, 1, 2, -1)))
-            pal.map(legs, self._turned(leg, swapped, self.twiddles[:, powers]))
+            legs = self._legs(pal, numbers.reshape(batch, 2, rows, radix, columns).move_axis(3, 1))
             numbers = pal.temporary(self.dtype, (batch, 2, radix * rows, columns))
-            for index, value in enumerate(self._butterfly([legs.at(1, j) for j in range(radix)])):
-                pal.map(numbers.slice(2, index * rows, rows), value)
+            for index, value in enumerate(self._butterfly(legs)):
+                stored = self._divided(wrap(value, self.dtype), following) if following else value
+                pal.map(numbers.slice(2, index * rows, rows), stored)
             rows *= radix
         return numbers.reshape(batch, 2, 1, rows)
+
+    def _legs(self, pal: Recorder, split: View) -> list[View]:
+        """A butterfly's inputs times their twiddles, from [batch, leg, part, row, column].
+
+        The twiddles of the first leg, and of the first row, are 1. In fixed point that is one unit short,
+        but changes no number that has been divided.
+        """
+        _, radix, _, rows, columns = split.shape
+        if rows > 1:
+            others, legs = split.slice(1, 1, radix - 1), pal.temporary(self.dtype, split.shape)
+            powers = np.outer(np.arange(1, radix), np.arange(rows) * columns).reshape(radix - 1, 1, rows, 1)
+            turned = self._turned(load(others), load(others.slice(2, 1, 2, -1)), self.twiddles[:, powers])
+            pal.map(legs.at(1, 0), split.at(1, 0))
+            pal.map(legs.slice(1, 1, radix - 1), turned)
+            split = legs
+        return [split.at(1, leg) for leg in range(radix)]
 
     def _butterfly(self, legs: Sequence[View]) -> list[Value]:
         """The transform of length 2, 3, 4 or 5, across `legs`."""

@@ -14,6 +14,8 @@ from circlet.pal.formula import Value, bit_length, clamp, equal, load, look_up, 
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Array
 
+_CHANNEL_GROUPS, _LEAST_GROUP = 5, 8
+
 
 @operator("SignalFftAutoScale", form("int16 -> int16, int32"), is_custom=True)
 def fft_auto_scale(node: Node) -> Kernel:
@@ -70,13 +72,19 @@ def filter_bank(node: Node) -> Kernel:
         if widest and length is not None and not 0 <= indices.min() <= indices.max() < length:
             raise ModelError(f"its bands reach from {indices.min()} to {indices.max()}, outside {port}")
 
-    def side(slope: Port, bands: slice) -> Value:
-        gains = look_up(slope.view, value_of(taps[bands])) * is_inside[bands].astype(np.int8)
-        return look_up(x.view, value_of(bins[bands])) * gains
+    def side(slope: Port, bands: slice, width: int) -> Value:
+        part = bands, slice(width)
+        gains = look_up(slope.view, value_of(taps[part])) * is_inside[part].astype(np.int8)
+        return look_up(x.view, value_of(bins[part])) * gains
 
     def execute(pal: Recorder) -> None:
-        terms = side(unweights, slice(-1)) + side(weights, slice(1, None)) if widest and channels else 0
-        pal.reduce(out.view, "sum", terms, [widest])
+        # Bands widen with frequency, so each group of channels sums only as far as its own widest.
+        for start in range(0, channels, size := max(-(-channels // _CHANNEL_GROUPS), _LEAST_GROUP)):
+            stop = min(start + size, channels)
+            width = max(int(widths[start : stop + 1].max()), 0)
+            lower, upper = slice(start, stop), slice(start + 1, stop + 1)
+            terms = side(unweights, lower, width) + side(weights, upper, width) if width else 0
+            pal.reduce(out.view.slice(0, start, stop - start), "sum", terms, [width])
 
     return Kernel([(channels,)], execute)
 

@@ -198,7 +198,7 @@ def square_root(x, bits):
 @pytest.mark.parametrize("bits", [0, 5])
 def test_square_root_at_rounding_boundaries(bits):
     rng = np.random.default_rng(0)
-    roots = [1, 2**16 - 1, 2**16, 2**32 - 1, *magnitudes(rng, 200).tolist()]
+    roots = [*range(1, 12), 2**16 - 1, 2**16, 2**32 - 1, *magnitudes(rng, 200).tolist()]
     edges = [max(r * r + gap, 0) for r in roots for gap in (-1, 0, r, r + 1, 2 * r)]
     square_root([*edges, *magnitudes(rng, 200, "uint64").tolist()], bits).check()
 

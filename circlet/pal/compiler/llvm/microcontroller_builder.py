@@ -12,7 +12,19 @@ from typing import Any
 
 from llvmlite import ir
 
-from circlet.pal.compiler.llvm.builder import I32, IR, POINTER, SCALARS, Builder, Type, bits, const
+from circlet.pal.compiler.llvm.builder import (
+    I32,
+    I64,
+    IR,
+    POINTER,
+    SCALARS,
+    Builder,
+    Type,
+    bits,
+    const,
+    poison,
+    vector,
+)
 from circlet.pal.compiler.llvm.internals import Cursor
 
 
@@ -33,6 +45,14 @@ class MicrocontrollerBuilder(Builder):
         super().__init__(module, name, result, parameters)
         self.index, self._is_scalar = SCALARS[f"i{pointer_bits}"], lanes == 1
         self._loops: dict[IR, _Loop] = {}
+
+    def pure(self, operation: str, *args: Any, pinned: bool = False, **options: Any) -> IR:
+        """Shifts one 64-bit lane as a scalar. In a vector, LLVM would not see that the count is constant."""
+        if operation not in ("shl", "ashr", "lshr") or args[0].type != vector(I64, 1):
+            return super().pure(operation, *args, pinned=pinned, **options)
+        scalars = [self.pure("extract_element", each, const(I32, 0), pinned=True) for each in args]
+        result = self.pure(operation, *scalars, **options)
+        return self.pure("insert_element", poison(args[0].type), result, const(I32, 0))
 
     def read(self, pointer: IR, kind: Type, pinned: bool = False) -> IR:
         loaded = self.pure("load", pointer, pinned=pinned, typ=self._carrier(kind), align=_alignment(kind))
