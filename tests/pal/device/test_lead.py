@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import circlet
+from benchmarks import device_layers as layers
 from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare, measured
 from circlet.workbench.preflight.report import preflight
 from tests.support import corpus
@@ -37,3 +38,22 @@ def test_a_model_that_first_shrinks_its_image_takes_less_ram_than_in_tflite_micr
 def test_models_with_large_temporaries_take_less_ram_than_the_arena_of_tflite_micro(name):
     path = corpus.case(name).model_path
     assert circlet.compile_model(path, "cortex-m4").ram_bytes <= min(a.size for a in preflight(path).arenas)
+
+
+@pytest.mark.parametrize("name", ["3x3, 7 to 13 channels", "dense, 1001 to 37"])
+def test_float_layers_beat_cmsis_nn_on_helium(name):
+    require("qemu-system-arm")
+    peer = layers.CMSIS_NN_FLOAT_M55[name.partition(",")[0]]
+    assert peer / layers.per_product(name, "float32", "float32", "cortex-m55") >= 1.3
+
+
+@pytest.mark.parametrize("name", ["dense, 1001 to 37", "dense, 60 to 50"])
+def test_uint8_dense_layers_are_within_a_fifth_of_int8(name):
+    uint8, int8 = (layers.per_product(name, kind, kind, "cortex-m4") for kind in ("uint8", "int8"))
+    assert uint8 <= 1.2 * int8
+
+
+def test_the_audio_front_end_is_quick_and_calls_no_library():
+    case = corpus.case("tinyml/audio_preprocessor_int8")
+    assert layers.checked_estimate(case.model_path, case.steps[0][0], "cortex-m4").instructions <= 90_000
+    assert not circlet.compile_model(case.model_path, "cortex-m4").library_calls

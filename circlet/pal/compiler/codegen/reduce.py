@@ -26,10 +26,9 @@ class ReduceEmitter(Emitter):
         budget = 3 * UNROLLED_OPERATIONS // (len(registers) * len(self.routine.inner))
         budget = self.loops.unroll_budget(patch) or budget
         for at in self.loops.depths(patch.at, self.loops.depth_axes, totals, budget):
-            self.formulas.load_together(self.routine.inner, [lanes._replace(at=at) for lanes in registers])
-            totals[:] = [
-                self.include(t, lanes._replace(at=at)) for t, lanes in zip(totals, registers, strict=True)
-            ]
+            terms = [lanes._replace(at=at) for lanes in registers]
+            self.formulas.load_together(self.routine.inner, terms)
+            totals[:] = self.include_all(totals, terms)
         self.formulas.load_together(self.routine.value, registers)
         self.formulas.store(list(zip(registers, totals, strict=True)))
 
@@ -38,13 +37,19 @@ class ReduceEmitter(Emitter):
         start = self.routine.inner[-1]
         return const(vector(SCALARS[start.type], self.routine.lanes), start.detail)
 
+    def include_all(self, totals: list[IR], registers: list[Lanes]) -> list[IR]:
+        return [self.include(total, lanes) for total, lanes in zip(totals, registers, strict=True)]
+
     def include(self, total: IR, lanes: Lanes) -> IR:
+        """`total` combined with the term at `lanes`."""
+        factors = self.factors(lanes)
+        return self.multiply_add(total, *factors) if self.routine.multiply else self.combine(total, *factors)
+
+    def factors(self, lanes: Lanes) -> list[IR]:
+        """The term at `lanes`, or its two factors."""
         *terms, start = self.routine.inner
         values = self.formulas.evaluate(tuple(terms), lanes)
-        factors = [self.vectors.resize(values[position], SCALARS[start.type]) for position in start.args]
-        if self.routine.multiply:
-            return self.multiply_add(total, *factors)
-        return self.combine(total, factors[0])
+        return [self.vectors.resize(values[position], SCALARS[start.type]) for position in start.args]
 
     def combine(self, a: IR, b: IR) -> IR:
         how = self.routine.reduction

@@ -14,6 +14,9 @@ from circlet.pal.compiler.steps import InputLayout
 from circlet.pal.ir.program import Depthwise, Dot, Product, Program, Step
 from circlet.pal.ir.views import Extents, Role
 
+_FLOAT_ROW_PANELS = 2
+"""A float dot of one row has registers for so many times the columns of a taller one."""
+
 
 def pack_weights(program: Program, options: McuOptions) -> Program:
     return program.transformed(_McuPacker(options).pack)
@@ -32,12 +35,21 @@ class _McuPacker(Packer):
         return self._dot(step, Multiply.QUAD if value_range(step.weights).fits(np.int8) else Multiply.PAIR)
 
     def panel_shape(self, dot: Dot, group: int, columns: int, depth: Extents, can_split: bool) -> PanelShape:
-        """The columns are shared evenly among the fewest panels. Integer lanes run along the depth."""
-        target = self.target
-        widest, unit = target.widest_panel if dot.rows == 1 else target.dot_tile[1], max(target.lanes, 2)
-        panels = -(-columns // widest)
+        """Each panel loads the inputs again, so they are few; and the columns are shared evenly among them.
+
+        Integer lanes run along the depth.
+        """
+        target, unit = self.target, max(self.target.lanes, 2)
+        if group > 1:
+            widths = [target.widest_panel if dot.rows == 1 else target.dot_tile[1]]
+        else:  # of the widths that have registers, the one that wastes the least on padding
+            widest = target.float_tile[1] * (1 if dot.rows > 1 else _FLOAT_ROW_PANELS)
+            widths = list(range(widest, widest // 2, -unit))
+        panels = min(
+            (-(-columns // width) for width in widths), key=lambda n: n * (_share(columns, n, unit) + 1)
+        )
         split_k = target.lanes if can_split and group > 1 else 1
-        return PanelShape(-(-columns // (panels * unit)) * unit, split_k, chains=1)
+        return PanelShape(_share(columns, panels, unit), split_k, chains=1)
 
     def input_layout(self, step: Product, multiply: Multiply, read: int, used: int) -> InputLayout:
         if multiply is Multiply.FLOAT:
@@ -45,3 +57,8 @@ class _McuPacker(Packer):
         if step.x.buffer.role is not Role.CONSTANT:  # the arena and the state have spare bytes at their ends
             read = used
         return layout_as(self.target.input_type(step.x.dtype, multiply), step.x, read, used)
+
+
+def _share(columns: int, panels: int, unit: int) -> int:
+    """The least multiple of `unit` that so many panels need, to hold all the columns."""
+    return -(-columns // (panels * unit)) * unit

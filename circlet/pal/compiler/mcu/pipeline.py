@@ -11,13 +11,14 @@ from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.mcu.channel_tables import interleave_constants
-from circlet.pal.compiler.mcu.common_shift import use_common_shifts
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
 from circlet.pal.compiler.mcu.input_widening import LEAST_USES, widen_inputs
 from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
+from circlet.pal.compiler.mcu.nibble_weights import make_nibbles_unsigned
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.packing import pack_weights
 from circlet.pal.compiler.mcu.row_fusion import Fusion, row_fusions
+from circlet.pal.compiler.mcu.staircases import fit_staircases
 from circlet.pal.compiler.mcu.state_shifts import shift_in_place
 from circlet.pal.compiler.mcu.tiling import UNROLLINGS, Unrolling, specialize
 from circlet.pal.compiler.mcu.weight_recoding import recode_weights
@@ -57,10 +58,11 @@ REWRITES = Rewrites(
         fuse,
         remove_dead_channels,  # once padding and residuals are no longer steps between
         sink_into_loops,
+        make_nibbles_unsigned,
         narrow_dots,
         split_dense_layers,  # once sinking has left dots of one row
     ),
-    after_packing=(use_lookup_tables, use_common_shifts, simplify, interleave_constants),
+    after_packing=(use_lookup_tables, fit_staircases, simplify, interleave_constants),
 )
 
 

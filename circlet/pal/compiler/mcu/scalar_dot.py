@@ -12,7 +12,7 @@ from circlet.pal.compiler.codegen.emitter import Emitter
 from circlet.pal.compiler.codegen.loops import Patch, even_share
 from circlet.pal.compiler.codegen.operands import Index, Position, moved
 from circlet.pal.compiler.llvm.builder import I32, IR, const
-from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller
+from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller, is_compact
 from circlet.pal.compiler.routine import WEIGHTS, X
 
 _REGISTERS = {X: "r6", WEIGHTS: "r7"}
@@ -64,7 +64,8 @@ class ScalarDotEmitter(Emitter):
             return
         for at in loops.depths(patch.at, outer, totals, max(budget // steps, 1)):
             # What the loop would leave over goes first, while its pointers are still at the start.
-            first = whole % turn if whole >= 2 * turn else 0
+            # Loads then reach further, which they cannot on the other cores.
+            first = whole % turn if whole >= 2 * turn and self.target.pipelines_loads else 0
             self._is_before_loop = True
             yield from ((moved(at, last, Index(None, i)), full) for i in range(first))
             self._is_before_loop = False
@@ -83,7 +84,7 @@ class ScalarDotEmitter(Emitter):
         ]
         weights, input_type = self._address(WEIGHTS, at), np.dtype(routine.operands[X].dtype)
         by_row = [totals[start : start + columns] for start in range(0, len(totals), columns)]
-        step = DotStep(routine.multiply, rows, input_type, weights, depths)
+        step = DotStep(routine.multiply, rows, input_type, weights, depths, is_compact(routine))
         self.target.dot_step(self.builder, step, by_row)
         totals[:] = itertools.chain(*by_row)
 

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from circlet.errors import Origin
 from circlet.pal.compiler.assembly import Assembly, Call, Command, CountedLoop
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.mcu.row_sums import is_row_sum
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller, is_compact
 from circlet.pal.compiler.mcu.widening_emitter import is_widening
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
 from circlet.pal.ir.operations import Op
@@ -23,13 +24,16 @@ _INSTRUCTION_BYTES = 3.3
 """On average, in an epilogue."""
 _WIDENING_BYTES = 8
 """The code that widens one row's inputs for a step, which int16 inputs do without."""
+_FLOAT_BYTES = 4.5
+"""For each instruction in the loop of a float dot, with a margin for its longer epilogue."""
+_NIBBLE_CODE = 1.5
+"""How many times as long a step's code is if it unpacks 4-bit weights."""
 _LEAST_UNROLL = 2
 """The fewest steps of a dot to unroll. Below it, the loop costs more than a cache miss for each tile."""
-_MAP_OPERATIONS, _REDUCE_OPERATIONS = 40, 160
+_MAP_OPERATIONS, _REDUCE_OPERATIONS = 64, 160
 """About how many operations one iteration of the innermost loop should do."""
 _PAIRED_WINDOWS = 6
 _WIDENED_TOGETHER = 32
-_FLOAT_ROWS = 4
 _TALL_WINDOWS = 16
 """From this many tiles of windows, a reduction takes one channel through all of them before the next."""
 _TALL_ROWS = 32
@@ -77,6 +81,8 @@ def specialize(assembly: Assembly, target: Microcontroller, unrolling: Unrolling
         routine, alike = call.routine, bands[_step_of(call)]
         if routine.method is Method.REDUCE_ALONG and routine.lanes == 1:
             routine = routine._replace(method=Method.REDUCE, chains=1)
+        fixed = [each[0] if len(set(each)) == 1 else None for each in zip(*alike, strict=True)]
+        routine = routine.with_numbers(fixed)
         tile = _tile(routine, max(alike), target)
         is_dot = routine.method is Method.DOT
         if unrolling.others == "minimal":
@@ -84,8 +90,7 @@ def specialize(assembly: Assembly, target: Microcontroller, unrolling: Unrolling
             tile = tile._replace(size=(1, 1, columns), unroll=1)
         elif _step_of(call) in light if is_dot else unrolling.others == "short":
             tile = _shortened(tile, max(alike)[routine.kept - TILED_AXES : routine.kept])
-        fixed = [each[0] if len(set(each)) == 1 else None for each in zip(*alike, strict=True)]
-        return call._replace(routine=routine.with_numbers(fixed)._replace(tile=tile))
+        return call._replace(routine=routine._replace(tile=tile))
 
     return assembly.with_calls(specialized)
 
@@ -137,7 +142,7 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
     planes, rows, columns = extents[routine.kept - TILED_AXES : routine.kept]
     if routine.method is Method.DOT:
         return _dot_tile(routine, target, planes, rows)
-    if routine.method is Method.REDUCE_ALONG:
+    if routine.method is Method.REDUCE_ALONG or is_row_sum(routine, target):
         return Tile(column_level=last)
     if routine.method is Method.DEPTHWISE:
         return Tile((1, _most_even(rows, _PAIRED_WINDOWS), 1), column_level=last)
@@ -190,8 +195,12 @@ def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int)
     level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
     planes, rows = (1 if axis < level else n for axis, n in ((last - 2, planes), (last - 1, rows)))
     if routine.multiply is Multiply.FLOAT:
-        height = _most_even(rows, _FLOAT_ROWS if target.has_fma else 1)
-        unroll = max(_REDUCE_OPERATIONS // (2 * height * routine.panel), 1)
+        height = _most_even(rows, target.float_tile[0] if target.has_fma else 1)
+        vectors = routine.panel // routine.lanes
+        loads, products = height + vectors * (3 if is_compact(routine) else 1), height * vectors
+        step_bytes = _FLOAT_BYTES * (loads + products * (1 if target.has_vectors else 2))
+        room = target.code_cache_bytes - _LOOP_BYTES - _epilogue_bytes(routine, height, vectors)
+        unroll = max(int(room / step_bytes), 1) if target.has_fma else 1
         return Tile((1, height, routine.panel), (1, routine.lanes), level, unroll=unroll)
     most = target.dot_tile[0] if routine.panel <= target.dot_tile[1] else 1
     is_by_planes = planes % most / planes < rows % most / rows
@@ -203,11 +212,10 @@ def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int)
         - _epilogue_bytes(routine, math.prod(size), routine.panel // routine.lanes)
     )
     step_bytes = outputs * routine.multiply.group * routine.split_k * target.product_bytes
-    if (
-        target.widens_inputs
-        and routine.operands[X].dtype == "int16"
-        and routine.multiply is not Multiply.PAIR
-    ):
+    is_widened = target.widens_inputs and routine.operands[X].dtype == "int16"
+    if is_compact(routine):
+        step_bytes *= _NIBBLE_CODE
+    elif is_widened and routine.multiply is not Multiply.PAIR:
         step_bytes -= _WIDENING_BYTES * math.prod(size)
     unroll = min(max(int(room / step_bytes), _LEAST_UNROLL), target.most_steps)
     # With a panel outermost its multipliers are fetched once, but its edges push its code out of the cache.

@@ -1,6 +1,7 @@
-"""Rewrites the packed int8 weights of a dot in a form that a microcontroller multiplies faster.
+"""Rewrites a dot's packed weights in a form that is smaller, or that a microcontroller multiplies faster.
 
-They keep their size and their strides. See `Multiply` for the forms.
+Every form keeps the strides. `Multiply` describes the faster forms of int8. The smaller forms have elements
+of half the size: float16 if that changes no weight, and nibbles if all weights are from 0 to 15.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from circlet.pal.compiler.mcu.nibble_weights import LARGEST_NIBBLE, LEAST_COMPACT_WEIGHTS
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
 from circlet.pal.compiler.steps import PackedDot
@@ -20,18 +22,24 @@ from circlet.pal.ir.recorder import accumulator
 from circlet.pal.ir.rewriting import same_as, with_accumulator
 from circlet.pal.ir.views import Array, View, allocate
 
-_FEWEST_UNSIGNED_COLUMNS = 4
-"""With fewer, summing the inputs costs more than unsigned weights save."""
+_OFFSETS = {Multiply.UNSIGNED: (1, 1), Multiply.SUMMED_UNSIGNED: (1, 0)}
+"""Whether a form adds 128 to the weights of an even column, and of an odd one."""
+_FEWEST_OFFSET_COLUMNS = 4
+"""With fewer that gain 128, summing the inputs costs more than the form saves."""
 
 
 def recode_weights(program: Program, target: Microcontroller) -> Program:
     def recode(step: Compute) -> list[Step]:
-        if isinstance(step, PackedDot) and step.multiply is Multiply.QUAD:
+        if not isinstance(step, PackedDot) or not step.is_packed:
+            return [step]
+        if step.multiply is Multiply.FLOAT:
+            return [_as_float16(step)]
+        if step.multiply is Multiply.QUAD:
+            if _has_nibbles(step):
+                return [_as_nibbles(step, target)]
             for form in target.recodings():
-                if form is Multiply.UNSIGNED and _gains_from_unsigned(step):
-                    return _with_unsigned_weights(step)
-                if form is Multiply.TWO_COLUMNS or (form is Multiply.SUMMED_COLUMNS and _can_sum(step)):
-                    return [_recoded(step, form)]
+                if _suits(step, form):
+                    return _with_row_sums(step, form) if form in _OFFSETS else [_recoded(step, form)]
         return [step]
 
     return program.transformed(recode)
@@ -39,21 +47,61 @@ def recode_weights(program: Program, target: Microcontroller) -> Program:
 
 def _words(step: PackedDot) -> View:
     """All of the packed weights, as [batch and panel, depth step, column]."""
-    buffer, steps = step.weights.buffer, int(np.prod(step.depth))
-    return View(buffer, step.weights.dtype, (buffer.nbytes // 4,), (1,)).reshape(
-        buffer.nbytes // (4 * steps * step.panel), steps, step.panel
-    )
+    words, steps = _whole(step), int(np.prod(step.depth))
+    return words.reshape(words.size // (steps * step.panel), steps, step.panel)
 
 
 def _bytes(words: View) -> Array:
     return words.array.view(np.int8).reshape(*words.shape, 4)
 
 
-def _can_sum(step: PackedDot) -> bool:
-    """Whether `a + 256 * b` fits int16, and every odd column's sum the bits that are left to it."""
+def _whole(step: PackedDot) -> View:
+    return View(step.weights.buffer, step.weights.dtype, (step.weights.buffer.nbytes // 4,), (1,))
+
+
+def _halved(step: PackedDot, halves: View) -> PackedDot:
+    return replace(step, weights=step.weights._replace(buffer=halves.buffer, dtype=halves.dtype))
+
+
+def _as_float16(step: PackedDot) -> PackedDot:
+    floats = _whole(step)
+    if floats.size < LEAST_COMPACT_WEIGHTS or not np.abs(floats.array).max() <= np.finfo(np.float16).max:
+        return step
+    halves = derived(floats, "halves", lambda: floats.array, np.dtype(np.float16))
+    return _halved(step, halves) if np.array_equal(halves.array, floats.array) else step
+
+
+def _has_nibbles(step: PackedDot) -> bool:
+    codes = _whole(step).array.view(np.uint8)
+    return codes.size >= LEAST_COMPACT_WEIGHTS and codes.max() <= LARGEST_NIBBLE
+
+
+def _as_nibbles(step: PackedDot, target: Microcontroller) -> PackedDot:
+    # SMLAD takes bytes 0 and 2 together, which must be successive depths if the inputs are int16.
+    words, is_paired = _whole(step), target.widens_inputs and step.x.dtype.itemsize == 2
+
+    def arrange() -> Array:
+        even, odd = np.moveaxis(words.array.view(np.uint8).reshape(-1, 2, step.split_k, 4), 1, 0)
+        depths = [0, 2, 1, 3] if is_paired else [0, 1, 2, 3]
+        return np.ascontiguousarray((even | odd << 4)[..., depths]).view(np.int16)
+
+    return replace(_halved(step, derived(words, ("nibbles", is_paired), arrange)), multiply=Multiply.UNSIGNED)
+
+
+def _suits(step: PackedDot, form: Multiply) -> bool:
+    if form is Multiply.TWO_COLUMNS:
+        return True
+    largest_x, columns = intervals.magnitude(intervals.of_view(step.x)), step.out.shape[-1]
+    is_shallow = 4 * int(np.prod(step.depth)) * largest_x * 255 < 2**31
+    if form is Multiply.UNSIGNED:
+        return step.x.dtype.itemsize == 1 and is_shallow and columns >= _FEWEST_OFFSET_COLUMNS
+    # Each odd column's sum must fit the bits that are left to it, and each `a + 256 * b` int16.
     odd = _bytes(_words(step))[:, :, 1::2].astype(np.int32)
-    reach = intervals.magnitude(intervals.of_view(step.x))
-    return bool(odd.min() > -128 and reach * int(np.abs(odd).sum((1, 3)).max()) < SUMMED_REACH)
+    if largest_x * int(np.abs(odd).sum((1, 3)).max()) >= SUMMED_REACH:
+        return False
+    if form is Multiply.SUMMED_COLUMNS:
+        return bool(odd.min() > -128)
+    return is_shallow and columns >= 2 * _FEWEST_OFFSET_COLUMNS
 
 
 def _recoded(step: PackedDot, form: Multiply) -> PackedDot:
@@ -64,33 +112,32 @@ def _recoded(step: PackedDot, form: Multiply) -> PackedDot:
         if form is Multiply.UNSIGNED:
             return weights.view(np.uint8) ^ 128
         # Halves of a word of bytes are depths 0 and 2, then 1 and 3. Those of int16 inputs are in order.
-        depths = weights[..., [0, 1, 2, 3] if is_wide else [0, 2, 1, 3]].astype(np.int16)
+        order = [0, 1, 2, 3] if is_wide else [0, 2, 1, 3]
+        depths = weights[..., order].astype(np.int16)
         even, odd = depths[:, :, 0::2], depths[:, :, 1::2]
-        return np.asarray((even if form is Multiply.SUMMED_COLUMNS else even & 255) + (odd << 8))
+        if form is Multiply.SUMMED_UNSIGNED:  # padding stays zero, since the row sums leave it out
+            is_counted = np.ones((*step.depth, 4), np.int16)
+            is_counted[..., -1, step.layout.used + 1 :] = 0
+            even = (even + 128) * is_counted.reshape(-1, 1, 4)[..., order]
+        return np.asarray((even & 255 if form is Multiply.TWO_COLUMNS else even) + (odd << 8))
 
     weights = step.weights._replace(buffer=derived(words, (form, is_wide), arrange).buffer)
     return replace(step, weights=weights, multiply=form)
 
 
-def _gains_from_unsigned(step: PackedDot) -> bool:
-    is_shallow = 4 * int(np.prod(step.depth)) * 255**2 < 2**31
-    return step.x.dtype.itemsize == 1 and is_shallow and step.out.shape[-1] >= _FEWEST_UNSIGNED_COLUMNS
-
-
-def _with_unsigned_weights(step: PackedDot) -> list[Step]:
-    """128 times the sum of each row's inputs comes off the accumulator."""
+def _with_row_sums(step: PackedDot, form: Multiply) -> list[Step]:
+    """Where a column's weights have gained 128, so many times the sum of the row's inputs comes off."""
     x, rows = step.x, step.out.shape[:-1]
     run = 4 * (x.shape[-1] - 1) + step.layout.used + 1
     terms = load(x.strided((*x.shape[:-1], run), (*x.strides[:-1], 1)))
     over = (*step.depth[:-1], run)
-    reach = int(np.prod(over)) * 255
+    reach = int(np.prod(over)) * max(intervals.magnitude(intervals.of_view(x)), 1)
     total, sums = accumulator(Kind.INT, (-reach, reach)), allocate(np.int32, rows)
     surplus = total << 7
-    corrected = accumulator(Kind.INT, (-255 * reach, 255 * reach)) - same_as(
-        load(sums.reshape(*rows, 1)), surplus
-    )
+    gained = same_as(load(sums.reshape(*rows, 1)), surplus) * np.resize(_OFFSETS[form], step.out.shape[-1])
+    corrected = accumulator(Kind.INT, (-255 * reach, 255 * reach)) - gained
     value = with_accumulator(step.value, corrected)
     return [
         Reduce(step.origin, sums, surplus, "sum", terms, over),
-        replace(_recoded(step, Multiply.UNSIGNED), value=value),
+        replace(_recoded(step, form), value=value),
     ]

@@ -18,7 +18,7 @@ from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.program import Compute, Dot, Product, Program, Reduce, Step
 from circlet.pal.ir.recorder import accumulator, product_interval
 from circlet.pal.ir.rewriting import same_as, with_accumulator
-from circlet.pal.ir.views import allocate
+from circlet.pal.ir.views import Array, allocate
 
 _INT8 = np.dtype(np.int8)
 DEEPEST = 2**14
@@ -45,15 +45,17 @@ def has_nine_bit_weights(step: Product) -> bool:
     return high - low <= 255 and low >= -256 and high <= 254 and not is_symbolic(*weights.shape)
 
 
-def with_row_sums(dot: Dot) -> list[Step]:
-    offset = intervals.of_view(dot.weights)[0] + 128
-    source = dot.weights.unbroadcast()
-    weights = derived(source, "offset", lambda: source.array - offset, _INT8).broadcast(dot.weights.shape)
+def with_row_sums(dot: Dot, offsets: Array | None = None) -> list[Step]:
+    """`dot` with each column's weights less its offset. By default, one offset makes them all fit int8."""
+    offsets = np.array([intervals.of_view(dot.weights)[0] + 128]) if offsets is None else offsets
+    source, key = dot.weights.unbroadcast(), ("offset", offsets.tobytes())
+    weights = derived(source, key, lambda: source.array - offsets, _INT8).broadcast(dot.weights.shape)
     terms, rows, count = load(dot.x), dot.out.shape[:-1], math.prod(dot.depth)
-    missing = accumulator(Kind.INT, (count * terms.low, count * terms.high)) * offset
+    shared, own = (int(offsets[0]), 1) if (offsets == offsets[0]).all() else (1, offsets)
+    missing = accumulator(Kind.INT, (count * terms.low, count * terms.high)) * shared
     sums = allocate(np.int32, rows)
     total = accumulator(Kind.INT, product_interval(dot.x, weights, len(dot.depth)))
-    total += same_as(load(sums.reshape(*rows, 1)), missing)
+    total += same_as(load(sums.reshape(*rows, 1)), missing) * own
     value = with_accumulator(dot.value, total)
     return [
         Reduce(dot.origin, sums, missing, "sum", terms, dot.depth),

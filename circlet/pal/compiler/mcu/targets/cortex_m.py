@@ -8,10 +8,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from circlet.pal.compiler.llvm.builder import I32, IR, Builder, bits, const, element, suffix, vector
+from circlet.pal.compiler.llvm.builder import (
+    F16,
+    F32,
+    I16,
+    I32,
+    IR,
+    Builder,
+    bits,
+    const,
+    element,
+    suffix,
+    vector,
+)
 from circlet.pal.compiler.llvm.vectors import Vectors
-from circlet.pal.compiler.mcu.targets.microcontroller import DotStep, Microcontroller, Totals, lane_type
+from circlet.pal.compiler.mcu.targets.microcontroller import (
+    DotStep,
+    Microcontroller,
+    Totals,
+    lane_type,
+    nibbles,
+)
 from circlet.pal.compiler.routine import Multiply
+
+_SUMMED = (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED)
 
 
 @dataclass(frozen=True)
@@ -19,6 +39,22 @@ class Thumb2(Microcontroller):
     """Fourteen registers. Addresses are left r6 and r7, from which loads have short encodings."""
 
     sum_registers: tuple[str, ...] = ("r4", "r5", "r8", "r9", "r10", "r11", "r12", "lr")
+
+    def add_float_products(
+        self, vectors: Vectors, totals: list[IR], factors: Sequence[Sequence[IR]]
+    ) -> list[IR]:
+        """A multiply-add takes 3 cycles. A multiply and an add take 1 each, if they are not neighbours."""
+        if not self.has_fma:
+            return super().add_float_products(vectors, totals, factors)
+        products = [vectors.builder.pure("fmul", *pair) for pair in factors]
+        return [vectors.builder.pure("fadd", *pair) for pair in zip(totals, products, strict=True)]
+
+    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
+        if not self.has_fma or not self.triple:
+            return super().load_float16(vectors, start, count)
+        builder = vectors.builder
+        halves = [builder.fetch(builder.advance(start, I16, i), F16, 2) for i in range(count)]
+        return [vectors.splat(builder.pure("fpext", half, F32), 1) for half in halves]
 
 
 @dataclass(frozen=True)
@@ -73,14 +109,15 @@ class Dsp(Thumb2):
     has_fma: bool = True
 
     widens_inputs: ClassVar[bool] = True
+    sums_registers: ClassVar[bool] = True
     product_bytes: ClassVar[float] = 3.7
 
     def recodings(self) -> tuple[Multiply, ...]:
-        return (Multiply.SUMMED_COLUMNS, Multiply.TWO_COLUMNS)
+        return (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED, Multiply.TWO_COLUMNS)
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         is_wide, is_unsigned = step.input_type.itemsize == 2, step.input_type.kind == "u"
-        is_summed = step.multiply is Multiply.SUMMED_COLUMNS
+        is_summed, has_nibbles = step.multiply in _SUMMED, step.has_nibbles
         if step.multiply is Multiply.PAIR and not is_wide:
             return super().dot_step(builder, step, totals)
 
@@ -91,6 +128,10 @@ class Dsp(Thumb2):
         def widened(pair: IR, first: int, register: int, is_unsigned: bool = False) -> IR:
             return self.as_factor(builder, _every_other_byte(builder, pair, first, is_unsigned), register)
 
+        def two_nibbles(eight: IR, shift: int, register: int) -> IR:
+            shifted = builder.pure("lshr", eight, const(I32, shift))
+            return self.as_factor(builder, builder.pure("and_", shifted, const(I32, 0x000F_000F)), register)
+
         def add_products(column: int, inputs: list[IR], weights: IR) -> None:
             for row, x in enumerate(inputs):
                 self.set_sum(
@@ -99,21 +140,26 @@ class Dsp(Thumb2):
 
         columns, per_word, is_one_row = len(totals[0]), step.multiply.group // 2, len(totals) == 1
         # Loads that follow each other take one cycle each, but only two words of weights have room.
-        together = 1 if step.multiply is Multiply.TWO_COLUMNS else 2
+        together = 2 if is_summed or step.multiply is Multiply.PAIR else 1
         words: list[IR] = []
         for half in range(-(-step.depths // 2) if is_wide else min(step.depths, 2)):
             if is_wide or not half or not is_one_row:
                 words = [word(row, half * is_wide, 1, i + is_one_row) for i, row in enumerate(step.rows)]
             for first in range(0, columns, per_word * together):
                 starts = range(first, min(first + per_word * together, columns), per_word)
-                loaded = [word(step.weights, column + half, 4, 2 + i) for i, column in enumerate(starts)]
+                positions = [column // 2 if has_nibbles else column + half for column in starts]
+                loaded = [word(step.weights, position, 4, 2 + i) for i, position in enumerate(positions)]
                 if not first:
                     inputs = [x if is_wide else widened(x, half, i, is_unsigned) for i, x in enumerate(words)]
                 for register, (column, weights) in enumerate(zip(starts, loaded, strict=True), 2):
-                    if step.multiply is not Multiply.PAIR:
+                    if has_nibbles:
+                        if column + 1 < columns:
+                            add_products(column + 1, inputs, two_nibbles(weights, 8 * half + 4, 3))
+                        weights = two_nibbles(weights, 8 * half, register)
+                    elif step.multiply is not Multiply.PAIR:
                         if column + 1 < columns:
                             add_products(column + 1, inputs, weights if is_summed else widened(weights, 1, 3))
-                        weights = widened(weights, 0, register)
+                        weights = widened(weights, 0, register, step.multiply is Multiply.SUMMED_UNSIGNED)
                     add_products(column, inputs, weights)
         return None
 
@@ -121,6 +167,16 @@ class Dsp(Thumb2):
         even, odd = (_every_other_byte(builder, word, first, is_unsigned) for first in (0, 1))
         tops = builder.pure("and_", odd, const(I32, 0xFFFF0000)), builder.pure("lshr", even, const(I32, 16))
         return _low_halves(builder, even, odd), builder.pure("or_", *tops)
+
+    def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
+        """USADA8 adds the distances of four unsigned bytes from zero, so signed bytes gain 128 first."""
+        for word in [builder.fetch(address, I32, 1) for address in addresses]:
+            if dtype == np.int16:
+                total = _add_pairs(builder, total, word, const(I32, 0x0001_0001))
+            else:
+                unsigned = builder.pure("xor", word, const(I32, 0x8080_8080 * (dtype == np.int8)))
+                total = builder.intrinsic("llvm.arm.usada8", I32, unsigned, const(I32, 0), total)
+        return builder.pure("sub", total, const(I32, 4 * 128 * len(addresses) * (dtype == np.int8)))
 
     @property
     def free_registers(self) -> int:
@@ -134,7 +190,7 @@ class Dsp(Thumb2):
         return _add_pairs(builder, total, _low_halves(builder, *inputs), weights)
 
     def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
-        if multiply is not Multiply.SUMMED_COLUMNS:
+        if multiply not in _SUMMED:
             return sums
         for odd in range(1, len(sums), 2):
             scaled = builder.pure("sub", sums[odd], sums[odd - 1])
@@ -169,14 +225,38 @@ class Helium(Microcontroller):
     vector_bytes: int = 16
     has_fma: bool = True
     pipelines_loads: bool = False
+    float_tile: tuple[int, int] = (3, 8)
     window_tile: int = 3
 
     has_rescale: ClassVar[bool] = True
+    float_product_features: ClassVar[str] = "+mve.fp"
+    """Helium's floats flush subnormal numbers to zero, so all other routines leave floats to the FPU."""
+    sums_registers: ClassVar[bool] = True
     product_bytes: ClassVar[float] = 0.5
+
+    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
+        """Unsigned bytes would have to widen to meet signed weights, which halves the lanes."""
+        is_bytes = stored.itemsize == 1 and multiply is Multiply.QUAD
+        return np.dtype(np.int8) if is_bytes else super().input_type(stored, multiply)
+
+    def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
+        kind = vector(lane_type(dtype), self.vector_bytes // dtype.itemsize)
+        for address in addresses:
+            lanes, is_unsigned = builder.fetch(address, kind, dtype.itemsize), const(I32, dtype.kind == "u")
+            own = builder.intrinsic(f"llvm.arm.mve.addv.{suffix(kind)}", I32, lanes, is_unsigned)
+            total = builder.pure("add", total, own)
+        return total
+
+    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
+        builder, lanes = vectors.builder, self.lanes
+        halves = [
+            builder.fetch(builder.advance(start, I16, lanes * i), vector(F16, lanes), 2) for i in range(count)
+        ]
+        return [builder.pure("fpext", each, vector(F32, lanes)) for each in halves]
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         vectors, group = Vectors(builder), step.multiply.group
-        weight_type = np.dtype(f"i{4 // group}")
+        weight_type, has_nibbles = np.dtype(f"i{4 // group}"), step.has_nibbles
         common = np.promote_types(step.input_type, weight_type)
         lanes = self.vector_bytes // common.itemsize
 
@@ -190,7 +270,13 @@ class Helium(Microcontroller):
             inputs = [factor(row, step.input_type, depth) for row in step.rows]
             name = f"llvm.arm.mve.vmldava.{suffix(inputs[0].type)}"
             for column in range(len(totals[0])):
-                weights = factor(step.weights, weight_type, column * group * self.lanes + depth)
+                position = (column >> has_nibbles) * group * self.lanes + depth
+                if not has_nibbles:
+                    weights = factor(step.weights, weight_type, position)
+                else:
+                    if column % 2 == 0:
+                        pairs = factor(step.weights, np.dtype(np.uint8), position)
+                    weights = nibbles(builder, pairs, column)
                 for sums, x in zip(totals, inputs, strict=True):
                     sums[column] = builder.intrinsic(name, I32, *plain, sums[column], x, weights)
 

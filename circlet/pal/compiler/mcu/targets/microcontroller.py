@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from circlet.pal.compiler.llvm.builder import I32, IR, SCALARS, Builder, Type
-from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.llvm.builder import F32, I16, I32, IR, SCALARS, Builder, Type, const
+from circlet.pal.compiler.llvm.vectors import Vectors
+from circlet.pal.compiler.routine import WEIGHTS, Multiply, Routine
 from circlet.pal.compiler.target import Target
 
 Totals: TypeAlias = list[list[IR]]
@@ -27,6 +28,8 @@ class DotStep(NamedTuple):
     """The address of the first column's weights, which the other columns' follow."""
     depths: int
     """How many of the step's depths count. The others have weights of zero."""
+    has_nibbles: bool
+    """Each byte of the weights holds one depth of two columns, the even one in its low half."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Microcontroller(Target):
     """The size of the cache in front of the flash, which a tile's code should fit in."""
     dot_tile: tuple[int, int] = (2, 4)
     """The rows and columns of sums that leave just enough registers for factors and addresses."""
+    float_tile: tuple[int, int] = (4, 4)
+    """The same for floats. Without an FPU, a tile has one row."""
     widest_panel: int = 8
     """The most columns of sums in a dot of one row."""
     sum_registers: tuple[str, ...] = ()
@@ -59,6 +64,10 @@ class Microcontroller(Target):
     has_high_product: ClassVar[bool] = True
     widens_inputs: ClassVar[bool] = False
     """Whether a dot is quicker on int16 inputs than on bytes."""
+    sums_registers: ClassVar[bool] = False
+    """Whether it implements `add_registers`."""
+    float_product_features: ClassVar[str] = ""
+    """LLVM's features for the routines that sum float products, if they differ."""
     product_bytes: ClassVar[float] = 7
     """The bytes of code for each multiply-add of a dot."""
 
@@ -72,22 +81,50 @@ class Microcontroller(Target):
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         """Add the step's products to `totals`."""
-        group = step.multiply.group
+        group, has_nibbles = step.multiply.group, step.has_nibbles
         weight_type = np.dtype("uint8" if step.multiply is Multiply.UNSIGNED else f"i{4 // group}")
 
-        def element(start: IR, dtype: np.dtype[Any], position: int, register: int) -> IR:
+        def element(start: IR, dtype: np.dtype[Any], position: int) -> IR:
             scalar = lane_type(dtype)
             loaded = builder.fetch(builder.advance(start, scalar, position), scalar, dtype.itemsize)
-            widened = builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
-            return self.as_factor(builder, widened, register)
+            return builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
+
+        def weight_at(column: int, depth: int) -> IR:
+            stored = element(step.weights, weight_type, (column >> has_nibbles) * group + depth)
+            return nibbles(builder, stored, column) if has_nibbles else stored
 
         for depth in range(step.depths):
-            inputs = [element(row, step.input_type, depth, i) for i, row in enumerate(step.rows)]
+            inputs = [
+                self.as_factor(builder, element(row, step.input_type, depth), i)
+                for i, row in enumerate(step.rows)
+            ]
             for column in range(len(totals[0])):
-                weight = element(step.weights, weight_type, column * group + depth, len(inputs))
+                weight = self.as_factor(builder, weight_at(column, depth), len(inputs))
                 for row, x in enumerate(inputs):
                     total = builder.pure("add", builder.pure("mul", weight, x), totals[row][column])
                     self.set_sum(builder, totals, row, column, total)
+
+    def add_float_products(
+        self, vectors: Vectors, totals: list[IR], factors: Sequence[Sequence[IR]]
+    ) -> list[IR]:
+        """Each total plus the product of its two factors."""
+        pairs = zip(totals, factors, strict=True)
+        return [self.multiply_add(vectors, Multiply.FLOAT, total, *pair) for total, pair in pairs]
+
+    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
+        """`count` vectors of finite float16 weights, as float32. There is room for an even number."""
+        builder, results = vectors.builder, []
+        for position in range(count):
+            half = builder.read(builder.advance(start, I16, position), I16, pinned=True)
+            # In a float32's fields it stands for its value over 2^112, even if it is subnormal.
+            spread = builder.pure("shl", builder.pure("sext", half, I32), const(I32, 13))
+            tiny = builder.pure("bitcast", builder.pure("and_", spread, const(I32, 0x8FFF_E000)), F32)
+            results.append(vectors.splat(builder.pure("fmul", tiny, const(F32, 2.0**112)), 1))
+        return results
+
+    def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
+        """`total` plus a register's worth of integers from each address."""
+        raise NotImplementedError("a target that `sums_registers` says how")
 
     def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
         """The four bytes of a word as two words of int16, in order."""
@@ -104,6 +141,17 @@ class Microcontroller(Target):
     def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
         """Each column's accumulator, from what `dot_step` has left in one row of its totals."""
         return sums
+
+
+def is_compact(routine: Routine) -> bool:
+    """Whether a dot's weights take half a word for each word: as float16, or as nibbles."""
+    return np.dtype(routine.operands[WEIGHTS].dtype).itemsize == 2
+
+
+def nibbles(builder: Builder, pairs: IR, column: int) -> IR:
+    """One column's weights, from a value or from lanes that each hold a byte of two nibbles."""
+    operation, operand = ("lshr", 4) if column % 2 else ("and_", 15)
+    return builder.pure(operation, pairs, const(pairs.type, operand))
 
 
 def lane_type(dtype: np.dtype[Any]) -> Type:

@@ -1,0 +1,135 @@
+"""Single layers and compact weights on microcontrollers, under emulation. The counts repeat exactly.
+
+python -m benchmarks.device_layers
+
+The peer's figures are recorded here. docs/device-performance.md says how they were measured.
+"""
+
+import io
+import math
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+
+import circlet
+from benchmarks.timing import heading, row
+from circlet.workbench.device.estimating import estimate
+from tests.support import corpus
+
+LAYERS = {
+    "3x3, 16 to 32 channels": ((16, 16, 16), (32, 3, 3, 16)),
+    "3x3, 7 to 13 channels": ((11, 9, 7), (13, 3, 3, 7)),
+    "dense, 256 to 128": ((256,), (128, 256)),
+    "dense, 1001 to 37": ((1001,), (37, 1001)),
+    "dense, 60 to 50": ((60,), (50, 60)),
+}
+"""The shapes of the input and of the weights."""
+CMSIS_NN_FLOAT_M55 = {"3x3": 0.94, "dense": 0.89}
+"""Instructions for each multiply-add."""
+CODES = {"int8": (-127, 127), "uint8": (0, 255), "int4": (-8, 7), "uint4": (0, 15)}
+
+
+def layer(name, activations, weights):
+    """A tflite file, an input for it, and its number of multiply-adds."""
+    (shape, filters), rng, builder = LAYERS[name], np.random.default_rng(0), circlet.ModelBuilder()
+    graph, depth, out_shape = builder.subgraph(), math.prod(filters[1:]), (1, *shape[:-1], filters[0])
+    if activations == "float32":
+        x, out = graph.input("x", activations, (1, *shape)), graph.tensor(activations, out_shape)
+        factors = graph.constant(rng.normal(0, depth**-0.5, filters).astype(weights))
+        bias, values = graph.constant(np.ones(filters[0], np.float32)), rng.normal(size=(1, *shape))
+    else:
+        limits, (low, high) = np.iinfo(activations), CODES[weights]
+        middle, scale = (low + high + 1) // 2 + 3 * (weights == "uint8"), 1 / (high - low) / depth**0.5
+        quantization = {"scale": 1, "zero_point": 120 * (activations == "uint8")}
+        x = graph.input("x", activations, (1, *shape), **quantization)
+        out = graph.tensor(activations, out_shape, **quantization)
+        codes = rng.integers(low, high, filters, endpoint=True)
+        factors = graph.constant(codes, type=weights, scale=scale, zero_point=middle)
+        biases = rng.integers(-99, 99, filters[0], np.int64 if activations == "int16" else np.int32)
+        bias = graph.constant(biases, scale=scale, zero_point=0)
+        values = rng.integers(limits.min, limits.max, (1, *shape), endpoint=True)
+    operator, options = ("CONV_2D", {"stride_h": 1, "stride_w": 1}) if shape[1:] else ("FULLY_CONNECTED", {})
+    graph.operator(operator, [x, factors, bias], [out], fused_activation_function="RELU", **options)
+    graph.outputs(out)
+    return builder.build("tflite"), values.astype(activations), math.prod(out_shape) * depth
+
+
+def checked_estimate(model, inputs, target):
+    """Only code that gives the reference's outputs counts: equal integers, and floats but for rounding."""
+    device, reference = (circlet.Interpreter(model, pal) for pal in (target, "reference"))
+    result = estimate(device, inputs)
+    for ours, theirs in zip(device.run(*inputs), reference.run(*inputs), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-5 * (ours.dtype.kind == "f"))
+    return result
+
+
+def per_product(name, activations, weights, target, unit="instructions"):
+    model, x, products = layer(name, activations, weights)
+    return getattr(checked_estimate(model, [x], target), unit) / products
+
+
+def flash_beyond_code(model, target="cortex-m4"):
+    """The bytes of an object's constants, and of the rest."""
+    compiled = circlet.compile_model(model, target)
+    sections = ELFFile(io.BytesIO(compiled.files["net.o"])).iter_sections()
+    constants = sum(section["sh_size"] for section in sections if section.name.startswith(".rodata"))
+    return constants, compiled.flash_bytes - constants
+
+
+def show_floats():
+    heading("Float layers", "Layer", "M4 cycles", "M55 instructions", "Times fewer than CMSIS-NN")
+    for name in LAYERS:
+        m4 = per_product(name, "float32", "float32", "cortex-m4", "estimated_cycles")
+        m55 = per_product(name, "float32", "float32", "cortex-m55")
+        row(name, *(f"{each:.2f}" for each in (m4, m55, CMSIS_NN_FLOAT_M55[name.partition(",")[0]] / m55)))
+
+
+def show_uint8():
+    targets = ("cortex-m4", "cortex-m55", "cortex-m0plus")
+    heading("uint8 layers, as a multiple of int8's instructions", "Layer", *targets)
+    for name in LAYERS:
+        ratios = [
+            per_product(name, "uint8", "uint8", t) / per_product(name, "int8", "int8", t) for t in targets
+        ]
+        row(name, *(f"{ratio:.2f}" for ratio in ratios))
+
+
+def show_compact_weights():
+    heading("Compact weights on the M4", "Model", "File", "Constants", "Share", "Code", "Cycles, of unpacked")
+    kinds = [("int8", "int4", "int8"), ("int16", "uint4", "int8"), ("float32", "float16", "float32")]
+    models = {}
+    for name in list(LAYERS)[::3]:
+        for activations, *weights in kinds:
+            compact, plain = (
+                per_product(name, activations, w, "cortex-m4", "estimated_cycles") for w in weights
+            )
+            models[f"{name}, {weights[0]}"] = (
+                layer(name, activations, weights[0])[0],
+                f"{compact / plain:.2f}",
+            )
+    for case in corpus.cases("converter/") + corpus.cases(root=corpus.PUBLIC_ROOT):
+        if case.name.endswith(("float16", "short_range", "landscape")):
+            models[f"`{case.name.rpartition('/')[2]}`"] = case.model_path.read_bytes(), ""
+    for label, (model, time) in models.items():
+        constants, code = flash_beyond_code(model)
+        row(label, f"{len(model):,}", f"{constants:,}", f"{constants / len(model):.2f}", f"{code:,}", time)
+
+
+def show_audio():
+    case = corpus.case("tinyml/audio_preprocessor_int8")
+    result = checked_estimate(case.model_path, case.steps[0][0], "cortex-m4")
+    calls = circlet.compile_model(case.model_path, "cortex-m4").library_calls
+    heading("One frame of audio on the M4", "Model", "Instructions", "Cycles", "Library calls")
+    counts = (f"{count:,}" for count in (result.instructions, result.estimated_cycles))
+    row("`audio_preprocessor_int8`", *counts, ", ".join(calls) or "None")
+
+
+def main():
+    show_floats()
+    show_uint8()
+    show_compact_weights()
+    show_audio()
+
+
+if __name__ == "__main__":
+    main()
