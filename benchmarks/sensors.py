@@ -3,18 +3,18 @@
     python -m benchmarks.sensors
 
 The models are published ones from the corpus. Beside each command stands the script that does the same with
-peers, from the test extra. Figures are the best of several interleaved rounds.
+peers, from the test extra. Figures are CPU time, the best of several interleaved rounds.
 """
 
 from __future__ import annotations
 
 import argparse
+import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.commands import measure
 from benchmarks.timing import cpu_name, heading, row
 
 _SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -85,18 +85,25 @@ _JOBS = {
 }
 
 
+def cpu_seconds(arguments: list[str], folder: str) -> float:
+    """The user and system time of a Python process, which other work on the machine hardly changes."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
 def time_jobs(count: int, rounds: int) -> dict[str, str]:
     """For each job, circlet's milliseconds and then the script's."""
     times: dict[str, list[list[float]]] = {name: [] for name in _JOBS}
     with tempfile.TemporaryDirectory() as folder:
         subprocess.check_call([sys.executable, "-c", _PREPARE, str(count)], cwd=folder)
         for preset in ("mlperf-kws", "microwakeword"):
-            measure(["-m", "circlet", "front-end", preset, "-o", f"{preset}.tflite"], folder)
+            cpu_seconds(["-m", "circlet", "front-end", preset, "-o", f"{preset}.tflite"], folder)
         for _ in range(rounds):
             for name, (model, words, script) in _JOBS.items():
                 commands = [["-m", "circlet", "run", model, *words.split(), "-o", "out.npy"]]
                 commands += [["-c", _LITERT.format(script), model]] if script else []
-                times[name].append([measure(command, folder)[0] for command in commands])
+                times[name].append([cpu_seconds(command, folder) for command in commands])
     return {
         name: " / ".join(f"{min(each) * 1e3:.0f}" for each in zip(*found, strict=True))
         for name, found in times.items()
@@ -110,7 +117,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     few, many = (time_jobs(count, rounds) for count in (10, 10_000))
-    heading(f"Milliseconds on {cpu_name()}: circlet / a LiteRT script", "", "10 samples", "10,000")
+    heading(f"CPU milliseconds on {cpu_name()}: circlet / a LiteRT script", "", "10 samples", "10,000")
     for name in _JOBS:
         row(name, few[name], many[name])
 
