@@ -130,9 +130,8 @@ def main():
         return
     peer = peers.openvino if options.openvino else peers.xnnpack
     peaks = ", ".join(f"{dtype} {peak_rate(dtype) / 1e9:.0f}" for dtype in ("int8", "int16", "float32"))
-    print(
-        f"{cpu_name()}, target {choose_target(named_target(None)).name}; peak G multiply-adds a second: {peaks}"
-    )
+    target = choose_target(named_target(None))
+    print(f"{cpu_name()}, target {target.name}; peak G multiply-adds a second: {peaks}")
     for group in (
         ["files"] if options.files else options.groups or [name for name in GROUPS if name != "tico"]
     ):

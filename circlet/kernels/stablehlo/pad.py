@@ -37,7 +37,7 @@ def spaced_shape(shape: Shape, spacings: Sequence[Spacing]) -> Shape:
 
 
 def spaced(pal: Recorder, x: View, filler: View, spacings: Sequence[Spacing]) -> View:
-    """`x` with `filler` wherever none of its elements goes. Each is written once, so that no copy need follow."""
+    """`x` with `filler` wherever none of its elements goes. Writing each once saves a later copy."""
     if all(spacing == (0, 0, 1) for spacing in spacings):
         return x
     whole = part = pal.temporary(x.dtype, concrete(spaced_shape(x.shape, spacings)))

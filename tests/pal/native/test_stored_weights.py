@@ -56,6 +56,14 @@ def test_a_quantized_layer_gives_the_same_codes(target):
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_very_many_rows_give_the_same_sums(target, monkeypatch):
+    monkeypatch.setattr("circlet.pal.compiler.cpu.in_place.expansion._MANY_ROWS", 13)
+    model, x = dense_model(("int8", "int4")[TARGETS.index(target) % 2], [262, 251], 13), inputs(13, 262)
+    found, expected = (circlet.Interpreter(model, pal).run(x) for pal in (GuardedPal(target), "reference"))
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("rows", [1, 5, 13])
 @pytest.mark.parametrize(
     ("format", "depth"),

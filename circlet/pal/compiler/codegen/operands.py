@@ -162,9 +162,9 @@ class Operands:
             at = moved(at, axis, at[axis].plus(steps))
         return at
 
-    def prefetch(self, operand: int, at: Position, shift: int = 0) -> None:
-        """Ask for a line in the outer caches. It may lie beyond the operand, since that never faults."""
-        for_reading, locality, of_data = (const(I32, flag) for flag in (0, 1, 1))
+    def prefetch(self, operand: int, at: Position, shift: int = 0, is_soon: bool = False) -> None:
+        """Ask for a line in the outer caches, or the first if `is_soon`. It may lie beyond the operand."""
+        for_reading, locality, of_data = (const(I32, flag) for flag in (0, 3 if is_soon else 1, 1))
         self.builder.call(
             "llvm.prefetch.p0", VOID, self.address(operand, at, shift), for_reading, locality, of_data
         )

@@ -40,6 +40,8 @@ _PREFETCHED_ROWS = range(16, 400)
 
 _STREAM_BYTES = 2048
 """The least bytes of in-place weights for a one-row tile. With fewer, finishing sums dominates."""
+_LONG_STREAM_BYTES, _LONG_STREAMS = 8192, 4
+"""The hardware follows each column of float32 this long as a stream, and so many keep memory busiest."""
 _MOST_SHARED_VECTORS = 4
 """The most vectors in a tile when columns share them, since the shuffles need registers too."""
 
@@ -165,14 +167,16 @@ def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
     storage, rows = routine.storage, _tiled_extents(routine)[1]
     assert storage is not None
     if rows == 1:
-        # One stream is the quickest to read, but turning codes to floats takes several to hide.
+        # Short columns are quickest as one stream, but turning codes to floats takes several to hide.
         columns = target.registers // 4
         if routine.multiply is not Multiply.FLOAT or not storage.block:
             depth = math.prod(extent or 1 for extent in routine.extents[routine.kept :])
             column_bytes = depth * np.dtype(routine.operands[WEIGHTS].dtype).itemsize
+            if storage.format == "float32" and column_bytes >= _LONG_STREAM_BYTES:
+                return Tile((1, 1, _LONG_STREAMS), (1, target.lanes), prefetches=True)
             columns = min(-(-_STREAM_BYTES // column_bytes), columns)
         return Tile((1, 1, columns), (1, target.lanes))
-    height = _tile_length(rows, target.registers // 8)
+    height = _tile_length(rows, target.registers // (5 if storage.columns_per_vector > 1 else 8))
     # Each column takes a register for each row and one for its weights; 4-bit codes take two, and a table.
     for_weights = 1 if storage.format not in NIBBLE_RANGES else 2 if storage.has_scratch else 3
     vectors = (target.registers - 2) // (height + for_weights)

@@ -38,6 +38,8 @@ _LEAST_SCRATCH_ROWS = 8
 """Fewer rows would not repay keeping expanded weights in a scratch buffer."""
 _MOST_COLUMNS_PER_VECTOR = 4
 """Columns that share a vector. More gain little, and take longer to shuffle into place."""
+_MANY_ROWS, _MANY_ROW_COLUMNS = 512, 8
+"""So many rows outgrow the second cache, so more columns share each pass, and their scratch lies there."""
 _SCALING_COST = 1.5
 """The cost of converting and scaling a vector of sums, in multiply-add instructions."""
 
@@ -52,7 +54,7 @@ def expand_in_registers(program: Program, options: Options) -> Program:
         dot = _stored_dot(
             step, compact.get(step.weights.buffer) or coding_of(step.weights), options.target, steps
         )
-        return [*steps, *(_by_pieces(dot) if _repays_scratch(dot) else [dot])]
+        return [*steps, *(_by_pieces(dot, options.target) if _repays_scratch(dot) else [dot])]
 
     return program.transformed(expand)
 
@@ -117,15 +119,15 @@ def _repays_scratch(dot: StoredDot) -> bool:
     return _piece_words(dot) <= _PIECE_WORDS and dot.rows >= _LEAST_SCRATCH_ROWS
 
 
-def _by_pieces(dot: StoredDot) -> list[Step]:
+def _by_pieces(dot: StoredDot, target: Target) -> list[Step]:
     """A step for each piece, so that its inputs stay in cache while all the columns go past."""
     steps: list[Step] = []
     own = next(node for node in dot.nodes if node.op is Op.ACCUMULATOR)
     total, pieces, (*rows, columns) = own, dot.depth[0], dot.out.shape
-    fitting = _PIECE_WORDS // _piece_words(dot) if own.kind is Kind.INT else 1  # a float sum keeps its order
-    storage = dot.storage._replace(
-        has_scratch=True, columns_per_vector=min(1 << fitting.bit_length() - 1, _MOST_COLUMNS_PER_VECTOR)
-    )
+    fitting = min(1 << (_PIECE_WORDS // _piece_words(dot)).bit_length() - 1, _MOST_COLUMNS_PER_VECTOR)
+    shared = min(_MANY_ROW_COLUMNS, target.lanes) if dot.rows >= _MANY_ROWS else fitting
+    # A float sum keeps its order.
+    storage = dot.storage._replace(has_scratch=True, columns_per_vector=shared if own.kind is Kind.INT else 1)
     for piece in range(pieces):
         out, value = dot.out, with_accumulator(dot.value, total)
         if piece < pieces - 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from circlet.pal.compiler.codegen.loops import Patch
@@ -13,6 +14,8 @@ from circlet.pal.ir.constants import ALIGNMENT
 
 _STREAM_AHEAD_BYTES = 16 * 1024
 """Nearer, a prefetch comes too late to keep memory busy."""
+_COLUMN_AHEAD_BYTES = 1024
+"""The same for each of several long columns, which the hardware also follows."""
 _USUAL_ROWS = 16
 """Assumed when the number of rows is only known at run time."""
 
@@ -23,9 +26,11 @@ def prefetch_step(operands: Operands, weights: StoredWeights, at: Position, patc
     if storage.has_scratch:
         _prefetch_next_columns(operands, weights, at, patch.size[1])
         return
-    _prefetch_stream(
-        operands, WEIGHTS, at, patch.size[2], weights.per_step, pitch=3 if storage.format == "float24" else 1
-    )
+    pitch = 3 if storage.format == "float24" else 1
+    if operands.routine.tile.prefetches:
+        _prefetch_each_column(operands, at, patch.size[2], weights.per_step * pitch)
+    else:
+        _prefetch_stream(operands, WEIGHTS, at, patch.size[2], weights.per_step, pitch)
     if weights.scales_sums:
         _prefetch_stream(operands, SCALES, at, patch.size[2], weights.per_step, block=storage.block)
 
@@ -50,6 +55,13 @@ def _prefetch_stream(
     ahead = max(_STREAM_AHEAD_BYTES // item // block, tile)
     for line in range(0, -(-width * per_step * pitch // block), ALIGNMENT // item):
         operands.prefetch(operand, (*at[:kept], *spread), ahead + line)
+
+
+def _prefetch_each_column(operands: Operands, at: Position, width: int, per_step: int) -> None:
+    item = bits(operands.types[WEIGHTS]) // 8
+    for column, line in itertools.product(range(width), range(0, per_step, ALIGNMENT // item)):
+        start = operands.at_point(at, (0, 0, column))
+        operands.prefetch(WEIGHTS, start, _COLUMN_AHEAD_BYTES // item + line, is_soon=True)
 
 
 def _prefetch_next_columns(operands: Operands, weights: StoredWeights, at: Position, height: int) -> None:
