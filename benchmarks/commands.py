@@ -36,7 +36,7 @@ truth = numpy.arange(len(codes)) % interpreter.outputs[0].shape[-1]
 numpy.save("codes.npy", rows)
 numpy.save("real.npy", interpreter.inputs[0].dequantize(rows))
 numpy.save("truth.npy", truth)
-if rows.ndim == 4 and rows.shape[3] in (1, 3) and rows.dtype == numpy.int8:
+if rows.ndim == 4 and rows.shape[1] == rows.shape[2] and rows.shape[3] in (1, 3) and rows.dtype == numpy.int8:
     from PIL import Image
     for number, image in enumerate(rows):
         os.makedirs(f"images/{truth[number]}", exist_ok=True)
