@@ -58,17 +58,17 @@ def gatherer(name="indices"):
     return builder.build("tflite")
 
 
-def run_on_host(folder, main, *compiled, compiler="gcc"):
-    """What a C or C++ `main` prints, linked with models that were compiled for the host."""
+def run_on_host(folder, main, *compiled, compiler="gcc", options=(), given=b""):
+    """The words that a C or C++ `main` prints for the input `given`, linked with models for the host."""
     require(compiler)
     for model in compiled:
         model.write(folder)
     (folder / "main.c").write_text(main)
     standard = "-std=c99" if compiler == "gcc" else "-std=c++11"
     sources = [*folder.glob("*.c"), *folder.glob("*.o")]
-    strict = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs", "-Wl,--fatal-warnings"]
+    strict = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs", "-Wl,--fatal-warnings", *options]
     subprocess.run([compiler, standard, *strict, *sources, "-lm", "-o", folder / "main"], check=True)
-    return subprocess.run([folder / "main"], capture_output=True, text=True, check=True).stdout.split()
+    return subprocess.check_output([folder / "main"], input=given).decode().split()
 
 
 def assert_same_on_device(variant, program, *inputs):

@@ -9,7 +9,7 @@ STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 _BARE = [*STRICT, "-static", str(Path(__file__).with_name("bare_metal.c"))]
 _PICOLIBC = "/usr/lib/picolibc/riscv64-unknown-elf"
 _LIBGCC = Path("/usr/lib/gcc/riscv64-unknown-elf")
-_SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
 def _riscv(compiler, architecture, abi, multilib):
@@ -22,7 +22,7 @@ def _riscv(compiler, architecture, abi, multilib):
 
 _CLANG_FOR_RISCV = ["clang", "--target=riscv32-unknown-elf", "-mno-relax", "-fuse-ld=lld"]
 TOOLCHAINS = {
-    "sanitizers": Toolchain(["gcc", *STRICT, *_SANITIZERS]),
+    "sanitizers": Toolchain(["gcc", *STRICT, *SANITIZERS]),
     "clang": Toolchain(["clang", *STRICT]),
     "riscv": _riscv(["riscv64-unknown-elf-gcc"], "rv32imc", "ilp32", "rv32im"),
     "riscv-fpu": _riscv(["riscv64-unknown-elf-gcc"], "rv32imafc", "ilp32f", "rv32imafc"),

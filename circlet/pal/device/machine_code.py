@@ -36,7 +36,7 @@ def machine_code(writer: ModuleWriter, run_alias: str | None) -> Code:
     flash_bytes = sum(
         round_up(s.size(), 4) for s in sections if (s.name() or b"").startswith(_LOADED_SECTIONS)
     )
-    calls = elf.undefined_symbols(code) if code.startswith(b"\x7fELF") else None
+    calls = elf.global_symbols(code, defined=False) if code.startswith(b"\x7fELF") else None
     return Code(code, calls, flash_bytes, frames)
 
 

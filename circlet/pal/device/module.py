@@ -1,17 +1,27 @@
-"""Writes an assembly as an LLVM module: a function for each routine, and the C functions that call them."""
+"""Writes assemblies as an LLVM module: a function for each routine, and the C functions that call them."""
 
 from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
 from circlet.errors import CircletError, InputError, Origin
 from circlet.limits import Limits
-from circlet.pal.compiler.assembly import Address, Assembly, Call, Choice, Command, CountedLoop, OpenLoop
+from circlet.pal.compiler.assembly import (
+    Address,
+    Assembly,
+    Call,
+    Callback,
+    Choice,
+    Command,
+    CountedLoop,
+    OpenLoop,
+)
 from circlet.pal.compiler.llvm.builder import (
     F32,
     I8,
@@ -27,10 +37,12 @@ from circlet.pal.compiler.llvm.builder import (
     is_float,
 )
 from circlet.pal.compiler.llvm.internals import add_attributes
-from circlet.pal.compiler.llvm.microcontroller_builder import MicrocontrollerBuilder
 from circlet.pal.compiler.mcu.emitters import emit_routine
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Routine
+from circlet.pal.device.hooks import HookCall, type_code
+from circlet.pal.device.multiply_add import FusingBuilder, write_multiply_add
+from circlet.pal.device.targets import is_source
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.views import Array, Counter, Role
 from circlet.pal.memory.overlap import ALIGNMENT
@@ -61,14 +73,14 @@ class _Convention:
     than the number of the check that failed.
     """
 
-    def __init__(self, writer: ModuleWriter, name: str, calls: Sequence[Call]) -> None:
-        self._writer, self._first, routine = writer, calls[0], calls[0].routine
+    def __init__(self, run: _RunWriter, name: str, calls: Sequence[Call]) -> None:
+        self._run, self._first, routine, writer = run, calls[0], calls[0].routine, run.writer
         kinds = {i.detail: SCALARS[i.type] for i in routine.value + routine.inner if i.op is Op.PARAMETER}
         index = SCALARS[f"i{writer.target.pointer_bits}"]
         self.passed: dict[tuple[str, int], Type] = {}
         for number, address in enumerate(self._first.operands):
             is_fixed = address.role is Role.CONSTANT and not address.moves
-            if not is_fixed or len({writer.identity(call.operands[number]) for call in calls}) > 1:
+            if not is_fixed or len({run.identity(call.operands[number]) for call in calls}) > 1:
                 self.passed["operands", number] = POINTER
         for number, word in enumerate(self._first.parameters):
             if any(call.parameters[number] != word for call in calls):
@@ -81,7 +93,7 @@ class _Convention:
 
     def operand(self, number: int) -> IR:
         passed = self._values.get(("operands", number))
-        return passed or self._writer.constant_address(self.builder, self._first.operands[number])
+        return passed or self._run.constant_address(self.builder, self._first.operands[number])
 
     def parameter(self, number: int, kind: Type) -> IR:
         return self._values.get(("parameters", number)) or _from_bits(kind, self._first.parameters[number])
@@ -102,36 +114,61 @@ def _from_bits(kind: Type, word: int) -> IR:
     return const(kind, word)
 
 
+class Placed(NamedTuple):
+    """An assembly, and where its buffers are."""
+
+    assembly: Assembly
+    places: Places
+
+
 class ModuleWriter:
-    def __init__(
-        self, assembly: Assembly, places: Places, target: Microcontroller, name: str, limits: Limits
-    ) -> None:
-        self.target, self.name = target, name
-        self._assembly, self._places, self._limits = assembly, places, limits
+    """Holds what the functions of a module share: its constants, and the numbers of origins and failures."""
+
+    def __init__(self, target: Microcontroller, name: str, limits: Limits) -> None:
+        self.target, self.name, self.limits = target, name, limits
         self.module = ir.Module(name)
         self.origins: dict[Origin, int] = {}
         """The numbers that routines are called with."""
         self.failures: list[CircletError] = []
-        """What each code of the run function means, from 1 up."""
-        self._constants: dict[bytes, IR] = {}
-        self._counters: dict[Counter, IR] = {}
-        calls: dict[Routine, list[Call]] = defaultdict(list)
-        for call in assembly.calls:
-            calls[call.routine].append(call)
-        self._routines: dict[Routine, _Convention] = {}
+        """What each code of a run function means, from 1 up."""
         self.callers: dict[str, list[Origin]] = {}
         """By the name of each routine's function."""
-        for number, routine in enumerate(calls):
-            function = f"{name}{ROUTINE_SUFFIX}{number}"
-            self.callers[function] = list(dict.fromkeys(call.origin for call in calls[routine]))
-            self._routines[routine] = _Convention(self, function, calls[routine])
-            emit_routine(routine, target, self._routines[routine])
-        self._write_run()
-        self._write_reset()
+        self._constants: dict[bytes, IR] = {}
+
+    def write_run(self, name: str, placed: Placed) -> IR:
+        """Write an assembly's routines, and give the function `int (arena, state)` that calls them."""
+        return _RunWriter(self, name, placed).function
+
+    def write_accessors(self, places: Places) -> None:
         for role, word in ((Role.INPUT, "input"), (Role.OUTPUT, "output")):
             for number, offset in enumerate(places[role]):
-                builder = self.builder(f"{name}_{word}{number}", POINTER, [POINTER])
+                builder = self.builder(f"{self.name}_{word}{number}", POINTER, [POINTER])
                 builder.effect("ret", builder.advance(builder.args[0], I8, offset))
+
+    def write_reset(self, initial_values: Iterable[tuple[Array, int]]) -> None:
+        """Each is the bytes that a part of the state starts from, and its offset."""
+        builder = self.builder(f"{self.name}_reset", VOID, [POINTER])
+        for initial, offset in initial_values:
+            for index in builder.loop(initial.nbytes):
+                if (initial == initial[:1]).all():
+                    byte = const(I8, int(initial[:1].sum()))
+                else:
+                    byte = builder.read(builder.advance(self.constant(initial), I8, index), I8)
+                builder.write(byte, builder.advance(builder.advance(builder.args[0], I8, offset), I8, index))
+        builder.effect("ret_void")
+
+    def stack_bytes(self, frames: Mapping[str, int]) -> int:
+        """Of the deepest chain of calls, given each function's own frame."""
+        return_address = 8 * (self.target.pointer_bits == 64)
+
+        @cache
+        def depth(name: str) -> int:
+            blocks = self.module.globals[name].blocks
+            called = {getattr(each, "callee", None) for block in blocks for each in block.instructions}
+            deepest = max((depth(each.name) for each in called if isinstance(each, ir.Function)), default=0)
+            return frames.get(name, 0) + return_address + deepest if blocks else 0
+
+        return max(depth(function.name) for function in self.module.functions)
 
     @property
     def has_floats(self) -> bool:
@@ -141,24 +178,22 @@ class ModuleWriter:
 
     def builder(self, name: str, result: Type, parameters: Sequence[Type]) -> Builder:
         target = self.target
-        builder = MicrocontrollerBuilder(
-            self.module, name, result, parameters, target.pointer_bits, target.lanes
-        )
+        builder = FusingBuilder(self.module, name, result, parameters, target.pointer_bits, target.lanes)
+        if not (target.has_fma or is_source(target)):
+            builder.multiply_add = self._multiply_add
         # LLVM then reports every frame's size. A red zone would be stack that it does not count.
         add_attributes(builder.function, '"warn-stack-size"="0"', "noredzone")
         builder.function.section = "" if target.name == "host" else f".text.{self.name}"
         return builder
 
-    def constant_address(self, builder: Builder, address: Address) -> IR:
-        return builder.advance(self._constant(self._assembly.constants[address.number]), I8, address.offset)
+    def _multiply_add(self) -> IR:
+        if (name := f"{self.name}_multiply_add") not in self.module.globals:
+            builder = self.builder(name, F32, [F32] * 3)
+            builder.function.linkage = "internal"
+            write_multiply_add(builder)
+        return self.module.globals[name]
 
-    def identity(self, address: Address) -> Hashable:
-        """Equal constants are stored once, and so are the same operand."""
-        if address.role is not Role.CONSTANT:
-            return address
-        return self._constant(self._assembly.constants[address.number]), address.offset, address.moves
-
-    def _constant(self, array: Array) -> IR:
+    def constant(self, array: Array) -> IR:
         content = array.tobytes()
         if content not in self._constants:
             kind = ir.ArrayType(I8, len(content))
@@ -170,30 +205,49 @@ class ModuleWriter:
             self._constants[content] = stored
         return self._constants[content]
 
-    def _write_reset(self) -> None:
-        builder = self.builder(f"{self.name}_reset", VOID, [POINTER])
-        for initial, offset in zip(self._assembly.state, self._places[Role.STATE], strict=True):
-            for index in builder.loop(initial.nbytes):
-                if (initial == initial[:1]).all():
-                    byte = const(I8, int(initial[:1].sum()))
-                else:
-                    byte = builder.read(builder.advance(self._constant(initial), I8, index), I8)
-                builder.write(byte, builder.advance(builder.advance(builder.args[0], I8, offset), I8, index))
-        builder.effect("ret_void")
 
-    def _write_run(self) -> None:
-        self._run = builder = self.builder(f"{self.name}_run", I32, [POINTER, POINTER])
+class _RunWriter:
+    """Writes one assembly into a module."""
+
+    def __init__(self, writer: ModuleWriter, name: str, placed: Placed) -> None:
+        self.writer, (self._assembly, self._places) = writer, placed
+        self._counters: dict[Counter, IR] = {}
+        calls: dict[Routine, list[Call]] = defaultdict(list)
+        for call in self._assembly.calls:
+            calls[call.routine].append(call)
+        self._routines: dict[Routine, _Convention] = {}
+        for routine in calls:
+            function = f"{writer.name}{ROUTINE_SUFFIX}{len(writer.callers)}"
+            writer.callers[function] = list(dict.fromkeys(call.origin for call in calls[routine]))
+            self._routines[routine] = _Convention(self, function, calls[routine])
+            emit_routine(routine, writer.target, self._routines[routine])
+        self._run = builder = writer.builder(name, I32, [POINTER, POINTER])
+        self.function = builder.function
         self._iterations = builder.effect("alloca", I64)
         self._iterations.type = POINTER
         builder.write(const(I64, 0), self._iterations)
         self._block(self._assembly.commands)
         builder.effect("ret", const(I32, 0))
 
+    def constant_address(self, builder: Builder, address: Address) -> IR:
+        return builder.advance(self._constant(address.number), I8, address.offset)
+
+    def identity(self, address: Address) -> Hashable:
+        """Equal constants are stored once, and so are the same operand."""
+        if address.role is not Role.CONSTANT:
+            return address
+        return self._constant(address.number), address.offset, address.moves
+
+    def _constant(self, number: int) -> IR:
+        return self.writer.constant(self._assembly.constants[number])
+
     def _block(self, commands: Sequence[Command]) -> None:
         for command in commands:
             match command:
                 case Call():
                     self._call(command)
+                case Callback(step=HookCall() as step):
+                    self._call_hook(step, command.addresses[step.values.buffer])
                 case CountedLoop():
                     for index in self._run.loop(command.turns):
                         self._counters[command.counter] = index
@@ -211,15 +265,23 @@ class ModuleWriter:
 
     def _call(self, call: Call) -> None:
         builder, routine = self._run, self._routines[call.routine]
-        arguments = [const(I32, self.origins.setdefault(call.origin, len(self.origins)))]
+        arguments = [const(I32, self.writer.origins.setdefault(call.origin, len(self.writer.origins)))]
         for (field, number), kind in routine.passed.items():
             given = getattr(call, field)[number]
             arguments.append(self._address(given) if field == "operands" else _from_bits(kind, given))
         status = builder.effect("call", routine.builder.function, arguments)
         if routine.can_fail:
             with builder.when(builder.pure("icmp_signed", "!=", status, const(I32, 0))):
-                builder.effect("ret", builder.pure("add", status, const(I32, len(self.failures))))
-            self.failures += [InputError(message).at(call.origin) for message in call.messages]
+                builder.effect("ret", builder.pure("add", status, const(I32, len(self.writer.failures))))
+            self.writer.failures += [InputError(message).at(call.origin) for message in call.messages]
+
+    def _call_hook(self, step: HookCall, buffer: Address) -> None:
+        view = step.values
+        values = self._address(buffer._replace(offset=view.offset * view.dtype.itemsize))
+        node, output, kind, count = (
+            const(I32, n) for n in (step.origin.node, step.output, type_code(view.dtype), view.size)
+        )
+        self._run.call(f"{self.writer.name}_hook", VOID, node, output, kind, values, count)
 
     def _open_loop(self, loop: OpenLoop) -> None:
         builder = self._run
@@ -227,12 +289,12 @@ class ModuleWriter:
             self._block(loop.test)
             leave_unless(self._flag(loop.flag))
             used = builder.fetch(self._iterations, I64, ALIGNMENT)
-            used = builder.pure("add", used, const(I64, min(loop.source.weight(self._limits), 2**61)))
+            used = builder.pure("add", used, const(I64, min(loop.source.weight(self.writer.limits), 2**61)))
             builder.write(used, self._iterations)
-            self.failures.append(loop.source.endless(self._limits))
-            most = const(I64, min(self._limits.loop_iterations, 2**61))
+            self.writer.failures.append(loop.source.endless(self.writer.limits))
+            most = const(I64, min(self.writer.limits.loop_iterations, 2**61))
             with builder.when(builder.pure("icmp_signed", ">", used, most)):
-                builder.effect("ret", const(I32, len(self.failures)))
+                builder.effect("ret", const(I32, len(self.writer.failures)))
             self._block(loop.body)
 
     def _flag(self, address: Address) -> IR:
@@ -243,7 +305,7 @@ class ModuleWriter:
         """Worked out at each use: kept for the next, it would only take up the stack."""
         builder, (role, number, offset, moves) = self._run, address
         if role is Role.CONSTANT:
-            base = self._constant(self._assembly.constants[number])
+            base = self._constant(number)
         else:
             base, offset = builder.args[role is Role.STATE], offset + self._places[role][number]
         distance = const(builder.index, offset)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -14,13 +15,15 @@ from circlet.errors import CircletError, LimitError, Origin
 from circlet.limits import Limits
 from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.llvm import internals
+from circlet.pal.compiler.llvm.builder import I32, POINTER
 from circlet.pal.compiler.mcu.budgets import Budgets, fit_to_budgets
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Method, Routine, X
 from circlet.pal.device.c_source.files import source_code
 from circlet.pal.device.machine_code import machine_code
-from circlet.pal.device.module import ModuleWriter, Places
+from circlet.pal.device.module import ModuleWriter, Placed, Places
+from circlet.pal.device.streaming import FrontEndProgram, Stage, plan_queues, write_push
 from circlet.pal.device.targets import is_source
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
@@ -44,12 +47,12 @@ class DeviceObject:
     arena_bytes: int
     state_bytes: int
     stack_bytes: int
-    """Without what the compiler's runtime and libm take, if it calls them."""
+    """Without what the compiler's runtime, libm and a hook take, if it calls them."""
     flash_bytes: int
     library_calls: tuple[str, ...] | None
     """What the code calls but does not define, if that is known. C also calls its compiler's runtime."""
-    run_alias: str | None
-    """The name by which its header calls the run function, which no other build has."""
+    stamp: str | None
+    """No other build has it. It ends the names by which its header calls the run and push functions."""
     places: Places
     state: tuple[Buffer, ...]
     """In the order of their places."""
@@ -59,6 +62,36 @@ class DeviceObject:
     """By the code that the run function returns, less one."""
 
 
+class _Plan(NamedTuple):
+    """A program that is ready to be written. It has no code yet, so it takes no flash."""
+
+    program: Program
+    layout: Layout
+    assembly: Assembly
+    flash_bytes: int = 0
+
+    @property
+    def spare_bytes(self) -> int:
+        return max([0, *map(_bytes_read_beyond, self.assembly.routines)])
+
+    @property
+    def arena_bytes(self) -> int:
+        return round_up(self.layout.size + self.spare_bytes, BLOCK_ALIGNMENT)
+
+    def placed(self, state_start: int) -> tuple[Placed, int]:
+        """With its state from that offset on, and the offset at which that ends."""
+        program, offsets = self.program, self.layout.offsets
+        sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in self.assembly.state]
+        *state_offsets, state_end = itertools.accumulate(sizes, initial=state_start)
+        places = {
+            Role.INPUT: [offsets[view.buffer] for view in program.inputs],
+            Role.OUTPUT: [offsets[view.buffer] for view in program.outputs],
+            Role.TEMPORARY: [temporary.offset for temporary in self.assembly.temporaries],
+            Role.STATE: state_offsets,
+        }
+        return Placed(self.assembly, places), state_end
+
+
 def compile_object(
     program: Program,
     target: Microcontroller,
@@ -66,56 +99,76 @@ def compile_object(
     name: str = "net",
     budgets: Budgets = Budgets(),  # noqa: B008 - immutable
     interface: str | None = None,
+    front_end: FrontEndProgram | None = None,
 ) -> DeviceObject:
     """The fastest object that fits `budgets` or, if none does, the smallest.
 
-    If it is to have a header, `interface` stands for whatever that says beyond the program.
+    If it is to have a header, `interface` stands for whatever that says beyond the program. With a
+    `front_end`, it also has a function that takes sound.
     """
     internals.check()
-    build = partial(_build, target, limits, name, interface)
-    return fit_to_budgets(program, McuOptions(target, limits), budgets, build)
+    options, front_plans = McuOptions(target, limits), []
+    if front_end is not None:
+        front_plans = [fit_to_budgets(front_end.program, options, Budgets(budgets.arena_bytes), _Plan)]
+        if budgets.arena_bytes is not None:  # the model gains nothing by being the smaller of the two
+            budgets = budgets._replace(arena_bytes=max(budgets.arena_bytes, front_plans[0].arena_bytes))
+
+    def build(program: Program, layout: Layout, assembly: Assembly) -> DeviceObject:
+        plans = [_Plan(program, layout, assembly), *front_plans]
+        return _build(ModuleWriter(target, name, limits), plans, interface, front_end)
+
+    return fit_to_budgets(program, options, budgets, build)
 
 
 def _build(
-    target: Microcontroller,
-    limits: Limits,
-    name: str,
-    interface: str | None,
-    program: Program,
-    layout: Layout,
-    image: Assembly,
+    writer: ModuleWriter, plans: Sequence[_Plan], interface: str | None, front_end: FrontEndProgram | None
 ) -> DeviceObject:
-    state_sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in image.state]
-    *state_offsets, state_end = itertools.accumulate(state_sizes, initial=0)
-    limits.check("arena_bytes", layout.size, "the byte size of the working memory")
-    if max(layout.size, state_end, sum(constant.nbytes for constant in image.constants)) > _MOST_BYTES:
+    """`plans` are the model's, and then any front end's."""
+    name, target, program = writer.name, writer.target, plans[0].program
+    placed, state_end = [], 0
+    for plan in plans:
+        writer.limits.check("arena_bytes", plan.layout.size, "the byte size of the working memory")
+        each, state_end = plan.placed(state_end)
+        placed.append(each)
+    queues = plan_queues(front_end, program, state_end) if front_end else ()
+    state_end = max([state_end, *(queue.end for queue in queues)])
+    arena_bytes = max(plan.arena_bytes for plan in plans)
+    state_bytes = state_end and round_up(state_end + max(p.spare_bytes for p in plans), BLOCK_ALIGNMENT)
+    constant_bytes = sum(constant.nbytes for plan in plans for constant in plan.assembly.constants)
+    if max(arena_bytes, state_bytes, constant_bytes, *(q.dropped_bytes for q in queues)) > _MOST_BYTES:
         raise LimitError(f"the model needs more memory than {target.name} can address")
-    places = {
-        Role.INPUT: [layout.offsets[view.buffer] for view in program.inputs],
-        Role.OUTPUT: [layout.offsets[view.buffer] for view in program.outputs],
-        Role.TEMPORARY: [temporary.offset for temporary in image.temporaries],
-        Role.STATE: state_offsets,
-    }
-    writer = ModuleWriter(image, places, target, name, limits)
-    spare = max([0, *map(_bytes_read_beyond, image.routines)])
-    arena_bytes = round_up(layout.size + spare, BLOCK_ALIGNMENT)
-    state_bytes = state_end and round_up(state_end + spare, BLOCK_ALIGNMENT)
-    alias = None
-    if interface is not None:
-        alias = f"{name}_run_{_stamp(writer, interface, target, arena_bytes, state_bytes)}"
+
+    names = (f"{name}_run", f"{name}_front_end")
+    runs = [writer.write_run(function, each) for function, each in zip(names, placed, strict=False)]
+    initial = [
+        pair for each in placed for pair in zip(each.assembly.state, each.places[Role.STATE], strict=True)
+    ]
+    writer.write_reset([*initial, *((np.zeros(ALIGNMENT, np.uint8), queue.offset) for queue in queues)])
+    writer.write_accessors(placed[0].places)
+    stamp = None if interface is None else _stamp(writer, interface, target, arena_bytes, state_bytes, queues)
+    if queues:
+        runs[1].linkage = "internal"
+        (_, model), (_, front), (samples, frames) = *placed, queues
+        write_push(
+            writer.builder(f"{name}_push_sample_{stamp}", I32, [POINTER, POINTER, I32]),
+            Stage(runs[1], samples, front[Role.INPUT][0]),
+            front[Role.OUTPUT][0],
+            Stage(runs[0], frames, model[Role.INPUT][0]),
+        )
+    alias = stamp and f"{name}_run_{stamp}"
     code = source_code(writer, alias, program) if is_source(target) else machine_code(writer, alias)
-    deepest = max([0, *(code.frames.get(function, 0) for function in writer.callers)])
+    calls = code.library_calls and tuple(call for call in code.library_calls if call != f"{name}_hook")
     return DeviceObject(
         name,
         target,
         code.content,
         arena_bytes,
         state_bytes,
-        code.frames.get(f"{name}_run", 0) + deepest + 16 * (target.pointer_bits == 64),  # return addresses
+        writer.stack_bytes(code.frames),
         code.flash_bytes,
-        code.library_calls,
-        alias,
-        places,
+        calls,
+        stamp,
+        placed[0].places,
         tuple(program.state),
         tuple(writer.origins),
         tuple(writer.failures),

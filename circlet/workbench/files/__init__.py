@@ -121,10 +121,11 @@ def _covers(source: Path, target: str, target_status: os.stat_result) -> bool:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], protect: Iterable[Path] = ()) -> list[str]:
-    """Write all of the named files or none, and give their paths. The folder is made if need be."""
-    with blaming(f"cannot make the folder {quoted(os.fspath(folder))}"):
-        os.makedirs(folder, exist_ok=True)
+    """Write all of the named files or none, and give their paths. Folders are made if need be."""
     paths, protected = [os.path.join(folder, name) for name in files], list(protect)
+    for parent in dict.fromkeys([os.fspath(folder), *map(os.path.dirname, paths)]):
+        with blaming(f"cannot make the folder {quoted(parent)}"):
+            os.makedirs(parent, exist_ok=True)
     with ExitStack() as drafts:
         for path, content in zip(paths, files.values(), strict=True):
             drafts.enter_context(atomic_output(path, protected)).write(content)

@@ -64,14 +64,18 @@ def test_it_needs_no_extension_of_gcc():
     assert_case_passes(case, circlet.Interpreter(case.model_path, pal, case.numerics))
 
 
-@pytest.mark.parametrize("build", [("portable", "sanitizers"), ("esp32-c3", "riscv", "-O2")])
+@pytest.mark.parametrize(
+    "build",
+    [("portable", "sanitizers"), ("esp32-c3", "riscv", "-O2"), "cortex-m0plus", "cortex-m4:soft", "rv32imc"],
+)
 def test_a_multiply_add_rounds_once_where_doubles_would_round_twice(build):
     pal = Draft()
     a, b, c = (load(pal.input("float32", 4)) for _ in range(3))
     pal.map(pal.output("float32", 4), multiply_add(a, b, c))
     tie = np.full(4, 1 + 2.0**-12, np.float32)  # its square is halfway between two floats
     signs, nudges = np.float32([1, 1, -1, -1]), np.float32([2.0**-80, -(2.0**-80)] * 2)
-    assert_same_on_device(built_by(*build), pal.program, tie * signs, tie, nudges)
+    device = build if isinstance(build, str) else built_by(*build)
+    assert_same_on_device(device, pal.program, tie * signs, tie, nudges)
 
 
 def test_the_sanitizers_catch_code_that_leaves_its_arena():

@@ -122,6 +122,8 @@ def test_open_dimensions_take_their_stored_size_or_a_given_one():
         ({"target": "rv32imc", "reserve_r9": True}, "only in an object for Cortex-M"),
         ({"name": "../net"}, "must be a letter"),
         ({"name": "net\n"}, "must be a letter"),
+        ({"emit": "c", "flash_budget": 10**9}, "cannot be checked for C"),
+        ({"arena_budget": "16k"}, "whole number of bytes"),
         ({"shapes": {"x": (1, 4)}}, "takes shape"),
         ({"shapes": {"x": (-1, 3)}}, "takes shape"),
         ({"shapes": {1: (1, 3)}}, "none at position 1"),
@@ -155,3 +157,46 @@ def test_a_failure_in_llvm_is_an_error_and_not_the_end_of_the_process(monkeypatc
     monkeypatch.setattr("circlet.pal.device.targets._TARGETS", [without_dsp])
     with pytest.raises(circlet.UnsupportedError, match="LLVM failed to compile for cortex-m3"):
         circlet.compile_model(DIGITS, "cortex-m3")
+
+
+def test_labels_reach_c_byte_for_byte(tmp_path):
+    labels = ['"; */ #error\\', "??/\n7", "caf\u00e9 \u202e{name}%s"]
+    compiled = circlet.compile_model(commands.affine(), "host", labels=labels)
+    main = """
+        #include <stdio.h>
+        #include "net.h"
+        int main(void) {
+            static const char *const labels[NET_LABEL_COUNT] = NET_LABELS;
+            for (int i = 0; i < NET_LABEL_COUNT; i++, puts("")) {
+                for (const char *at = labels[i]; *at; at++) printf("%02x", *at & 0xFF);
+            }
+        }
+    """
+    assert compiled.files["net.h"].isascii()
+    assert run_on_host(tmp_path, main, compiled) == [label.encode().hex() for label in labels]
+    assert compiled.files["net.o"] != circlet.compile_model(commands.affine(), "host").files["net.o"]
+    with pytest.raises(circlet.InputError, match="has 2 label"):
+        circlet.compile_model(commands.dense_chain([4, 3]), "host", labels="no,yes")
+
+
+def test_a_single_score_with_two_labels_is_that_of_the_second(tmp_path):
+    compiled = circlet.compile_model(commands.dense_chain([2, 1]), "host", labels="no,yes")
+    main = """
+        #include <stdio.h>
+        #include "net.h"
+        static uint8_t arena[NET_ARENA_BYTES] __attribute__((aligned(16)));
+        int main(void) {
+            net_input0(arena)[0] = net_input0(arena)[1] = 0.75f;
+            net_run(arena, NULL);
+            for (int i = 0; i < NET_SCORES; i++) printf("%g ", net_score(arena, i));
+        }
+    """
+    assert run_on_host(tmp_path, main, compiled) == ["0.25", "0.75"]
+
+
+def test_a_flash_budget_shrinks_an_object_or_fails():
+    model = commands.dense_chain([64, 8])
+    usual = circlet.compile_model(model, "cortex-m4").flash_bytes
+    assert circlet.compile_model(model, "cortex-m4", flash_budget=usual - 1).flash_bytes < usual
+    with pytest.raises(circlet.LimitError, match="the flash is over its budget of 10 bytes"):
+        circlet.compile_model(commands.identity(), "cortex-m4", flash_budget=10)

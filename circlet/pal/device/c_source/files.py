@@ -12,6 +12,7 @@ from llvmlite import ir
 from circlet.errors import Origin
 from circlet.pal.device.c_source.functions import parameter_type, print_body
 from circlet.pal.device.c_source.scalars import LIBM
+from circlet.pal.device.hooks import HOOK_PARAMETERS
 from circlet.pal.device.module import Code, ModuleWriter
 from circlet.pal.ir.program import Program
 
@@ -134,6 +135,8 @@ def source_code(writer: ModuleWriter, run_alias: str | None, program: Program) -
             continue
         result = result_types.get(function.name) or parameter_type(function, function.ftype.return_type)
         parameters = [f"{parameter_type(function, a.type)} a{i}" for i, a in enumerate(function.args)]
+        if function.name == f"{name}_hook":
+            parameters = list(HOOK_PARAMETERS)
         declarator = f"{result} {function.name}({', '.join(parameters) or 'void'})".replace("* ", "*")
         if function.linkage == "internal":
             declarator = f"ROUTINE {declarator}"

@@ -40,7 +40,6 @@ _INSTRUCTIONS: dict[str, tuple[int, int, int]] = {
     r"rint": (342, 176, 269),
     r"sqrtf": (319, 267, 266),
     r"sqrt": (1015, 830, 747),
-    r"fmaf?": (556, 175, 204),
     r"fmodf?": (125, 76, 132),
     r"expf?": (4700, 1647, 2952),
     r"logf?": (5791, 1885, 3875),

@@ -69,7 +69,7 @@ def _rows() -> Iterator[tuple[str, str, Callable[..., Any]]]:
 
 def _libm() -> Iterator[tuple[str, Function]]:
     operations = {op.value: op for op in Op} | {"rint": Op.ROUND_EVEN}
-    for count, names in enumerate(("floor rint sqrt exp log", "pow atan2 fmod", "fma"), 1):
+    for count, names in enumerate(("floor rint sqrt exp log", "pow atan2 fmod"), 1):
         for name in names.split():
             for real, ending in (("f", "f"), ("d", "")):
                 yield name + ending, Function(real * count, real, MEANING[operations[name]], is_libm=True)
