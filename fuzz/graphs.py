@@ -1,8 +1,14 @@
 """Runs random valid graphs in every way that must give one answer: python -m fuzz.graphs
 
-The ways are both PALs, `trace`, `run_batch`, threads and, for a graph of int8 or int16, TFLite Micro.
+The ways are both PALs, `trace`, `run_batch`, threads, a second start from whole and from damaged images,
+printed C and, for a graph of int8 or int16, TFLite Micro.
 """
 
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,7 +17,7 @@ import circlet
 from circlet.pal.native import NativePal
 from fuzz import campaign
 from fuzz.models import any_native_pal, attempt
-from fuzz.mutation import pick
+from fuzz.mutation import damage_bytes, pick
 from fuzz.random_graph import random_graph
 from tests.support import peers
 from tests.support.models import assert_same, random_values
@@ -24,6 +30,7 @@ _TYPES = [
     ["uint8", "int8"],
     ["float32", "int8", "uint8", "int16"],
 ]
+_SHARE_AS_C = 1 / 4
 _SUM_ERROR = 1e-3
 """Of the largest element. Sums in another order differ by less; a wrong index or stride by far more."""
 
@@ -41,6 +48,9 @@ def trial(number, counts):
     for check in (_check_trace, _check_threads):
         check(model, NativePal(native.runtime.context.pal.target), steps, found)
     _check_batch(native, steps)
+    _check_images(rng, model, native.runtime.context.pal.target, steps, found, counts)
+    if shutil.which("cc") and rng.random() < _SHARE_AS_C:
+        _check_c(model, steps, expected, outputs, counts)
     if -1 in reference.inputs[0].shape_signature:
         counts["runs at another shape"] += sweep_shapes(
             rng, model, inputs, outputs, any_native_pal(rng), largest=18
@@ -116,6 +126,27 @@ def _check_batch(interpreter, steps):
     for number, step in enumerate(steps, -len(steps)):
         interpreter.reset()
         assert_same([stack[number] for stack in stacks], interpreter.run(*step), label="run_batch")
+
+
+def _check_images(rng, model, target, steps, expected, counts):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, CIRCLET_CACHE_DIR=folder):
+        (path := Path(folder, "model")).write_bytes(model)
+        for start in ("first", "second", "damaged"):
+            interpreter = circlet.Interpreter(path, NativePal(target))
+            for step, outputs in zip(steps, expected, strict=True):
+                assert_same(interpreter.run(*step), outputs, label=f"the {start} start")
+            counts["starts from an image"] += not interpreter.runtime.is_bound
+            for entry in sorted(Path(folder).glob("*.circlet-code")) if start == "second" else ():
+                if rng.random() < 0.5:
+                    entry.write_bytes(damage_bytes(rng, entry.read_bytes()))
+
+
+def _check_c(model, steps, expected, tensors, counts):
+    with suppress(circlet.UnsupportedError):  # a device cannot take every graph
+        interpreter = circlet.Interpreter(model, "portable")
+        for step, outputs in zip(steps, expected, strict=True):
+            assert_close(interpreter.run(*step), outputs, tensors, "printed C")
+        counts["graphs as C"] += 1
 
 
 def _check_device(model, steps, expected, counts):

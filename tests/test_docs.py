@@ -27,8 +27,10 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")])
 PUBLISHED = {
     "audio_preprocessor_int8.tflite": "corpus/tinyml/audio_preprocessor_int8/model.tflite",
+    "face.tflite": "public/face_detection_short_range/model.tflite",
     "micro_speech_quantized.tflite": "corpus/tinyml/micro_speech_quantized/model.tflite",
     "no.wav": "public/speech/no.wav",
+    "sine.tflite": "corpus/tinyml/hello_world_int8/model.tflite",
     "vad.tflite": "public/vad/model.tflite",
     "yamnet.tflite": "public/yamnet_audio_classifier_with_metadata/model.tflite",
     "yes.wav": "public/speech/yes.wav",

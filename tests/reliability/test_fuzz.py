@@ -2,10 +2,11 @@
 
 import os
 import signal
+from functools import partial
 
 import pytest
 
-from fuzz import graphs, models
+from fuzz import graphs, models, readers
 from fuzz.campaign import campaign
 from fuzz.seeds import seeds
 from tests.support.children import needs_linux
@@ -24,6 +25,13 @@ def test_random_graphs_give_one_answer(first):
     results = campaign(graphs.trial, range(first, first + 15))
     assert not results.findings
     assert results.counts["graphs equal to TFLite Micro"]
+    assert results.counts["starts from an image"]
+
+
+def test_damaged_files_of_a_user_are_read_or_refused():
+    results = campaign(readers.trial, range(150))
+    assert not results.findings
+    assert min(results.counts["exit status 0"], results.counts["exit status 2"]) > 10
 
 
 def test_a_campaign_reports_crashes_and_exceptions_and_carries_on():
@@ -36,3 +44,9 @@ def test_a_campaign_reports_crashes_and_exceptions_and_carries_on():
     assert "status -9" in results.findings[1]
     assert "ZeroDivisionError" in results.findings[2]
     assert results.counts["quotients"] == 2
+
+
+def test_the_files_are_sound_before_they_are_damaged():
+    whole = partial(readers.trial, damage=lambda rng, text: text)
+    count = len(readers.jobs())
+    assert campaign(whole, range(count)).counts["exit status 0"] == count
