@@ -27,7 +27,7 @@ _WORDS = [
         "\r\n",
         "\ufeff",
         "\x1b[0m",
-        "١",
+        "\N{ARABIC-INDIC DIGIT ONE}",
         "²",
         "nan",
         "-inf",
@@ -104,14 +104,14 @@ def jobs():
         ("run affine.tflite x.csv --hop 1", {"x.csv": "sep=;\nx;y;z\n1,5;2;3\n4;5;6\n", **small}),
         (
             "run affine.tflite x.h",
-            {"x.h": "#if 1\nconst float x[2][3] = {{1, 2.f, 3}, {4, 5}};\n#endif\n", **small},
+            {"x.h": "#if 1\nconst float x[2][3] = {{1, 2.f, 3}, {4, 5, 6}};\n#endif\n", **small},
         ),
         (
             "eval affine.tflite x.csv --task regression --truth t.csv",
             {"t.csv": "a,b,c\n3,5,7\n1,1,2\n", "x.csv": "1,2,3\n0,0,0\n", **small},
         ),
         (
-            "eval f.tflite data --task fomo --truth t.json",
+            "eval f.tflite data --pixel-range 0 1 --task fomo --truth t.json",
             {"t.json": json.dumps(coco), "f.tflite": _detector(), "data/a.png": picture},
         ),
         ("inspect m.cc", {"m.cc": f"alignas(8) const unsigned char m[] = {{{_listed(list(affine()))}}};\n"}),

@@ -42,13 +42,17 @@ def count_numbers(text: str) -> int | None:
 
 
 def is_hexadecimal(texts: Sequence[str]) -> bool:
-    """Whether the numbers are hexadecimal. Without 0x, it takes a letter or a padding zero to show it."""
+    """Whether the numbers are hexadecimal. Without 0x, it takes a letter or a padded byte to show it."""
     if not all(re.fullmatch(r"(?i)[0-9a-fx ]*", text) for text in texts):
         return False
     words = {word for text in texts for word in text.split()}
+    if not all(map(str.isdecimal, words)):
+        return True
     widths = set(map(len, words))
     is_padded = len(widths) == 1 and min(widths) % 2 == 0 and any(word[0] == "0" for word in words)
-    return is_padded or not all(map(str.isdecimal, words))
+    if is_padded and min(widths) in (4, 6, 8) and max(map(int, words)) > 9:
+        raise InputError("its padded numbers could be decimal or hexadecimal; drop the padding, or print 0x")
+    return is_padded
 
 
 def parse_lines(texts: Sequence[str], dtype: np.dtype[Any], is_hex: bool) -> tuple[Array, list[int]]:

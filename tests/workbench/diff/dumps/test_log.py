@@ -249,3 +249,12 @@ def test_logs_that_once_passed_with_a_wrong_value(capsys, log):
         assert (shown.status, "line 1 has numbers" in shown.err) == (2, True)
     else:
         assert (shown.status, "at [0, 20]: A has -128 and B has -119" in shown.out) == (1, True)
+
+
+def test_padded_numbers_that_read_two_ways_are_refused(device, tmp_path):
+    interpreter, samples, tensors = device
+    (tmp_path / "serial.log").write_text(
+        log_of(tensors, lambda row: " ".join(f"{n:04}" for n in row.view("u1")))
+    )
+    with pytest.raises(InputError, match="decimal or hexadecimal"):
+        diff_dump(interpreter, tmp_path / "serial.log", iter(samples))
