@@ -12,6 +12,7 @@ from circlet.pal.compiler.cpu.lane_dot import is_by_lane, is_by_matrices
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
 from circlet.pal.compiler.target import BUSY_ACCUMULATORS, Target
 from circlet.pal.ir.coding import NIBBLE_RANGES
+from circlet.pal.ir.constants import ALIGNMENT
 from circlet.pal.ir.operations import Op
 
 _USUAL_EXTENT = 64
@@ -52,6 +53,8 @@ _ARM_PLANES, _ARM_LIVE_PLANES = 6, 3
 """The same on Arm, where planes share the reloads of constants; and if all their sums are live at once."""
 _WINDOW_PLANES = 3
 """The planes in floats, where accumulators take half of the registers and shared inputs the rest."""
+_FEW_CHANNELS = 64
+"""So few floats are best read in order, if a vector is only part of a cache line."""
 _ARM_WINDOW_SUMS, _ARM_UNROLLED_TAPS = 12, 25
 """On Arm, a float tile's vectors of sums; and the largest window that unrolls, so that they share inputs."""
 
@@ -225,6 +228,7 @@ def _suits_window_tile(routine: Routine, target: Target) -> bool:
         o.strides[last - 2 : last + 1] == (0, 0, 1) and any(o.strides[last + 1 :]) for o in routine.operands
     )
     is_large = 4 * window_rows * (rows + window_rows) * columns > target.caches.first
+    is_large = is_large and (columns > _FEW_CHANNELS or target.vector_bytes >= ALIGNMENT)
     return (
         bool(routine.multiply)
         and has_weights
@@ -236,13 +240,15 @@ def _suits_window_tile(routine: Routine, target: Target) -> bool:
 
 def _window_tile(routine: Routine, target: Target) -> Tile:
     """The tile of a float depthwise. Channels go outside its rows, to keep weights and inputs near."""
-    planes, rows, _ = _tiled_extents(routine)
-    planes = _tile_length(planes, _WINDOW_PLANES)
+    planes, rows, columns = _tiled_extents(routine)
     if target.multiplies_by_lane:  # a vector is a quarter of a cache line, so channels go inside the planes
+        planes = _tile_length(planes, _WINDOW_PLANES)
         size = planes, _tile_length(rows, _ARM_WINDOW_SUMS // planes), routine.lanes
         return Tile(size, (1, routine.lanes), routine.kept - 2, unroll=_ARM_UNROLLED_TAPS)
-    rows = _tile_length(rows, min(target.registers // 2 // planes, BUSY_ACCUMULATORS))
-    return Tile((planes, rows, routine.lanes), (1, routine.lanes), 0)
+    vectors = 1 if (columns or 1) % (2 * routine.lanes) else 2  # memory comes quicker in longer runs
+    planes = _tile_length(planes, _WINDOW_PLANES + 1 - vectors)
+    rows = _tile_length(rows, min(target.registers // 2 // planes // vectors, BUSY_ACCUMULATORS))
+    return Tile((planes, rows, vectors * routine.lanes), (1, routine.lanes), 0)
 
 
 def _transform_tile(routine: Routine, target: Target) -> Tile:
