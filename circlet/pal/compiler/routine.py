@@ -122,8 +122,9 @@ class Tile(NamedTuple):
     edge_rows: int = 1
     """The rows in one vector, and in one tile, where the columns left over are few."""
     prefetches: bool = False
-    """A dot asks for the next panel of weights while it works through this one; a stored dot, for what lies
-    just ahead in each column."""
+    """A dot asks for the next panel of weights while it works through this one."""
+    streams: bool = False
+    """A dot of one row waits for its weights, so it asks for those that lie just ahead."""
     unroll: int = 0
     """If set, the most steps of depth in one turn of a loop, which may then cover part of an axis."""
 

@@ -14,6 +14,8 @@ from circlet.pal.compiler.codegen.operands import Index, Lanes, Point, Position,
 from circlet.pal.compiler.llvm.builder import F32, I16, I32, IR, const, vector
 from circlet.pal.compiler.routine import SCALES, WEIGHTS, Multiply, X
 
+_LINE_WORDS, _STREAM_AHEAD_WORDS = 16, 1024
+"""A cache line, and how far ahead a stream of weights is prefetched."""
 _BLOCK_STEPS = 8
 """Those of the usual block, of 32 bytes, unroll."""
 
@@ -108,6 +110,8 @@ class DotEmitter(Emitter):
         for start in starts if routine.tile.prefetches else ():
             ahead = moved(at, axis, at[axis].plus(routine.panel))
             self.operands.prefetch(WEIGHTS, ahead, start * routine.split_k)
+        for offset in range(0, routine.panel * routine.split_k, _LINE_WORDS) if routine.tile.streams else ():
+            self.operands.prefetch(WEIGHTS, at, _STREAM_AHEAD_WORDS + offset, is_soon=True)
         for part, factors in enumerate(zip(*map(self._parts, weights), strict=True)):
             for number, rows in enumerate(groups, chain * len(groups)):
                 x = self.inputs(at, rows, words, part)

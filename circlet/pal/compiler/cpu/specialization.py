@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from circlet.pal.compiler.assembly import Assembly, Call
-from circlet.pal.compiler.cpu.tiling import choose_tile
+from circlet.pal.compiler.cpu.tiling import choose_tile, for_distant_weights
 from circlet.pal.compiler.routine import Routine
 from circlet.pal.compiler.target import Target
 from circlet.pal.ir.extents import is_symbolic
@@ -13,10 +13,19 @@ from circlet.pal.ir.extents import is_symbolic
 _SHORT_FILL = 256
 """A fill of rows up to this long has their length compiled in, unless the target has masks."""
 
+_DISTANT_CACHES = 2.5
+"""Weights that would fill the second cache so often are worth prefetching even if it is larger."""
+
 
 def specialize(assembly: Assembly, target: Target) -> Assembly:
     """Compile in every number that is not symbolic, and choose the tiles."""
-    tiled = cache(lambda routine: routine._replace(tile=choose_tile(routine, target)))
+    are_distant = sum(each.nbytes for each in assembly.constants) > _DISTANT_CACHES * target.caches.second
+
+    @cache
+    def tiled(routine: Routine) -> Routine:
+        routine = routine._replace(tile=choose_tile(routine, target))
+        return for_distant_weights(routine, target) if are_distant else routine
+
     return assembly.with_calls(lambda call: call._replace(routine=tiled(_exact(call, target))))
 
 

@@ -82,6 +82,14 @@ def choose_tile(routine: Routine, target: Target) -> Tile:
     return tilers.get(routine.method, _map_tile)(routine, target)
 
 
+def for_distant_weights(routine: Routine, target: Target) -> Routine:
+    """The tiled `routine`, in a program whose weights outgrow the second cache."""
+    is_one_row = routine.is_packed and set(routine.extents[: routine.kept - 1]) == {1}
+    if not is_one_row or target.multiplies_by_lane or _bytes(routine, WEIGHTS) <= target.caches.first:
+        return routine
+    return routine._replace(tile=routine.tile._replace(streams=True))
+
+
 def _tiled_extents(routine: Routine) -> Sequence[Number]:
     return routine.extents[routine.kept - TILED_AXES : routine.kept]
 
@@ -176,7 +184,7 @@ def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
             depth = math.prod(extent or 1 for extent in routine.extents[routine.kept :])
             column_bytes = depth * np.dtype(routine.operands[WEIGHTS].dtype).itemsize
             if storage.format == "float32" and column_bytes >= _LONG_STREAM_BYTES:
-                return Tile((1, 1, _LONG_STREAMS), (1, target.lanes), prefetches=True)
+                return Tile((1, 1, _LONG_STREAMS), (1, target.lanes), streams=True)
             columns = min(-(-_STREAM_BYTES // column_bytes), columns)
         return Tile((1, 1, columns), (1, target.lanes))
     height = _tile_length(rows, target.registers // (5 if storage.columns_per_vector > 1 else 8))

@@ -27,7 +27,7 @@ def prefetch_step(operands: Operands, weights: StoredWeights, at: Position, patc
         _prefetch_next_columns(operands, weights, at, patch.size[1])
         return
     pitch = 3 if storage.format == "float24" else 1
-    if operands.routine.tile.prefetches:
+    if operands.routine.tile.streams:
         _prefetch_each_column(operands, at, patch.size[2], weights.per_step * pitch)
     else:
         _prefetch_stream(operands, WEIGHTS, at, patch.size[2], weights.per_step, pitch)
