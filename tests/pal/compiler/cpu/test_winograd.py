@@ -73,7 +73,10 @@ def test_bands_of_tiles_are_transformed_multiplied_and_transformed_back():
 @pytest.mark.parametrize("target", host_targets())
 def test_every_target_agrees_with_edges_odd_channels_and_a_residual(target):
     program = convolution((2, 27, 30, 43), 37, dtype="uint8", has_residual=True)
-    assert "[6,6]" in body(use_winograd(program, NativePal(target).options(1, Limits())))
+    is_used = "[6,6]" in body(use_winograd(program, NativePal(target).options(1, Limits())))
+    assert is_used == (
+        target not in ("neon-dot", "neon-i8mm")
+    )  # their bytes are four times as quick as int16
     assert_native_agrees(GuardedPal(target), program, random_inputs(program))
 
 
