@@ -130,6 +130,8 @@ def _arduino(library: _Library) -> _Files:
     )
     linking = {"build": {"flags": [f"-Lsrc/{processors[0]}", f"-l{name}"]}} if library.has_object else {}
     files: _Files = {"library.properties": properties, f"src/{name}.h": library.header}
+    # Arduino compiles whatever it finds, so the C of an earlier compilation must not remain.
+    files[f"src/{name}.c"] = f'/* The code is in lib{name}.a. */\n#include "{name}.h"\n'
     files |= {f"src/{file}": content for file, content in library.sources.items()}
     for processor in processors:
         files |= library.archive(f"src/{processor}")

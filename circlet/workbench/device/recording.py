@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,16 +62,20 @@ def record_front_end(runner: Runner, options: ReadOptions) -> Sound:
     try:
         window = pcm = allocate(np.int16, taken.shape, Role.INPUT)
         if not takes_pcm(host.input):
-            pal.origin = Origin("the front end's input")
+            pal.origin = Origin("input")
             window = _from_real(pal, to_float(pcm) * 2.0**-15, taken, pcm.shape)
         (frame,) = _record_nodes(pal, front_end, [window], hook=False)
-        pal.origin = Origin("the front end's output")
+        pal.origin = Origin("output")
         if frame.size != framing.features:
             raise InputError(f"it declares {framing.features} features, but gives {frame.size}")
         frame = _as_input(pal, frame, given, destination, Converter(destination).choose(host.dtype))
     except CircletError as error:
         raise type(error)(f"the front end: {error}") from None
-    program = _program(pal, [pcm], [frame], pal.origin)
+    program = _program(pal, [pcm], [frame], pal.origin).transformed(
+        lambda step: [
+            replace(step, origin=step.origin._replace(label=f"the front end's {step.origin.label}"))
+        ]
+    )
     rate = host.rate or host.input.metadata.sample_rate
     return Sound(FrontEndProgram(program, framing.hop, framing.stride), framing, rate)
 

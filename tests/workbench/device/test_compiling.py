@@ -11,7 +11,8 @@ from elftools.elf.elffile import ELFFile
 import circlet
 from circlet.pal.device import EMULATED_TARGETS
 from tests.support import commands
-from tests.support.devices import gatherer, run_on_host
+from tests.support.devices import gatherer, require, run_on_host
+from tests.support.toolchains import STRICT
 
 DIGITS = Path(__file__).parents[3] / "models" / "digits_int8.circle"
 
@@ -200,3 +201,15 @@ def test_a_flash_budget_shrinks_an_object_or_fails():
     assert circlet.compile_model(model, "cortex-m4", flash_budget=usual - 1).flash_bytes < usual
     with pytest.raises(circlet.LimitError, match="the flash is over its budget of 10 bytes"):
         circlet.compile_model(commands.identity(), "cortex-m4", flash_budget=10)
+
+
+def test_the_c_in_the_manual_compiles(tmp_path):
+    require("gcc")
+    page = (DIGITS.parents[1] / "docs" / "devices.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"```c file=(\S+)\n(.*?)```", page, re.DOTALL))
+    sound = {"front_end": commands.identity(shape=(3,)), "hop": 1, "scores": "0"}
+    for name, settings in {"digits": {"scores": "0"}, "vad": sound, "net": {"hook": True}}.items():
+        circlet.compile_model(commands.affine(), "portable", name=name, **settings).write(tmp_path)
+    for name, text in blocks.items():
+        (tmp_path / name).write_text(text)
+    subprocess.run(["gcc", *STRICT, "-fsyntax-only", *blocks], cwd=tmp_path, check=True)

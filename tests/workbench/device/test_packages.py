@@ -1,4 +1,4 @@
-"""Each package builds, and its example runs. Stand-ins take the place of Arduino, ESP-IDF and Zephyr."""
+"""Each package builds, and its example runs. Stand-ins take the place of ESP-IDF's and Zephyr's CMake."""
 
 import json
 import subprocess
@@ -21,13 +21,27 @@ START_UP = [
 ]
 QEMU = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-monitor", "none", "-semihosting", "-kernel"]
 
-ARDUINO = """
+ARDUINO_H = """
     #include <stdio.h>
-    static struct { void begin(long) {} void print(const char *text) { fputs(text, stdout); } } Serial;
-    static void delay(int) {}
-    #include "net/examples/net_example/net_example.ino"
-    int main() { setup(); loop(); }
+    struct Port { void begin(long) {} void print(const char *text) { fputs(text, stdout); } };
+    extern Port Serial;
+    inline void delay(int) {}
+    void setup(), loop();
 """
+ARDUINO_PLATFORM = {
+    "boards.txt": "m4.name=m4\nm4.build.core=qemu\nm4.build.board=M4\n",
+    "cores/qemu/Arduino.h": ARDUINO_H,
+    "cores/qemu/main.cpp": '#include "Arduino.h"\nPort Serial;\nint main() { setup(); loop(); }\n',
+    "platform.txt": f"""name=qemu
+version=1.0.0
+gcc=arm-none-eabi-gcc {" ".join(ARM)}
+recipe.c.o.pattern={{gcc}} -c {{includes}} {{source_file}} -o {{object_file}}
+recipe.cpp.o.pattern={{gcc}} -c -fno-exceptions {{includes}} {{source_file}} -o {{object_file}}
+recipe.ar.pattern=arm-none-eabi-ar rcs {{archive_file_path}} {{object_file}}
+start={" ".join(START_UP)}
+recipe.c.combine.pattern={{gcc}} {{start}} {{object_files}} {{archive_file_path}} {{libraries}} -o firmware
+""",
+}
 ESP_IDF = """
     cmake_minimum_required(VERSION 3.16)
     project(stand_in C)
@@ -88,19 +102,36 @@ def test_cmake_builds_the_example(tmp_path, target, settings):
     assert run(tmp_path, tmp_path / "build" / "my_example") == ["best: 0"]
 
 
-def test_an_arduino_library_has_its_archive_where_the_board_looks(tmp_path):
-    circlet.compile_model(DIGITS, "cortex-m4", float_abi="softfp", package="arduino", **FULL).write(tmp_path)
-    properties = dict(
-        line.split("=") for line in (tmp_path / "net/library.properties").read_text().splitlines()
-    )
-    required = {"name", "version", "author", "maintainer", "sentence", "paragraph", "category", "url"}
-    assert (required <= properties.keys(), properties["precompiled"]) == (True, "true")
-    flags = json.loads((tmp_path / "net/library.json").read_text())["build"]["flags"]
-    assert flags == ["-Lsrc/cortex-m4", "-lnet"]
-    (tmp_path / "sketch.cpp").write_text(ARDUINO)
-    sources = ["../sketch.cpp", "-Isrc", "-fno-exceptions", *tmp_path.glob("net/src/*.c")]
-    run(tmp_path / "net", "arm-none-eabi-gcc", *ARM, *START_UP, *sources, *flags, "-o", "../firmware")
-    assert_all_ran(run(tmp_path, *QEMU, "firmware"))
+def run_sketch(folder, *linker_flags):
+    """The example's output, once arduino-builder has built it for a board that is QEMU."""
+    require("arm-none-eabi-gcc")
+    for name, text in ARDUINO_PLATFORM.items():
+        (path := folder / "hardware/test/qemu" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    (folder / "build").mkdir()
+    places = ["-hardware", "/usr/share/arduino-builder", "-hardware", "hardware", "-tools", "/usr/bin"]
+    places += ["-libraries", "libraries", "-build-path", folder / "build"]
+    board = ["-fqbn", "test:qemu:m4", "-prefs", f"libraries={' '.join(linker_flags)}"]
+    run(folder, "arduino-builder", *places, *board, "libraries/net/examples/net_example/net_example.ino")
+    return run(folder, *QEMU, "firmware")
+
+
+def test_arduino_builds_a_library_of_c(tmp_path):
+    circlet.compile_model(DIGITS, "portable", package="arduino", **FULL).write(tmp_path / "libraries")
+    assert_all_ran(run_sketch(tmp_path))
+
+
+def test_a_precompiled_arduino_library_replaces_one_of_c(tmp_path):
+    """Debian's builder predates `precompiled`, so it is told what a newer one would find by itself."""
+    circlet.compile_model(commands.affine(), "portable", package="arduino").write(tmp_path / "libraries")
+    circlet.compile_model(DIGITS, "cortex-m4", package="arduino", **FULL).write(tmp_path / "libraries")
+    library = tmp_path / "libraries" / "net"
+    assert "\nprecompiled=true\n" in (library / "library.properties").read_text()
+    assert json.loads((library / "library.json").read_text())["build"]["flags"] == [
+        "-Lsrc/cortex-m4",
+        "-lnet",
+    ]
+    assert_all_ran(run_sketch(tmp_path, f"-L{library}/src/cortex-m4", "-lnet"))
 
 
 def test_an_esp_idf_component_registers_its_sources(tmp_path):

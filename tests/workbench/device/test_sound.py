@@ -144,6 +144,15 @@ def test_whole_numbers_may_be_declared_real(capsys, tmp_path):
     np.testing.assert_array_equal(found, on_host(capsys, tmp_path, model, pcm, **settings).ravel())
 
 
+def test_the_arena_budget_holds_for_the_front_end_too():
+    settings = {"front_end": commands.dense_chain([400, 3]), "hop": 400}
+    with pytest.raises(circlet.LimitError, match="over its budget of 1,600 bytes"):
+        circlet.compile_model(commands.affine(), "portable", arena_budget=1600, **settings)
+    assert (
+        circlet.compile_model(commands.affine(), "portable", arena_budget=4000, **settings).arena_bytes > 1600
+    )
+
+
 def test_a_failure_in_the_front_end_comes_back_as_its_code(tmp_path):
     builder = circlet.ModelBuilder()
     graph = builder.subgraph()
@@ -152,7 +161,7 @@ def test_a_failure_in_the_front_end_comes_back_as_its_code(tmp_path):
     graph.outputs(picked)
     compiled = circlet.compile_model(commands.affine(), "host", front_end=builder.build(), hop=3, scores="0")
     assert run_on_host(tmp_path, MAIN, compiled, given=np.int16([0, 9, 0] * 4).tobytes()) == ["-1"]
-    assert b"1: node 0 (GATHER)" in compiled.files["net.h"]
+    assert b"1: the front end's node 0 (GATHER)" in compiled.files["net.h"]
 
 
 @pytest.mark.parametrize(
