@@ -24,6 +24,7 @@ from circlet.pal.ir.verifier import InvalidProgram, verify
 from circlet.pal.ir.views import constant
 from circlet.pal.math.fixedpoint import Multiplier, rescale
 from fuzz.random_graph import random_graph
+from tests.support.floats import residual_convolution
 from tests.support.guarded import GuardedPal
 from tests.support.models import random_values
 from tests.support.programs import VNNI, Draft, dense, recorded
@@ -132,6 +133,10 @@ def narrow_integers():
     return program
 
 
+def convolution():
+    return recorded(*residual_convolution((1, 16, 16, 32), np.ones((32, 3, 3, 32), np.float32)))[0]
+
+
 def in_place():
     codes = constant(np.zeros(4096 * 4096, np.float16))
     return dense(coded(np.float32, (4096, 4096), Coding("float16", codes), None))
@@ -144,6 +149,7 @@ def in_place():
         (cpu, VNNI, cpu.settle_sums, floats, "order of its float sum"),
         (cpu, replace(VNNI, samples=4), cpu.batch_samples, integers, "not batched for 4"),
         (cpu, VNNI, expand_in_registers, in_place, "not expanded"),
+        (cpu, VNNI, cpu.expand_float_winograd, convolution, "transforms are not expanded"),
         (cpu, VNNI, cpu.pack_weights, integers, "not packed"),
         (cpu, VNNI, cpu.pack_weights, floats, "not packed"),
         (cpu, VNNI, cpu.lay_out_activations, integers, "not laid out"),

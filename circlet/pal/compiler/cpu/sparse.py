@@ -63,8 +63,11 @@ def choose_sparse(program: Program, options: Options) -> Program:
 
 
 def skip_zero_weights(program: Program, options: Options) -> Program:
+    room = options.limits.weight_bytes // 4  # a table and its dense copy take up to four times the weights
+
     def change(step: Compute) -> list[Step]:
-        if not has_order(step, SumOrder.UNSPLIT):
+        nonlocal room
+        if not has_order(step, SumOrder.UNSPLIT) or (room := room - 4 * step.weights.size) < 0:
             return [step]
         columns, lanes = int(step.out.shape[-1]), options.target.lanes
         width = -(-columns // (-(-columns // _MOST_COLUMNS) * lanes)) * lanes

@@ -78,7 +78,7 @@ class Packer(ABC):
         """The steps that replace `step`. A dot that an earlier stage has missed stays, for the verifier."""
         if not isinstance(step, Dot | Depthwise) or isinstance(step, PackedProduct):
             return [step]
-        if has_order(step, SumOrder.IN_PLACE):
+        if has_order(step, SumOrder.IN_PLACE) or has_order(step, SumOrder.WINOGRAD):
             return [step]
         if step.x.dtype == np.float32:
             if isinstance(step, Depthwise):

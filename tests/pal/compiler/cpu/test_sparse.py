@@ -1,5 +1,7 @@
 """A pruned float layer skips its zeros, and gives the bytes of the dense sum."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,9 @@ def test_a_sum_that_underflows_has_the_sign_of_the_dense_one():
     assert ours[0].tobytes() == plain[0].tobytes()
 
 
-def test_few_zeros_few_rows_and_shallow_layers_are_left():
+def test_few_zeros_few_rows_shallow_layers_and_tight_limits_are_left():
+    tight = replace(VNNI, limits=Limits(weight_bytes=4 * 256 * 256))
+    assert not sparse_steps(dense(constant(pruned(256, 256)), rows=256), tight)
     assert not sparse_steps(dense(constant(pruned(256, 256, density=0.8)), rows=256))
     assert not sparse_steps(dense(constant(pruned(256, 256)), rows=4))
     assert not sparse_steps(dense(constant(pruned(16, 16)), rows=4096))
