@@ -2,17 +2,15 @@
 
 python -m benchmarks.devices
 
-The peer's figures are recorded here. docs/devices.md says how it was built and measured.
+The peer's figures are recorded here. docs/device-performance.md says how it was built and measured.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
 import circlet
+from benchmarks.device_layers import checked_estimate
 from benchmarks.device_nets import tiny_net
 from benchmarks.timing import geometric_mean, heading, row
-from circlet.workbench.device.estimating import estimate
 from tests.support import corpus
 
 
@@ -67,26 +65,15 @@ def load(name):
     return case.model_path, case.steps[0][0]
 
 
-def measured(model, inputs, target):
-    """Only code that gives the reference's outputs counts."""
-    device = circlet.Interpreter(model, target)
-    result = estimate(device, inputs)
-    for ours, theirs in zip(
-        device.run(*inputs), circlet.Interpreter(model, "reference").run(*inputs), strict=True
-    ):
-        np.testing.assert_array_equal(ours, theirs)
-    return result
-
-
 def compare(name, peer):
     """Our figures, and their ratios to the peer's."""
     model, inputs = load(name)
     compiled, cycles = (
         circlet.compile_model(model, "cortex-m4"),
-        measured(model, inputs, "cortex-m4").estimated_cycles,
+        checked_estimate(model, inputs, "cortex-m4").estimated_cycles,
     )
     fewer = [
-        theirs and theirs / measured(model, inputs, target).instructions
+        theirs and theirs / checked_estimate(model, inputs, target).instructions
         for theirs, target in ((peer.m55_instructions, "cortex-m55"), (peer.m0_instructions, "cortex-m0plus"))
     ]
     flash = peer.flash_bytes and compiled.flash_bytes / peer.flash_bytes

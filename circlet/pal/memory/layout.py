@@ -106,16 +106,14 @@ def lay_out(steps: Sequence[Step], limits: Limits, in_place: bool = True) -> Lay
 def tensor_bytes(program: Program) -> int:
     """The least memory of an interpreter that runs a recorded program node by node.
 
-    That is the peak size of the buffers that pass between nodes, or in and out of the program.
+    That is the peak size of the buffers that pass between nodes. The outputs are only copies of those.
     """
     steps = [step for step in all_steps(program.steps) if isinstance(step, Compute)]
     times: dict[Buffer, list[int]] = defaultdict(list, {view.buffer: [-1] for view in program.inputs})
     for time, (_, node) in enumerate(groupby(steps, lambda step: step.origin)):
         for view in (view for step in node for view in views_of(step)):
-            if view.buffer.role not in (Role.CONSTANT, Role.STATE):
+            if view.buffer.role not in (Role.CONSTANT, Role.STATE, Role.OUTPUT):
                 times[view.buffer].append(time)
-    for view in program.outputs:
-        times[view.buffer].append(len(steps))
     return planner.lower_bound(
         [planner.Block(b.nbytes, t[0], t[-1]) for b, t in times.items() if t[0] < t[-1]]
     )

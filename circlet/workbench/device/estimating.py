@@ -26,7 +26,10 @@ class NodeEstimate:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Instructions are counted. Cycles come from a model of a Cortex-M4, and cores with Helium have none."""
+    """Instructions are counted, but for those of library functions, which are averages.
+
+    Cycles are estimated by the Cortex-M4's timings. Cores with Helium have no estimate.
+    """
 
     target: str
     instructions: int

@@ -5,7 +5,7 @@ import pytest
 
 import circlet
 from benchmarks import device_layers as layers
-from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare, measured
+from benchmarks.devices import DRAWN, MLPERF_TINY, OTHERS, compare
 from circlet.workbench.preflight.report import preflight
 from tests.support import corpus
 from tests.support.devices import EVERYTHING, require
@@ -18,7 +18,7 @@ QUICK = ["tinyml/ad01_int8", "converter/cnn_int8", "strided_1d"]
 def test_it_is_faster_and_smaller(name):
     require("qemu-system-arm")
     (_, ram_bytes, _), (speed, ram, flash, m55, _) = compare(name, PEERS[name])
-    assert speed >= 1.6
+    assert speed >= (1.9 if name in MLPERF_TINY else 1.7)
     assert ram < 0.8
     assert ram_bytes <= 40 * 1024
     assert (flash or 0) <= 1
@@ -29,11 +29,18 @@ def test_a_model_that_first_shrinks_its_image_takes_less_ram_than_in_tflite_micr
     path = corpus.case("tinyml/ad01_int8").path.parents[2] / "failing" / "models" / "resize_first.tflite"
     assert circlet.compile_model(path, "cortex-m0plus").ram_bytes <= 18_400  # the peer's arena alone
     x = np.random.default_rng(0).integers(-128, 128, (1, 124, 129, 1), np.int8)
-    measured(path, [x], "cortex-m0plus")
+    layers.checked_estimate(path, [x], "cortex-m0plus")
 
 
 @pytest.mark.parametrize(
-    "name", ["converter/dilated_float32", "converter/grouped_float32", "one-micro/svdf_float"]
+    "name",
+    [
+        "converter/dilated_float32",
+        "converter/grouped_float32",
+        "one-micro/svdf_float",
+        "one-micro/resize_nearest_neighbor_float",
+        "tico/resize",
+    ],
 )
 def test_models_with_large_temporaries_take_less_ram_than_the_arena_of_tflite_micro(name):
     path = corpus.case(name).model_path

@@ -12,6 +12,7 @@ from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.mcu.channel_tables import interleave_constants
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
+from circlet.pal.compiler.mcu.early_outputs import write_outputs_early
 from circlet.pal.compiler.mcu.input_widening import LEAST_USES, widen_inputs
 from circlet.pal.compiler.mcu.loop_sinking import sink_into_loops
 from circlet.pal.compiler.mcu.nibble_weights import make_nibbles_unsigned
@@ -35,8 +36,8 @@ from circlet.pal.memory.overlap import lay_out_arena
 
 _TRIED_FUSIONS = 5
 """How many of the most promising fusions are laid out."""
-_INTERPRETER_BYTES = 512
-"""Less than TFLite Micro's arena and stack take beyond the tensors, for any model."""
+_INTERPRETER_BYTES = 256
+"""Less than TFLite Micro's arena takes beyond the tensors, for any model."""
 
 
 class Rewrites(NamedTuple):
@@ -57,6 +58,7 @@ REWRITES = Rewrites(
         fit_linear_eagerly,  # while an ADD is still a step of its own
         fuse,
         remove_dead_channels,  # once padding and residuals are no longer steps between
+        write_outputs_early,
         sink_into_loops,
         make_nibbles_unsigned,
         narrow_dots,
