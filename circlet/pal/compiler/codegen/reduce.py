@@ -33,7 +33,7 @@ class ReduceEmitter(Emitter):
         self.formulas.store(list(zip(registers, totals, strict=True)))
 
     def identity(self) -> IR:
-        """The terms' formula ends with the start of the reduction, after its one or two factors."""
+        """What the accumulator starts from, which the last instruction of the terms holds."""
         start = self.routine.inner[-1]
         return const(vector(SCALARS[start.type], self.routine.lanes), start.detail)
 

@@ -1,4 +1,4 @@
-"""Cutting a step along the outermost axis of its output in memory, whose positions are its rows."""
+"""Cuts a step into bands of rows. Its rows are the positions along its output's outermost axis in memory."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ UNROLLINGS = (
 
 
 class _Step(NamedTuple):
-    """What all the bands of one step have in common."""
+    """Identifies a step: the calls for its bands of rows differ in nothing but their height."""
 
     origin: Origin
     routine: Routine
