@@ -6,6 +6,8 @@ import argparse
 
 from circlet.cli import options
 from circlet.cli.display import print_json, print_notes, print_text, progress
+from circlet.workbench.golden import Revision, record_golden
+from circlet.workbench.running import entry_point
 
 EXAMPLES = """
   circlet golden record model.tflite samples.npy -o golden.npz
@@ -34,9 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.workbench.golden import Revision, record_golden
-    from circlet.workbench.running import entry_point
-
     interpreter = options.interpreter_from(args)
     samples = options.samples_from(args, entry_point(interpreter, args.signature))
     notes: list[str] = []

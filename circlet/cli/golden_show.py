@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 
 from circlet.cli.display import print_json, print_text
+from circlet.workbench.golden import compare_goldens
+from circlet.workbench.golden.listing import golden_document, list_golden
 
 EXAMPLES = """
   circlet golden show golden.npz
@@ -22,9 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.workbench.golden import compare_goldens
-    from circlet.workbench.golden.listing import golden_document, list_golden
-
     if args.against is not None:
         revision = compare_goldens(args.against, args.golden)
         print_json(revision) if args.json else print_text(str(revision))

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from circlet.cli import builds, display, options
 from circlet.cli.views.names import shortened
-from circlet.kernels.api.shapes import show
 from circlet.schema import load
+from circlet.schema.shapes import show
 from circlet.workbench.files import atomic_output
 from circlet.workbench.memory import MemoryPlan, PlannedBuffer, plan_memory, write_plan
 

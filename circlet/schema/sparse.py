@@ -7,7 +7,6 @@ far, a segment of the indices that hold anything. The stored values are those of
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +17,12 @@ from circlet.schema import layouts
 from circlet.schema.flatbuffer import Table
 
 
-@dataclass(frozen=True)
-class Sparsity:
+class Sparsity(NamedTuple):
     """How the builder is to compress a constant."""
 
     compressed: Sequence[int] = (-1,)
     """The axes that list their occupied indices; the others are dense."""
-    blocks: Mapping[int, int] = field(default_factory=dict)
+    blocks: Mapping[int, int] = {}
     """A block size for some axes. Blocks are stored whole."""
     order: Sequence[int] | None = None
     """The order in which the axes are walked, if not first to last."""

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from circlet.cli import display
 from circlet.cli.views.names import shortened_apart
 from circlet.errors import printable, quoted
-from circlet.kernels.api.shapes import from_signature, show
 from circlet.schema.model_metadata import ModelMetadata, TensorMetadata
+from circlet.schema.shapes import from_signature, show
 from circlet.workbench.inspection.summaries import (
     ModelSummary,
     NodeSummary,

@@ -9,6 +9,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
+from circlet.workbench.files.strict_json import dumps
 from circlet.workbench.inputs import Batch, Samples
 from circlet.workbench.outputs.averaging import MovingAverage
 from circlet.workbench.outputs.classifier import Classifier, Ranking
@@ -96,8 +97,6 @@ class TaskReading(Reading):
         ]
 
     def members(self) -> list[str]:
-        from circlet.workbench.files.strict_json import dumps
-
         return [dumps(result.fields)[1:-1] for result in self._results]
 
     def results(self) -> list[Outcome]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema.model_metadata import ModelMetadata, read_metadata
+from circlet.workbench.files.strict_json import dumps
 from circlet.workbench.inputs import Batch, Samples
 from circlet.workbench.outputs.detections import Detection
 from circlet.workbench.outputs.summary import Summary
@@ -168,8 +170,6 @@ class JsonView(View):
             self._print_samples(list(map(", ".join, zip(*parts, strict=True))))
 
     def finish(self) -> None:
-        from circlet.workbench.files.strict_json import dumps
-
         outputs = list(map(self._describe, self.infos, self.names, self.summaries, self.first[0]))
         rest = {"count": self.count, "outputs": outputs, "files": self.files, "notes": self.notes()}
         if self.reading is not None and self.reading.detector is not None:
@@ -177,13 +177,11 @@ class JsonView(View):
         print("\n  ]," if self.is_open else "{", dumps(rest, indent=2)[1:], sep="")
 
     def _print_samples(self, records: list[str]) -> None:
-        from json import dumps
-
         lines = []
         for sample, record in enumerate(records, self.count):
             seconds = self.samples.origin(sample).seconds
             time = "" if seconds is None else f', "time": {seconds}'
-            lines.append(f'    {{"name": {dumps(self.samples.name(sample))}{time}, {record}}}')
+            lines.append(f'    {{"name": {json.dumps(self.samples.name(sample))}{time}, {record}}}')
         print(",\n" if self.is_open else '{\n  "samples": [\n', ",\n".join(lines), sep="", end="")
         self.is_open = True
 

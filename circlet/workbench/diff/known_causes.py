@@ -6,12 +6,11 @@ from collections.abc import Collection
 
 from circlet.errors import CircletError
 from circlet.interpreter.runner import Runner
+from circlet.workbench.preflight import preflight
 
 
 def known_causes(runner: Runner, tensor: int, dumped: Collection[int]) -> tuple[str, ...]:
     """The findings at the tensor's node, and at those that feed it unseen, since the dump lacks them."""
-    from circlet.workbench.preflight import preflight  # only a divergence is worth its import
-
     suspects, tensors = set(), {tensor}
     for node, operator in reversed(list(enumerate(runner.subgraph.operators))):
         if tensors.intersection(operator.outputs):

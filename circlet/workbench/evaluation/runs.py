@@ -9,6 +9,7 @@ from typing import NamedTuple
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
+from circlet.workbench.comparing.shared_inputs import input_converter
 from circlet.workbench.inputs import Batch, ReadOptions, Samples, read_samples
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.inputs.placement import Placement
@@ -30,8 +31,6 @@ class Run(NamedTuple):
         """Each batch of inputs, with its outputs."""
         batches = self.samples.batches()
         if self.reader is not self.runner:
-            from circlet.workbench.comparing.shared_inputs import input_converter
-
             convert = input_converter(self.reader, self.runner)
             batches = (batch._replace(arrays=convert(batch.arrays)) for batch in batches)
         for inputs, outputs in run_paired(self.runner, batches, self.sequence or self.samples.is_sequence):

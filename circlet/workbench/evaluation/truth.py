@@ -20,6 +20,7 @@ from circlet.workbench.inputs import ReadOptions, Samples
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats import FORMATS, format_of
+from circlet.workbench.inputs.formats.text import read_columns
 
 TruthSource: TypeAlias = Path | ArrayLike | None
 """A file, FILE:KEY, a column or key of the data, or the answers. None if the data's paths name them."""
@@ -109,8 +110,6 @@ def _from_data(file: File, destination: Destination) -> Array:
     with blaming(f"the truth in {quoted(file.path)}"):
         if file.format != "text":
             return np.atleast_1d(stored_array(file, destination))
-        from circlet.workbench.inputs.formats.text import read_columns
-
         return np.array(read_columns(file, destination))
 
 

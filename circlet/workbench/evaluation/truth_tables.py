@@ -17,6 +17,8 @@ from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats import format_of, read_blocks
 from circlet.workbench.inputs.formats.cells import number_in
 from circlet.workbench.inputs.formats.columns import selected_columns
+from circlet.workbench.inputs.formats.json_documents import load_json
+from circlet.workbench.inputs.formats.tables import read_cells
 
 _MOST_TITLES = 10
 
@@ -88,8 +90,6 @@ def is_file_name(cell: str) -> bool:
 
 
 def _text_table(file: File, is_heading: IsHeading) -> TruthTable:
-    from circlet.workbench.inputs.formats.tables import read_cells
-
     rows = read_cells(file.path)
     if not rows:
         raise InputError("it is empty")
@@ -129,8 +129,6 @@ def _is_value(cell: str) -> bool:
 
 def _json_table(file: File) -> TruthTable:
     """From a list of answers, rows or records; an object of columns; or a map from file to answer."""
-    from circlet.workbench.inputs.formats.json_documents import load_json
-
     document = load_json(file)
     if isinstance(document, dict) and (
         file.key is not None or all(map(_is_column, document, document.values()))

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import io
 import math
+import os
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from tokenize import TokenError
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,8 +65,6 @@ def read_elements(stream: IO[bytes], dtype: np.dtype[Any], count: int) -> Array:
 # A folder's files mostly share one header, and parsing it costs more than reading them.
 @lru_cache(maxsize=64)
 def _parse_header(header: bytes, version: int) -> tuple[Shape, bool, np.dtype[Any]]:
-    from tokenize import TokenError
-
     parse = np.lib.format.read_array_header_1_0 if version == 1 else np.lib.format.read_array_header_2_0
     try:
         with warnings.catch_warnings():
@@ -116,7 +117,6 @@ def open_npz(path: str) -> Iterator[NpzReader]:
 @contextmanager
 def _archive_errors() -> Iterator[None]:
     import zipfile
-    import zlib
 
     try:
         yield
@@ -173,7 +173,6 @@ class NpzWriter:
 
 @contextmanager
 def create_npz(file: IO[bytes]) -> Iterator[NpzWriter]:
-    import os
     import tempfile
     import zipfile
 

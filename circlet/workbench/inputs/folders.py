@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 from circlet.errors import InputError, quoted
 from circlet.workbench.inputs.blocks import File
@@ -16,15 +15,15 @@ _LITTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini")
 """What macOS and Windows leave in folders."""
 
 
-@dataclass
 class LeftOut:
     """What the folders of a data set hold besides samples."""
 
-    truth: str | None = None
-    """The file of true answers, which may lie among the samples."""
-    unread: list[str] = field(default_factory=list)
-    """Files of no known format."""
-    hidden: list[str] = field(default_factory=list)
+    def __init__(self, truth: str | None = None) -> None:
+        self.truth = truth
+        """The file of true answers, which may lie among the samples."""
+        self.unread: list[str] = []
+        """Files of no known format."""
+        self.hidden: list[str] = []
 
     def notes(self) -> list[str]:
         kinds = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,12 +11,11 @@ from circlet.pal.ir.views import Array
 _ELEMENTS_AT_ONCE = 2**18
 
 
-@dataclass(frozen=True)
 class Windows:
-    count: int
-    length: int
-    hop: int
-    """From the start of one to the start of the next."""
+    """`count` windows of `length` rows, each starting `hop` rows after the one before it."""
+
+    def __init__(self, count: int, length: int, hop: int) -> None:
+        self.count, self.length, self.hop = count, length, hop
 
     @staticmethod
     def within(rows: int, length: int, hop: int) -> Windows:
@@ -34,7 +32,7 @@ class Windows:
         step = max(_ELEMENTS_AT_ONCE // (max(self.length, self.hop) * width), 1)
         rows, end = np.empty((0, width)), 0
         for first in range(0, self.count, step):
-            span = replace(self, count=min(step, self.count - first)).span
+            span = Windows(min(step, self.count - first), self.length, self.hop).span
             fresh = read((first * self.hop + span - end) * width).reshape(-1, width)
             rows, end = (np.concatenate([rows, fresh]) if end else fresh)[-span:], end + len(fresh)
             yield np.lib.stride_tricks.sliding_window_view(rows, self.length, 0)[:: self.hop].swapaxes(1, 2)

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from circlet.pal.ir.views import Array
 
 
-@dataclass
 class Summary:
     """`least`, `greatest` and `mean` are of the finite values."""
 
-    shapes: set[tuple[int, ...]] = field(default_factory=set)
-    finite: int = 0
-    not_finite: int = 0
-    least: float = np.inf
-    greatest: float = -np.inf
-    total: float = 0.0
+    def __init__(self) -> None:
+        self.shapes: set[tuple[int, ...]] = set()
+        self.finite = self.not_finite = 0
+        self.least, self.greatest, self.total = np.inf, -np.inf, 0.0
 
     @property
     def mean(self) -> float:

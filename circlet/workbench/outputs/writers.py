@@ -14,7 +14,7 @@ import numpy as np
 from circlet.errors import InputError, printable, quoted
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
-from circlet.workbench.files import Path, atomic_output, npy
+from circlet.workbench.files import Path, atomic_output, npy, strict_json
 from circlet.workbench.inputs import Batch, Samples
 
 Write: TypeAlias = Callable[[Batch], None]
@@ -88,8 +88,6 @@ def open_prefixed(prefix: str, count: int, protect: Iterable[Path] = ()) -> Iter
 
 def json_records(names: Sequence[str], batch: Batch) -> list[str]:
     """Each sample as a JSON object, by output name."""
-    from circlet.workbench.files import strict_json
-
     template = "{" + ", ".join(strict_json.dumps(name).replace("%", "%%") + ": %s" for name in names) + "}"
     columns = [strict_json.dumps_rows(array) for array in batch.arrays]
     return [template % row for row in zip(*columns, strict=True)] if columns else ["{}"] * batch.size

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from circlet.errors import CircletError, ModelError, Origin, quoted
-from circlet.kernels.api.shapes import show
 from circlet.schema import Tensor
 from circlet.schema.checks import tensor_label
 from circlet.schema.model import TensorStorage
+from circlet.schema.shapes import show
 from circlet.workbench.tflite_micro import cmsis_nn, differences, esp_nn, offline_plan, refusals
 from circlet.workbench.tflite_micro.allocator import MicroModel
 from circlet.workbench.tflite_micro.builds import Build
