@@ -85,7 +85,7 @@ def mean_instructions(cpu, is_riscv, name, address):
 
 
 def main():
-    names = [name for name in runtime._FUNCTIONS if name != "fma"]  # its operands do not fit four words
+    names = list(runtime._FUNCTIONS)
     for library in COMPILERS:
         is_riscv = library == "riscv"
         own = [name for name in names if not name.startswith("__") or name.startswith("__aeabi") != is_riscv]

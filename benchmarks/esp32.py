@@ -2,7 +2,7 @@
 
 python -m benchmarks.esp32
 
-The peer's figures are recorded here. docs/devices.md says how it was built, and what this needs.
+The peer's figures are recorded here. docs/device-performance.md says how it was built, and what this needs.
 """
 
 import re

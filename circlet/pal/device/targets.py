@@ -78,7 +78,7 @@ _TARGETS = (
     _cortex(Dsp, "cortex-m7", "v7em", "-fp64"),  # many have only single precision
     _cortex(Dsp, "cortex-m33", "v8m.main"),
     _cortex(Thumb2, "cortex-m33+nodsp", "v8m.main", "-dsp"),
-    # Helium's own floats flush tiny numbers to zero, so floats are left to the FPU.
+    # Helium's own floats flush tiny numbers to zero, so only sums of products turn them on.
     _cortex(Helium, "cortex-m55", "v8.1m.main", "-mve.fp"),
     _cortex(Helium, "cortex-m85", "v8.1m.main", "-mve.fp"),
     _riscv("rv32imc"),
