@@ -186,6 +186,8 @@ class Routine(NamedTuple):
     """Independent accumulators for each output, to hide latency."""
     has_blocks: bool = False
     """A packed dot's integer sum over its last axis is scaled, and joins a float sum over the others."""
+    skips_zeros: bool = False
+    """A float dot leaves out each depth at which all the inputs of a tile are zero."""
     storage: Storage | None = None
     sparsity: Sparsity | None = None
     stages: Stages = ()

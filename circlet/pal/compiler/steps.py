@@ -104,6 +104,7 @@ class PackedDot(PackedProduct, Dot):
     split_k: int
     chains: int
     is_packed: bool
+    skips_zeros: bool = False
 
 
 class PackedDepthwise(PackedProduct, Depthwise):

@@ -11,6 +11,7 @@ from circlet.pal.compiler.cpu.lane_dot import LaneDotEmitter, MatrixDotEmitter, 
 from circlet.pal.compiler.cpu.sparse_emitter import SparseDotEmitter
 from circlet.pal.compiler.cpu.widening_depthwise import WideningDepthwiseEmitter
 from circlet.pal.compiler.cpu.winograd_emitter import TransformEmitter
+from circlet.pal.compiler.cpu.zero_inputs_emitter import SkippingDotEmitter
 from circlet.pal.compiler.routine import Method, Routine
 from circlet.pal.compiler.target import Target
 
@@ -34,4 +35,4 @@ def _emitter(routine: Routine, target: Target) -> type[Emitter]:
         return LaneDotEmitter
     if routine.method is Method.DEPTHWISE and routine.is_widening:
         return WideningDepthwiseEmitter
-    return _EMITTERS[routine.method]
+    return SkippingDotEmitter if routine.skips_zeros else _EMITTERS[routine.method]

@@ -19,6 +19,7 @@ from circlet.pal.compiler.cpu.parallelize import parallelize
 from circlet.pal.compiler.cpu.shared_inputs import multiply_shared_inputs_once
 from circlet.pal.compiler.cpu.sparse import choose_sparse, skip_zero_weights
 from circlet.pal.compiler.cpu.winograd import use_winograd
+from circlet.pal.compiler.cpu.zero_inputs import skip_zero_inputs
 from circlet.pal.compiler.lowering.activation_layout import lay_out_activations
 from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
@@ -39,7 +40,7 @@ class Rewrites(NamedTuple):
     before_batching: Sequence[Pass[Options]] = ()
     before_packing: Sequence[Pass[Options]] = ()
     after_packing: Sequence[Pass[Options]] = ()
-    """Only those that change nothing but formulas can also run here."""
+    """Only those that change no step's views can also run here."""
 
 
 REWRITES = Rewrites(
@@ -53,6 +54,7 @@ REWRITES = Rewrites(
         use_lookup_tables,  # for what fusion has put together
         simplify,  # since every pass above adds constants
         rescale_in_floats,  # once those have all met in one addend
+        skip_zero_inputs,  # which needs to know how a dot is packed
     ),
 )
 QUICK_REWRITES = Rewrites(after_packing=(simplify,))

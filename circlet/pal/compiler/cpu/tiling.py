@@ -39,6 +39,9 @@ _SPARE_REGISTERS, _SPARE_FOR_WIDENING = 4, 10
 _PREFETCHED_ROWS = range(16, 400)
 """The row counts that gain by prefetching the next panel. Fewer cannot hide a miss; more hardly notice it."""
 
+_LEAST_SKIPPED_PANEL = 128
+"""Distant weights in narrower panels come quicker as a stream than with gaps where inputs are zero."""
+
 _STREAM_BYTES = 2048
 """The least bytes of in-place weights for a one-row tile. With fewer, finishing sums dominates."""
 _LONG_STREAM_BYTES, _LONG_STREAMS = 8192, 4
@@ -87,7 +90,9 @@ def for_distant_weights(routine: Routine, target: Target) -> Routine:
     is_one_row = routine.is_packed and set(routine.extents[: routine.kept - 1]) == {1}
     if not is_one_row or target.multiplies_by_lane or _bytes(routine, WEIGHTS) <= target.caches.first:
         return routine
-    return routine._replace(tile=routine.tile._replace(streams=True))
+    if routine.skips_zeros and routine.panel >= _LEAST_SKIPPED_PANEL:
+        return routine
+    return routine._replace(skips_zeros=False, tile=routine.tile._replace(streams=True))
 
 
 def _tiled_extents(routine: Routine) -> Sequence[Number]:

@@ -213,6 +213,22 @@ class Builder:
             pairs = zip(initial, carry, strict=True)
             carry[:] = [self._phi([(first, before), (last, inner.block)]) for first, last in pairs]
 
+    def set_bits(self, mask: IR, carry: list[IR]) -> Iterator[IR]:
+        """A loop like `loop`, over the positions of the set bits of an i64 that has some, lowest first."""
+        outer = self._cursor
+        before, body, after = outer.block, outer.append_basic_block(), outer.append_basic_block()
+        outer.position_before(outer.branch(body))
+        self._scopes.append(_Scope(Cursor(body)))
+        left, *phis = (self._phi([(value, before)]) for value in (mask, *carry))
+        carry[:] = phis
+        yield self.intrinsic("llvm.cttz.i64", I64, left, const(I1, 1))
+        inner = self._scopes.pop().cursor
+        following = inner.and_(left, inner.sub(left, const(I64, 1)))
+        for phi, value in zip((left, *phis), (following, *carry), strict=True):
+            phi.add_incoming(value, inner.block)
+        inner.cbranch(inner.icmp_signed("!=", following, const(I64, 0)), body, after)
+        outer.position_at_end(after)
+
     @contextmanager
     def when(self, condition: IR) -> Iterator[None]:
         """A block that runs only if `condition` holds. It may return."""

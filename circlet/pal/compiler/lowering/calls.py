@@ -79,6 +79,7 @@ def lower(step: Compute, target: Target, address_of: Callable[[View], Address]) 
     if isinstance(step, PackedDot):
         routine = routine._replace(panel=step.panel, split_k=step.split_k, is_packed=step.is_packed)
         routine = routine._replace(last_depths=step.layout.used + 1, has_blocks=bool(step.scaling))
+        routine = routine._replace(skips_zeros=step.skips_zeros)
     elif isinstance(step, StoredDot):
         routine = routine._replace(storage=step.storage)
     elif isinstance(step, SparseDot):  # as one panel, its columns are never shared out among threads
