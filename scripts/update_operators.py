@@ -3,6 +3,7 @@
 import textwrap
 from collections import defaultdict
 from pathlib import Path
+from string import digits
 
 from circlet.kernels import shipped_operators
 from circlet.kernels.api.forms import ANY, INTEGERS
@@ -12,12 +13,25 @@ PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 MARKER = "<!-- scripts/update_operators.py writes everything below. -->\n"
 
 
-def describe(form):
+def type_list(types):
+    """Type names by kind and then width, with "all" and "integers" for those groups."""
+    left, words = set(types), []
+    for word, group in (("all", ANY), ("integers", INTEGERS)):
+        if left >= set(group.split()):
+            left -= set(group.split())
+            words.append(word)
+    return "/".join([*words, *sorted(left, key=lambda name: (name.rstrip(digits), len(name), name))])
+
+
+def data_types(definition):
+    """The types that its forms allow for an input `T`, which is the data rather than an index or a weight."""
+    forms = (form for form in definition.forms if "T" in form.pattern.partition("->")[0])
+    return type_list(name for form in forms for name in form.variables["T"].split())
+
+
+def signature(form):
     pattern = form.pattern.replace("|", "/").strip()  # a bar would end the table's cell
-    variables = (
-        f"{name}: {'/'.join(types.replace(ANY, 'all').replace(INTEGERS, 'integers').split())}"
-        for name, types in form.variables.items()
-    )
+    variables = (f"{name}: {type_list(types.split())}" for name, types in form.variables.items())
     return f"`{pattern}` {'; '.join(variables)}".strip()
 
 
@@ -26,7 +40,7 @@ def table(is_custom):
     groups = defaultdict(list)
     for (name, custom), definition in sorted(shipped_operators().items()):
         if custom == is_custom:
-            groups["<br>".join(map(describe, definition.forms))].append(name)
+            groups[data_types(definition) or "<br>".join(map(signature, definition.forms))].append(name)
     rows = [f"| {', '.join(names)} | {types} |" for types, names in groups.items()]
     count = sum(map(len, groups.values()))
     return "\n".join([f"{count} operators.", "", "| Operators | Types |", "| --- | --- |", *rows])

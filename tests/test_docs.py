@@ -7,8 +7,9 @@
     ```LANG file=NAME     Written to that file, for later blocks to use.
     ```python fragment    Not run, like `sh` and every other language.
 
-A page runs from top to bottom, in an empty folder with a copy of models/ and of the published files
-that it names. Without the corpus, it stops at the first block that needs one.
+A page runs from top to bottom, in an empty folder with a copy of models/, of what the walk-throughs'
+fragments write, and of the published files that it names. Without the corpus, it stops at the first block
+that needs one.
 """
 
 import os
@@ -30,9 +31,9 @@ PUBLISHED = {
     "face.tflite": "public/face_detection_short_range/model.tflite",
     "micro_speech_quantized.tflite": "corpus/tinyml/micro_speech_quantized/model.tflite",
     "no.wav": "public/speech/no.wav",
+    "okay_nabu.tflite": "public/okay_nabu/model.tflite",
     "sine.tflite": "corpus/tinyml/hello_world_int8/model.tflite",
     "vad.tflite": "public/vad/model.tflite",
-    "yamnet.tflite": "public/yamnet_audio_classifier_with_metadata/model.tflite",
     "yes.wav": "public/speech/yes.wav",
 }
 FENCE = re.compile(r"^( *)```(?P<info>.*)\n(?P<body>(?s:.*?))^\1```$", re.MULTILINE)
@@ -75,6 +76,7 @@ def run_console(body, place):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_examples_work_as_written(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "models", tmp_path / "models")
+    shutil.copytree(ROOT / "models" / "exported", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")  # keeps notes and results in the order that a terminal shows
