@@ -98,6 +98,37 @@ def test_examples_work_as_written(page, tmp_path, monkeypatch):
             file.write_text(body, encoding="utf-8")
 
 
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """Those that GitHub gives its headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: str(p.relative_to(ROOT)))
+def test_links_lead_to_a_file_and_its_heading(page):
+    assert not broken_links(page)
+
+
+def test_broken_links_are_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# It's `here`\n[a](#its-here) [b](page.md#gone) [c](gone.md)\n```sh\n# gone\n```\n")
+    assert broken_links(page) == ["page.md#gone", "gone.md"]
+
+
 def test_documented_output_is_compared():
     assert shows("top  7\n...\ndone\n", "top 7\nanything\nat all\ndone\n")
     assert not shows("top 7\n", "top 1\n")
