@@ -128,8 +128,8 @@ def _follow(graph: Graph, arguments: Sequence[Fact], visited: Iterator[int]) -> 
 def _configure(graph: Graph, bound: BoundOperator, facts: Facts) -> tuple[Kernel | None, CircletError | None]:
     try:
         with blaming(bound.origin):
-            return graph.configure(bound, facts)[1] if bound.is_folded else graph.infer_operator(
-                bound, facts
-            ), None
+            if bound.is_folded:
+                return graph.configure(bound, facts)[1], None
+            return graph.infer_operator(bound, facts), None
     except CircletError as error:
         return None, error

@@ -18,10 +18,8 @@ class Trait(enum.Flag):
     NONE = 0
     EFFECTS = enum.auto()
     """It touches state or calls a subgraph, so it is never folded. It sees unknown ranks itself."""
-    MOVES = enum.auto()
-    """It only rearranges the elements of its first input, so a partly known value can be followed."""
     JOINS = enum.auto()
-    """Its output holds the elements of all its inputs, and no others. It is followed likewise."""
+    """Its output holds the elements of all its inputs, and no others."""
     RESHAPES = enum.auto()
     """Its output is the elements of its first input, in their order."""
     CONVERTS = enum.auto()

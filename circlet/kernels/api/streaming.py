@@ -21,9 +21,8 @@ def streaming_operator(name: str, form: Form) -> Callable[[Configure], Configure
     def decorate(configure: Configure) -> Configure:
         @operator(name, form, is_custom=True, traits=Trait.EFFECTS)
         def at_any_rank(node: Node) -> Kernel:
-            return (
-                Kernel([None] * len(node.outputs)) if node.inputs[0].fact.shape is None else configure(node)
-            )
+            has_rank = node.inputs[0].fact.shape is not None
+            return configure(node) if has_rank else Kernel([None] * len(node.outputs))
 
         return configure
 

@@ -30,7 +30,7 @@ def read(view: View) -> Value:
 
 
 def write(pal: Recorder, out: View, value: Value) -> None:
-    """The inverse of `read`."""
+    """Store `value` in `out`, with float32 narrowed to float16: the inverse of `read`."""
     if out.dtype == np.float16:
         out, value = out.reinterpret(np.int16), floatmath.to_half(value)
     pal.map(out, value)

@@ -27,36 +27,26 @@ from circlet.schema.model import TensorType
 
 @elementwise_operator("LOGISTIC", unary(FLOATS, QUANTIZED))
 def logistic(node: Node) -> Kernel:
-    out = node.output
-    if out.type is TensorType.INT16:
+    if node.output.type is TensorType.INT16:
         if not _takes_int16_table(node):
             return real_elementwise(node, floatmath.logistic)
         return quantized_elementwise(
             node, lambda steps: fixedmath.logistic_int16(steps, *_table_argument(node, -12))
         )
-    if (
-        out.type is TensorType.INT8
-        and node.profile.int8_sigmoids_use_fixed_point
-        and suits_recipe(node, 2**-8, -128)
-    ):
+    if _takes_int8_recipe(node, 2**-8, -128):
         return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.logistic(v), 23) - 128)
     return sampled(node, floatmath.logistic, lambda x: 1 / (c_library(Op.EXP, -x) + 1))
 
 
 @elementwise_operator("TANH", unary(FLOATS, QUANTIZED))
 def tanh(node: Node) -> Kernel:
-    out = node.output
-    if out.type is TensorType.INT16:
+    if node.output.type is TensorType.INT16:
         if not _takes_int16_table(node):
             return real_elementwise(node, floatmath.tanh)
         return quantized_elementwise(
             node, lambda steps: fixedmath.tanh_int16(steps, *_table_argument(node, -12, -11))
         )
-    if (
-        out.type is TensorType.INT8
-        and node.profile.int8_sigmoids_use_fixed_point
-        and suits_recipe(node, 2**-7, 0)
-    ):
+    if _takes_int8_recipe(node, 2**-7, 0):
         return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.tanh(v), 24))
     return sampled(node, floatmath.tanh, precisely(math.tanh))
 
@@ -72,6 +62,11 @@ def _sigmoid_int8(node: Node, function: ValueFunction) -> Kernel:
         return select(steps <= -radius, -128, select(steps >= radius, 127, inside))
 
     return quantized_elementwise(node, formula)
+
+
+def _takes_int8_recipe(node: Node, scale: float, zero_point: int) -> bool:
+    has_recipe = node.output.type is TensorType.INT8 and node.profile.int8_sigmoids_use_fixed_point
+    return has_recipe and suits_recipe(node, scale, zero_point)
 
 
 def _takes_int16_table(node: Node) -> bool:

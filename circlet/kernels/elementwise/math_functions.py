@@ -186,4 +186,4 @@ def power(node: Node) -> Kernel:
 
 @elementwise_operator("ATAN2", binary(FLOATS, "float64"))
 def atan2(node: Node) -> Kernel:
-    return elementwise(node, lambda y, x: floatmath.c_library(Op.ATAN2, y, x))
+    return elementwise(node, lambda y, x: c_library(Op.ATAN2, y, x))

@@ -8,7 +8,7 @@ from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Kernel, Node, Shape, concrete
 from circlet.kernels.api.operands import need_sizes
 from circlet.kernels.api.options import list_option, only_options
-from circlet.kernels.api.registry import Trait, operator
+from circlet.kernels.api.registry import operator
 from circlet.kernels.movement.reshape import shape_as_tensor
 from circlet.kernels.movement.transfer import MOVABLE, rearranged
 from circlet.pal.ir.views import View
@@ -35,7 +35,7 @@ def _tiled(node: Node, source: Shape, shape: Shape) -> Kernel:
     return rearranged(node, shape, arrange)
 
 
-@operator("TILE", _WITH_SIZES, traits=Trait.MOVES)
+@operator("TILE", _WITH_SIZES)
 def tile(node: Node) -> Kernel:
     x, multiples = node.inputs
     shapes.require_shape(multiples, x.rank)

@@ -83,12 +83,7 @@ def _gather(node: Node, table: Port, indices: Port, axis: int, batch_rank: int, 
     )
 
 
-@operator(
-    "GATHER",
-    form(f"T, {_INDEX} -> T", T=MOVABLE),
-    form(f"{_CODES}, {_INDEX} -> {_DECODED}"),
-    traits=Trait.MOVES,
-)
+@operator("GATHER", form(f"T, {_INDEX} -> T", T=MOVABLE), form(f"{_CODES}, {_INDEX} -> {_DECODED}"))
 def gather(node: Node) -> Kernel:
     table, indices = node.inputs
     axis, stated = shapes.normalize_axis(node.options["axis"], table.rank), node.options["batch_dims"]

@@ -18,7 +18,7 @@ from circlet.pal.formula import load, value_of
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
 
-_RESHAPING = Trait.MOVES | Trait.RESHAPES | Trait.ROW_WISE
+_RESHAPING = Trait.RESHAPES | Trait.ROW_WISE
 
 
 def reshaped(shape: Shape, wanted: Shape, zero_copies: bool = False) -> Shape:

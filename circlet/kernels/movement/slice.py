@@ -13,7 +13,7 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Dim, Kernel, Node, Port, Shape, concrete
-from circlet.kernels.api.registry import Trait, operator
+from circlet.kernels.api.registry import operator
 from circlet.kernels.movement.transfer import MOVABLE, Transfer, deliver, overwritable
 from circlet.pal.formula import check_range, clamp, load, select, value_of
 from circlet.pal.ir import extents
@@ -67,7 +67,7 @@ def _window(node: Node, runs: Sequence[_Run], shape: Shape, wraps: bool) -> Kern
     return Kernel([shape], execute)
 
 
-@operator("SLICE", form("T, int32|int64, int32|int64 -> T", T=MOVABLE), traits=Trait.MOVES)
+@operator("SLICE", form("T, int32|int64, int32|int64 -> T", T=MOVABLE))
 def slice_(node: Node) -> Kernel:
     x, begin, size = node.inputs
     for port in (begin, size):
@@ -87,9 +87,7 @@ def slice_(node: Node) -> Kernel:
     return _window(node, runs, tuple(run.length for run in runs), wraps=False)
 
 
-@operator(
-    "STRIDED_SLICE", form("T, int32|int64, int32|int64, int32|int64 -> T", T=MOVABLE), traits=Trait.MOVES
-)
+@operator("STRIDED_SLICE", form("T, int32|int64, int32|int64, int32|int64 -> T", T=MOVABLE))
 def strided_slice(node: Node) -> Kernel:
     """Each entry of begin, end and strides is one item of a NumPy index, of the kind that the masks say."""
     x, begin, end, strides = node.inputs

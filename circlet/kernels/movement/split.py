@@ -30,7 +30,7 @@ def _parted(node: Node, x: Port, axis: int, sizes: Sequence[Dim], drops_axis: bo
     return Kernel([shapes.replaced(x.shape, axis, size) for size in sizes], execute)
 
 
-@operator("UNPACK", form("T -> T...", T=MOVABLE), traits=Trait.MOVES)
+@operator("UNPACK", form("T -> T...", T=MOVABLE))
 def unpack(node: Node) -> Kernel:
     (x,), count = node.inputs, len(node.outputs)
     require_count(node, "num", node.outputs, "outputs")
@@ -52,9 +52,7 @@ def split(node: Node) -> Kernel:
     return _parted(node, x, axis, [None if extent is None else extent // count] * count)
 
 
-@operator(
-    "SPLIT_V", form("T, int32|int64, int32|int64 -> T...", T=MOVABLE), traits=Trait.MOVES | Trait.ROW_WISE
-)
+@operator("SPLIT_V", form("T, int32|int64, int32|int64 -> T...", T=MOVABLE), traits=Trait.ROW_WISE)
 def split_v(node: Node) -> Kernel:
     x, listed, count = node.inputs[0], node.inputs[1], len(node.outputs)
     require_count(node, "num_splits", node.outputs, "outputs")

@@ -33,7 +33,7 @@ def transpose(node: Node) -> Kernel:
     return rearranged(node, shape, lambda view: view.transpose(*concrete(order)))
 
 
-@operator("REVERSE_V2", _WITH_AXES, traits=Trait.MOVES)
+@operator("REVERSE_V2", _WITH_AXES)
 def reverse(node: Node) -> Kernel:
     x, listed = node.inputs
     axes = tuple(_distinct_axes(listed.need_dims() or (), x.rank))

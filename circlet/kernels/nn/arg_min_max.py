@@ -15,17 +15,11 @@ from circlet.kernels.movement.indices import coordinates
 from circlet.pal.formula import Kind, equal, load, select, value_of
 from circlet.pal.ir.recorder import Recorder
 
+_FORM = form("T, int32|int64 -> int32|int64", T=f"float32 {INDEX} {QUANTIZED} bool")
 
-@operator(
-    "ARG_MAX",
-    form("T, int32|int64 -> int32|int64", T=f"float32 {INDEX} {QUANTIZED} bool"),
-    traits=Trait.ROW_WISE,
-)
-@operator(
-    "ARG_MIN",
-    form("T, int32|int64 -> int32|int64", T=f"float32 {INDEX} {QUANTIZED} bool"),
-    traits=Trait.ROW_WISE,
-)
+
+@operator("ARG_MAX", _FORM, traits=Trait.ROW_WISE)
+@operator("ARG_MIN", _FORM, traits=Trait.ROW_WISE)
 def position_of_extremum(node: Node) -> Kernel:
     """The first such position. As on devices, the type is the output tensor's, whatever the option says."""
     x, axis = node.inputs[0], need_axis(*node.inputs)

@@ -47,8 +47,7 @@ def real_constant(node: Node, port: Port) -> View:
             return real.reshape(view.shape)
 
         coding = _with_scaling(coding_of(view), shape, scales, zero_points)
-        is_whole = view.size * view.dtype.itemsize == view.buffer.nbytes
-        if coding and is_whole and is_coded_weights(port):
+        if coding and view.has_buffer_size and is_coded_weights(port):
             return coded(np.float32, view.shape, coding, expand)
         return constant(expand())
 
@@ -90,8 +89,8 @@ def has_coded_rows(table: View) -> bool:
     if not isinstance(table.buffer, CodedBuffer) or table.dtype != np.float32:
         return False
     coding, width = table.buffer.coding, math.prod(table.shape[1:])
-    is_whole = table.size * table.dtype.itemsize == table.buffer.nbytes
-    return is_whole and not (width % coding.unit or width % (coding.block or 1) or coding.block % coding.unit)
+    is_misaligned = width % coding.unit or width % (coding.block or 1) or coding.block % coding.unit
+    return table.has_buffer_size and not is_misaligned
 
 
 def coded_rows(pal: Recorder, out: View, table: View, position: Value) -> None:

@@ -63,8 +63,7 @@ def coding_of(view: View) -> Coding:
     """How all of a constant's buffer is stored."""
     if isinstance(view.buffer, CodedBuffer):
         return view.buffer.coding
-    count = view.buffer.nbytes // view.dtype.itemsize
-    return Coding(view.dtype.name, View(view.buffer, view.dtype, (count,), (1,)))
+    return Coding(view.dtype.name, view.whole_buffer())
 
 
 def unpacked(format: str, stored: Array) -> Array:

@@ -62,13 +62,9 @@ def derived(
     return view.once((key, dtype), make)
 
 
-def _whole(view: View) -> View:
-    return View(view.buffer, view.dtype, (view.buffer.nbytes // view.dtype.itemsize,), (1,))
-
-
 def converted(view: View, dtype: np.dtype[Any]) -> View:
     """The same elements, at the same positions, in another type."""
-    whole = _whole(view)
+    whole = view.whole_buffer()
     return view._replace(buffer=derived(whole, "converted", lambda: whole.array, dtype).buffer, dtype=dtype)
 
 
@@ -77,6 +73,8 @@ def table(view: View, low: int, high: int, entries: int, dtype: np.dtype[Any]) -
 
     def arrange() -> Array:
         offsets = low + (np.arange(entries) - low) % entries
-        return np.asarray(_whole(view).array.take(view.offset + np.minimum(offsets, high), mode="clip"))
+        return np.asarray(
+            view.whole_buffer().array.take(view.offset + np.minimum(offsets, high), mode="clip")
+        )
 
     return derived(view.unbroadcast(), ("table", low, high, entries), arrange, dtype).at(0, 0)

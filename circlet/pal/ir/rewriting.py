@@ -90,7 +90,7 @@ def fastest_axis(view: View) -> int | None:
 
 def covers(view: View) -> bool:
     """Whether the view holds each element of its buffer exactly once."""
-    if view.moves or view.size * view.dtype.itemsize != view.buffer.nbytes:
+    if view.moves or not view.has_buffer_size:
         return False
     order = sorted(range(view.rank), key=lambda axis: -abs(view.strides[axis]))
     return view.strided(view.shape, [abs(stride) for stride in view.strides]).transpose(*order).is_dense

@@ -102,6 +102,15 @@ class View(NamedTuple):
         expected = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
         return all(extent == 1 or stride == dense for extent, stride, dense in expected)
 
+    @property
+    def has_buffer_size(self) -> bool:
+        """Whether it has as many elements as its whole buffer."""
+        return self.size * self.dtype.itemsize == self.buffer.nbytes
+
+    def whole_buffer(self) -> View:
+        """A flat view of all of its buffer."""
+        return View(self.buffer, self.dtype, (self.buffer.nbytes // self.dtype.itemsize,), (1,))
+
     def strided(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> View:
         """Any other view of the same buffer, starting `shift` elements further on."""
         return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift, self.moves)
@@ -169,10 +178,8 @@ class View(NamedTuple):
     def once(self, key: Hashable, derive: Callable[[], T]) -> T:
         """Something worked out from this view of a constant, once for as long as its buffer lives."""
         # The result outlives any symbols, so they are pinned.
-        known, full_key = (
-            self.buffer.derived,
-            (key, self.dtype, *map(int, (*self.shape, *self.strides, self.offset))),
-        )
+        full_key = (key, self.dtype, *map(int, (*self.shape, *self.strides, self.offset)))
+        known = self.buffer.derived
         if full_key not in known:
             known[full_key] = derive()
         result: T = known[full_key]

@@ -41,9 +41,7 @@ def real_column_sums(weights: View) -> View:
 
 def is_by_column(weights: View) -> bool:
     """Whether `weights` [*depth, n] are all of their buffer, one column after another."""
-    return (
-        weights.move_axis(-1, 0).is_dense and weights.size * weights.dtype.itemsize == weights.buffer.nbytes
-    )
+    return weights.move_axis(-1, 0).is_dense and weights.has_buffer_size
 
 
 def _code_sums(coding: Coding, runs: int) -> Array:
