@@ -26,12 +26,7 @@ _MOST_NODES = 15
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     length = parser.add_mutually_exclusive_group().add_argument
-    length(
-        "--seconds",
-        type=options.finite_number,
-        metavar="S",
-        help="how long to time (default: 1)",
-    )
+    length("--seconds", type=options.finite_number, metavar="S", help="how long to time (default: 1)")
     length("--runs", type=options.whole_number(1), metavar="N", help="time this many runs instead")
     parser.add_argument("--signature", metavar="KEY", help="call this entry point of the model")
     parser.add_argument("--all", action="store_true", help=f"list every node, not the slowest {_MOST_NODES}")

@@ -25,7 +25,7 @@ def print_json(document: object) -> None:
 
 def print_text(text: str = "") -> None:
     """Print lines that may hold text from a model or a user."""
-    shown = "\n".join(line if line.isprintable() else printable(line) for line in text.split("\n"))
+    shown = "\n".join(map(printable, text.split("\n")))
     encoding = sys.stdout.encoding or "utf-8"
     print(shown.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -61,7 +61,7 @@ class Listing:
 
     def print(self, lines: Sequence[str]) -> None:
         if kept := self.kept(lines):
-            print_text("\n".join(line if line.isprintable() else printable(line) for line in kept))
+            print_text("\n".join(map(printable, kept)))
 
     def close(self) -> None:
         """Says how many lines were left out, and makes room for another list."""

@@ -29,8 +29,8 @@ EXAMPLES = """
   circlet eval detector.tflite photos/ --task yolo --truth coco.json --min map_50=0.6
 """
 _LISTED = 10
-_PASSED_ON: tuple[str, ...] = ("task", "labels", "scores", "top", "threshold", "average", "iou", "anchors")
-_PASSED_ON += ("match", "partial", "truth_as", "sequence")
+_PASSED_ON = "task labels scores top threshold average iou anchors match partial truth_as sequence"
+"""The flags that `evaluate` takes as they are."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def execute(args: argparse.Namespace) -> int:
             runner,
             args.inputs,
             args.truth,
-            **{flag: value for flag in _PASSED_ON if (value := getattr(args, flag)) is not None},
+            **{flag: value for flag in _PASSED_ON.split() if (value := getattr(args, flag)) is not None},
             options=options.reading_from(args),
             against=other,
             progress=lambda done, total: bar(total)(done),

@@ -58,7 +58,7 @@ def execute(args: argparse.Namespace) -> int:
         for inputs, outputs in run_paired(runner, samples.batches(), args.sequence):
             batch = outputs
             if samples.is_split:
-                batch = batch._replace(arrays=tuple(stack[:, 0] for stack in batch.arrays))
+                batch = batch._replace(arrays=tuple(array[:, 0] for array in batch.arrays))
             wanted = dequantized(runner.outputs, batch) if args.dequantize else batch
             for write in writers:
                 write(wanted)

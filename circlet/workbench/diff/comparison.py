@@ -20,7 +20,6 @@ from circlet.workbench.diff.report import (
     DEFAULT_RTOL,
     DUMP_ATOL,
     Diff,
-    Layer,
     LayerDiff,
     Tolerance,
 )
@@ -184,9 +183,9 @@ class Comparison:
 
     def _layer(self, index: int, loss: float) -> LayerDiff:
         errors = self._errors[index]
-        pair: tuple[Layer, Layer] = self._layers_a[self._matches[index]], self._layers_b[index]
         return LayerDiff(
-            *pair,
+            a=self._layers_a[self._matches[index]],
+            b=self._layers_b[index],
             is_output=errors.criterion.is_output,
             diverges=errors.diverges,
             values=errors.values,

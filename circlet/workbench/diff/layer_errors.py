@@ -10,12 +10,7 @@ import numpy as np
 
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor
-from circlet.workbench.codes import (
-    parameters,
-    quantization_of,
-    real_values,
-    same_encoding,
-)
+from circlet.workbench.codes import parameters, quantization_of, real_values, same_encoding
 from circlet.workbench.diff.report import VARYING_MARGIN, Difference, Tolerance
 
 _FAR_OFF = 10 / 255
@@ -140,9 +135,9 @@ class LayerErrors:
         """Take in codes that both sides have: the usual case between runtimes, at a third of the work."""
         real = real_values(self._b, codes)
         power = _dot(real, real)
-        self._power_a, self._power_b, self._product = (
-            total + power for total in (self._power_a, self._power_b, self._product)
-        )
+        self._power_a += power
+        self._power_b += power
+        self._product += power
         self.values += codes.size
         self._add_saturated(codes)
 

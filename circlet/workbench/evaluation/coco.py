@@ -31,7 +31,7 @@ class Annotations:
     """Those of the data's pictures. A picture's `image_id` is its position in the data."""
 
     def __init__(self, job: Job) -> None:
-        (path, key), self._paths = job.request.locate(), [file.path for file in job.run.samples.files]
+        (path, key), self._paths = job.request.locate(), job.run.samples.file_paths
         job.request.refuse_match()
         if path is None or key is not None or not self._paths or job.run.samples.files[0].format != "image":
             raise InputError(
@@ -75,9 +75,8 @@ class Annotations:
         self.of_picture = [
             [each | {"image_id": n} for each in by_image[images[row]["id"]]] for n, row in enumerate(rows)
         ]
-        self.notes = [f"left out {len(images) - len(rows):,} image(s) of the truth, which have no file"] * (
-            len(rows) < len(images)
-        )
+        unused = len(images) - len(rows)
+        self.notes = [f"left out {unused:,} image(s) of the truth, which have no file"] if unused else []
 
     def check(self, sample: int, placement: Placement) -> None:
         """That the sample is the picture which was annotated, as far as its size shows."""

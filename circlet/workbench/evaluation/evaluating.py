@@ -68,7 +68,7 @@ def evaluate(
     runners = [runner] if against is None else [runner, against]
     settings = TaskOptions(labels, scores, threshold, top, iou, anchors)
     if chosen := choose_task(runner, task, settings):
-        from circlet.workbench.evaluation.scoring import score
+        from circlet.workbench.evaluation.scoring import score  # a classifier needs none of the tasks
 
         if top is not None or average != 1 or truth_as is not None:
             raise InputError(f"--top, --average and --truth-as would have no effect on --task {chosen.name}")

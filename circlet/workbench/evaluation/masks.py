@@ -74,7 +74,7 @@ def _report(task: Mask, names: Sequence[str], tallies: Array, notes: list[str]) 
 
 def _true_masks(task: Mask, job: Job, notes: list[str]) -> Sequence[str] | Array:
     """For each sample an array, or the path of a picture."""
-    source, paths = job.request.source, [file.path for file in job.run.samples.files]
+    source, paths = job.request.source, job.run.samples.file_paths
     if source is None:
         raise InputError("the true masks are missing; give a folder or an array of them with --truth")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "?"

@@ -92,11 +92,8 @@ def rows_of_files(
         for start in range(len(parts)):
             by_tail[parts[start:]].append(row)
     files = [_parts(os.path.abspath(path)) for path in paths]
-    shared = len(
-        list(
-            takewhile(lambda level: len(set(level)) == 1, zip(*{parts[:-1] for parts in files}, strict=False))
-        )
-    )
+    levels = zip(*{parts[:-1] for parts in files}, strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     owners: dict[int, str] = {}
     orphans = []
     for path, parts in zip(paths, files, strict=True):

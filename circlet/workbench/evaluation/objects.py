@@ -63,10 +63,8 @@ def score_detector(task: ObjectDetector, job: Job) -> Report:
         *truth.notes,
         *[f"left out {unlisted:,} object(s) of classes that the truth does not list"] * (unlisted > 0),
     ]
-    names = [file.path for file in job.run.samples.files]
-    return Report(
-        task.name, metrics, names, columns, columns["mistakes"], by_class, task.threshold, notes=notes
-    )
+    names, badness = job.run.samples.file_paths, columns["mistakes"]
+    return Report(task.name, metrics, names, columns, badness, by_class, task.threshold, notes=notes)
 
 
 def _records(found: Objects, sample: int) -> list[Record]:

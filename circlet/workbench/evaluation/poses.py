@@ -40,7 +40,7 @@ def score_poses(task: Keypoints, job: Job) -> Report:
             each["keypoints"] = each["keypoints"] or [0] * 3 * len(BODY)
     metrics, errors = truth.average_precisions(records, "keypoints")[0], np.array(distances, np.float64)
     metrics["distance"] = float(errors[list(map(bool, people))].mean())
-    names = [file.path for file in job.run.samples.files]
+    names = job.run.samples.file_paths
     return Report(task.name, metrics, names, {"distance": errors}, errors, notes=truth.notes)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
-from circlet.workbench.evaluation.metrics import roc_auc
+from circlet.workbench.evaluation.metrics import ratio, roc_auc
 from circlet.workbench.results import Result, Table
 
 
@@ -152,9 +152,7 @@ class Evaluation(Result):
             part.tolist() for part in (self.seen, matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0))
         )
         return [
-            ClassScore(
-                self.labels[n], true, right / predicted if predicted else None, right / true if true else None
-            )
+            ClassScore(self.labels[n], true, ratio(right, predicted), ratio(right, true))
             for n, right, true, predicted in zip(*counts, strict=True)
         ]
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import importlib
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, cast
 
 from circlet.errors import InputError
+from circlet.workbench.evaluation import masks, objects, poses, values
 from circlet.workbench.evaluation.report import Job, Report
 from circlet.workbench.tasks import Task
+from circlet.workbench.tasks.keypoints import Keypoints
 
-_SCORERS = {
-    "regression": "values.score_regression",
-    "reconstruction": "values.score_reconstruction",
-    "ssd": "objects.score_detector",
-    "yolo": "objects.score_detector",
-    "fomo": "objects.score_detector",
-    "mask": "masks.score_masks",
-    "keypoints": "poses.score_poses",
+_SCORERS: dict[str, Callable[[Any, Job], Report]] = {
+    "regression": values.score_regression,
+    "reconstruction": values.score_reconstruction,
+    "ssd": objects.score_detector,
+    "yolo": objects.score_detector,
+    "fomo": objects.score_detector,
+    "mask": masks.score_masks,
+    "keypoints": poses.score_poses,
 }
 
 
@@ -27,14 +30,11 @@ def score(tasks: list[Task], jobs: list[Job]) -> Report:
         raise InputError(
             "the two models' metadata label their classes differently; if they agree, pass --labels"
         )
-    module_name, _, function = _SCORERS[first.name].partition(".")
-    module = importlib.import_module(f"{__package__}.{module_name}")
-    reports: list[Report]
     if first.name == "keypoints" and jobs[0].request.source is None and len(tasks) > 1:
-        reports = [module.compare_poses(tasks, jobs)]
+        reports = [poses.compare_poses(cast("list[Keypoints]", tasks), jobs)]
     else:
         tasks[-1].labels = first.labels = first.labels or tasks[-1].labels
-        reports = list(map(getattr(module, function), tasks, jobs))
+        reports = list(map(_SCORERS[first.name], tasks, jobs))
     found, *others = reports
     if others and others[0].samples != found.samples:
         raise InputError("the two models cut the data into different numbers of samples")

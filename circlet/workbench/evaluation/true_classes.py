@@ -54,7 +54,7 @@ class ClassNames:
 
     def of_paths(self, samples: Samples, partial: bool) -> Truth:
         """The class that each file's folder names or, with one file for each class, its own name."""
-        paths = [file.path for file in samples.files]
+        paths = samples.file_paths
         parents = list(map(os.path.dirname, paths))
         folders = {parent: os.path.abspath(parent) for parent in set(parents)}
         root = os.path.commonpath(list(folders.values())) if paths else ""

@@ -90,7 +90,7 @@ def rows_of_samples(truth: Truth, samples: Samples, counts: Sequence[int]) -> tu
 
     `counts` has the number of predictions in each sample, since an open batch axis takes many at once.
     """
-    total, rows, paths = sum(counts), len(truth.values), [file.path for file in samples.files]
+    total, rows, paths = sum(counts), len(truth.values), samples.file_paths
     has_files = len(paths) > 1 or samples.are_recordings
     if truth.rows_are == "files" or (truth.rows_are is None and has_files and rows == len(paths)):
         if len(counts) == len(paths):
@@ -114,7 +114,7 @@ def _from_data(file: File, destination: Destination) -> Array:
 
 
 def _from_table(table: TruthTable, key: str | None, request: TruthRequest, samples: Samples) -> Truth:
-    paths = [file.path for file in samples.files]
+    paths = samples.file_paths
     has_files = len(paths) > 1 or any(file.format in ("image", "audio") for file in samples.files)
     answers = () if key is None else table.select(key, "--truth")
     others = [n for n in range(len(table.columns)) if n not in answers] if len(table.columns) > 1 else []
@@ -131,11 +131,9 @@ def _from_table(table: TruthTable, key: str | None, request: TruthRequest, sampl
         _refuse_shuffled(table, others)
     answers = answers or tuple(n for n in range(len(table.columns)) if n not in naming)
     values = _answers(table, answers, np.arange(len(table.columns[0])) if rows is None else rows)
-    notes = (
-        [f"skipped line {', '.join(map(str, table.skipped))} of the truth as a heading"]
-        if table.skipped
-        else []
-    )
+    notes = []
+    if table.skipped:
+        notes.append(f"skipped line {', '.join(map(str, table.skipped))} of the truth as a heading")
     if rows is not None and (unused := len(table.columns[0]) - len(rows)):
         notes.append(f"left out {unused:,} row(s) of the truth, which have no file")
     headings = [table.names[n] for n in answers] if table.names else []

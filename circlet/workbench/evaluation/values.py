@@ -64,7 +64,7 @@ def score_reconstruction(task: Reconstruction, job: Job) -> Report:
     made, counts = _values(task, job)
     rows, is_by_file = rows_of_samples(truth, samples, counts)
     errors, notes = np.bincount(rows, made[:, 0]) / np.bincount(rows), [*truth.notes, note]
-    names = [file.path for file in samples.files] if is_by_file else job.run.names(counts)
+    names = samples.file_paths if is_by_file else job.run.names(counts)
     notes += ["judged each file by the mean error of its samples"] * (len(errors) < len(rows))
     metrics = {"roc_auc": roc_auc(errors, is_anomaly)}
     # Without a threshold, a sample is wrong by how many of the other kind it is out of order with.
@@ -109,7 +109,7 @@ def _anomaly_truth(task: Reconstruction, job: Job) -> Truth:
 
         return read_truth(job.request, task.runner, samples, job.options, is_heading)
     job.request.refuse_match()
-    paths = [file.path for file in samples.files]
+    paths = samples.file_paths
     marks = [_DCASE_NAME.findall(os.path.basename(path).lower()) for path in paths]
     is_flat = len(set(map(os.path.dirname, paths))) == 1
     if (

@@ -189,4 +189,5 @@ class _Check:
 
 
 def changes(side: str, stored: Sequence[StoredTensor], infos: Sequence[TensorInfo]) -> list[str]:
+    """How a model's inputs or outputs differ from those of a golden."""
     return tensor_changes(side, stored, [StoredTensor.of(info.tensor, info.name) for info in infos])

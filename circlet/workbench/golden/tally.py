@@ -92,9 +92,8 @@ class Tally:
         if wrong is not None:
             if wrong.any():
                 self._count(samples, stored, actual, wrong)
-            if (then := self._predictions(stored)) is not None and (
-                now := self._predictions(actual)
-            ) is not None:
+            then, now = self._predictions(stored), self._predictions(actual)
+            if then is not None and now is not None:
                 self._flips += [
                     Flip(samples[n], int(then[n]), int(now[n])) for n in np.flatnonzero(then != now).tolist()
                 ]

@@ -54,11 +54,10 @@ def read_samples(
     paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     if truth_path is not None and not any(os.path.samefile(truth_path, path) for path in paths[:1]):
         truth_key = None
+    shared_out = _share_out(options, bindings)
     feeds = [
         Feed(binding, Destination(runner, position, own_options, binding.is_sole, truth_key))
-        for position, (binding, own_options) in enumerate(
-            zip(bindings, _share_out(options, bindings), strict=True)
-        )
+        for position, (binding, own_options) in enumerate(zip(bindings, shared_out, strict=True))
     ]
     obeyed = {option for feed in feeds for option in feed.obeyed}
     options.refuse_others(obeyed, ", or ".join(map(_describe, feeds)) or "a model without inputs")

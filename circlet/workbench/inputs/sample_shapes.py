@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from circlet.errors import InputError
+from circlet.schema.shapes import allows, from_signature
 from circlet.workbench.inputs.blocks import Block
 from circlet.workbench.inputs.destination import Destination
 
@@ -87,14 +88,14 @@ def _partition(shape: Shape, signature: Shape, stored: Shape, one: bool, many: b
 
 def _strictly(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
     """As it is, or with a batch axis of 1."""
-    return next((tried for tried in (shape, (1, *shape)) if _allows(signature, tried)), None)
+    return next((tried for tried in (shape, (1, *shape)) if allows(from_signature(signature), tried)), None)
 
 
 def _loosely(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
     """With axes of 1 added or dropped anywhere, or flat."""
     dims = squeezed(shape)
     single = (1, *signature[1:]) if signature[:1] == (-1,) else signature
-    if _allows(squeezed(single), dims):
+    if allows(from_signature(squeezed(single)), dims):
         remaining = iter(dims)
         return tuple(1 if dim == 1 else next(remaining) for dim in single)
     if len(dims) > 1:
@@ -120,9 +121,3 @@ def row_layout(shape: Shape, stored: Shape) -> RowLayout | None:
     if row == [steps] and len(step) == 1:
         return RowLayout(rows, width, step[0], is_transposed=True)
     return None
-
-
-def _allows(signature: Shape, shape: Shape) -> bool:
-    return len(signature) == len(shape) and all(
-        want in (-1, dim) for want, dim in zip(signature, shape, strict=True)
-    )

@@ -82,6 +82,11 @@ class Samples:
     unread: Sequence[str] = ()
     """The files of no known format that folders hold."""
 
+    @property
+    def file_paths(self) -> list[str]:
+        """The paths of `files`."""
+        return [file.path for file in self.files]
+
     def __iter__(self) -> Iterator[Arrays]:
         for batch in self.batches():
             yield from batch.samples()

@@ -137,9 +137,8 @@ def _candidates(runner: Runner, name: str | None) -> list[int]:
 def _only_one(runner: Runner, positions: list[int]) -> int:
     infos = runner.outputs
     ends = {n: last_operator(runner, infos[n]) for n in positions}
-    if set(ends.values()) & set(
-        SOFTMAXES
-    ):  # the rest are then embeddings or state, unless they are scores too
+    # Beside a softmax, the other outputs are embeddings or state, unless they are scores too.
+    if set(ends.values()) & set(SOFTMAXES):
         positions = [n for n in positions if ends[n] in (*SOFTMAXES, "LOGISTIC")]
     if len(positions) > 1:
         names = ", ".join(quoted(infos[n].name) for n in positions)

@@ -45,15 +45,12 @@ def read_labels(source: Labels, counts: Sequence[int] | None = None) -> list[str
         if labels and (counts is None or len(labels) in counts):
             return labels
     found = len(readings[0])
-    raise InputError(
-        f"{name} has {found:,} label(s)"
-        + (f", but the model scores {' or '.join(map(str, counts))} classes" if counts else "")
-        + (
-            "; one side may count a background class or a title"
-            if {found - 1, found + 1} & {*(counts or ())}
-            else ""
-        )
-    )
+    message = f"{name} has {found:,} label(s)"
+    if counts:
+        message += f", but the model scores {' or '.join(map(str, counts))} classes"
+        if found - 1 in counts or found + 1 in counts:
+            message += "; one side may count a background class or a title"
+    raise InputError(message)
 
 
 def _from_json(path: str, key: str | None) -> list[str]:

@@ -190,7 +190,7 @@ def _csv(file: BinaryIO, names: Sequence[str], is_stack: bool, leading: int = 0)
 def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    text = value if value.isprintable() else printable(value)
+    text = printable(value)
     # Spreadsheets take a cell that starts like this for a formula.
     guard = "'" if text.lstrip().startswith(("=", "+", "-", "@")) else ""
     return '"' + guard + text.replace('"', '""') + '"'

@@ -27,7 +27,10 @@ def choose_task(runner: Runner, name: str | None = None, options: TaskOptions | 
     options = options or TaskOptions()
     if name is not None and name not in TASKS:
         raise InputError(f"--task takes one of {', '.join(TASKS)}, not {name!r}")
-    chosen = name or (evident_task(runner) if options.scores is None else None)
+    chosen = name
+    if name is None and options.scores is None:
+        key = "task", runner.subgraph_index, [info.index for info in runner.outputs]
+        chosen = runner.runtime.remembered(lambda: _evident_task(runner), *key)
     if chosen is None or chosen == "classes":
         if options.iou is not None or options.anchors is not None:
             raise InputError("--iou and --anchors would have no effect without a detector's --task")
@@ -37,11 +40,6 @@ def choose_task(runner: Runner, name: str | None = None, options: TaskOptions | 
     if name is None:
         task.notes.insert(0, f"the model's outputs show that it is for --task {chosen}")
     return task
-
-
-def evident_task(runner: Runner) -> str | None:
-    outputs = [info.index for info in runner.outputs]
-    return runner.runtime.remembered(lambda: _evident_task(runner), "task", runner.subgraph_index, outputs)
 
 
 def _evident_task(runner: Runner) -> str | None:

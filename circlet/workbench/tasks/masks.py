@@ -62,9 +62,8 @@ class Mask(PictureTask):
             return scores[..., 0].astype(np.int64)
         if self.options.threshold is None and not 0 <= least <= most <= 1:
             raise InputError(f"the mask's score runs from {least:.4g} to {most:.4g}; pass --threshold")
-        return (scores[..., 0] > (0.5 if self.options.threshold is None else self.options.threshold)).astype(
-            np.int64
-        )
+        threshold = 0.5 if self.options.threshold is None else self.options.threshold
+        return (scores[..., 0] > threshold).astype(np.int64)
 
     def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
         mask = self.classify(arrays)

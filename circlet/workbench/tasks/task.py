@@ -16,6 +16,7 @@ from circlet.workbench.inputs.conversion.pixels import image_layout
 from circlet.workbench.inputs.placement import Placement, Size
 from circlet.workbench.outputs.labels import Labels, read_labels
 from circlet.workbench.outputs.structure import described_outputs, output_named
+from circlet.workbench.outputs.writers import dequantized
 from circlet.workbench.results import Result, Table
 from circlet.workbench.running import run_paired
 
@@ -141,7 +142,7 @@ class PictureTask(Task):
         self, outputs: Batch, placements: Sequence[Placement | None]
     ) -> Iterator[tuple[Sequence[Array], Placement]]:
         """The real values of each sample's outputs. A sample from an array is its own picture."""
-        real = Batch(outputs.size, tuple(map(TensorInfo.dequantize, self.runner.outputs, outputs.arrays)))
+        real = dequantized(self.runner.outputs, outputs)
         for info, stack in zip(self.runner.outputs, real.arrays, strict=True):
             if stack.ndim > 3 and stack.shape[1] > 1:
                 raise InputError(

@@ -135,10 +135,8 @@ def _weighted_layer(node: MicroNode) -> Iterator[Fault]:
             yield Fault("differs", "the kernel takes the weights' zero point to be 0", symmetric)
     if node.type == "int16" and node.name != "FULLY_CONNECTED" and any(map(zero_point, (node.x, node.out))):
         yield Fault("differs", "the int16 kernel disregards zero points", REQUANTIZE)
-    if node.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") and (node.type, node.bias_type) == (
-        "int16",
-        "int32",
-    ):
+    has_narrow_bias = (node.type, node.bias_type) == ("int16", "int32")
+    if has_narrow_bias and node.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
         yield NARROW_BIAS
     elif (node.type == "int8" or node.bias_type == "int32") and _largest_rescaled_sum(node) >= 2**31:
         remedy = (

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from circlet.interpreter.arena import ALIGNMENT
 from circlet.interpreter.call_tree import CallTree, ConfiguredOperator
+from circlet.kernels.quantization.activation import ACTIVATION_RANGES
 from circlet.pal.ir.constants import round_up
 from circlet.schema import Tensor
 from circlet.workbench.tflite_micro.operators import micro_kernel
@@ -90,8 +91,7 @@ class MicroNode:
     @property
     def activation_clamps(self) -> bool:
         """Whether a quantized node's fused activation does more than its output's own range."""
-        limits = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-        low, high = limits.get(self.options["fused_activation_function"], (-math.inf, math.inf))
+        low, high = ACTIVATION_RANGES.get(self.options["fused_activation_function"], (-math.inf, math.inf))
         half, step, zero = 2 ** (8 * self.out.type.dtype.itemsize - 1), scale(self.out), zero_point(self.out)
         return bool(low / step + zero >= 0.5 - half or high / step + zero <= half - 1.5)
 

@@ -73,15 +73,11 @@ class Converter:
             least, most = values.min().item(), values.max().item()
             (low, high), (real_low, real_high) = self._info.tensor.type.code_range, real_range(self._info)
             if low <= least <= most <= high or not real_low <= least <= most <= real_high:
+                hint = ", or --pixel-range BLACK WHITE if they are pixels" * (0 <= least <= most <= 255)
                 raise InputError(
                     f"its whole numbers, from {least:g} to {most:g}, could mean several things to "
                     f"{self._destination.label}, whose {self._info.tensor.type} codes stand for "
-                    f"{real_low:.4g} to {real_high:.4g}; pass --values codes or --values real"
-                    + (
-                        ", or --pixel-range BLACK WHITE if they are pixels"
-                        if 0 <= least <= most <= 255
-                        else ""
-                    )
+                    f"{real_low:.4g} to {real_high:.4g}; pass --values codes or --values real{hint}"
                 )
         return conversion._replace(units="real")
 
