@@ -1,9 +1,9 @@
-"""Programs and images print as short text."""
+"""Programs and assemblies print as short text."""
 
 import numpy as np
 
 from circlet.pal.compiler.cpu.pipeline import compile_program
-from circlet.pal.compiler.printer import image_text
+from circlet.pal.compiler.printer import assembly_text
 from circlet.pal.formula import load
 from circlet.pal.ir.program import Branch, While
 from circlet.pal.ir.views import state
@@ -40,9 +40,9 @@ def test_a_program_with_loops_shared_values_and_strides():
     )
 
 
-def test_its_image():
+def test_its_assembly():
     lines = [
-        line.split("  #")[0].strip() for line in image_text(compile_program(steered(), VNNI)).splitlines()
+        line.split("  #")[0].strip() for line in assembly_text(compile_program(steered(), VNNI)).splitlines()
     ]
     assert lines[1:6] == [
         "repeat i0 < 3:",
