@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from circlet.pal.compiler.options import Options
 from circlet.pal.ir.operations import Op
-from circlet.pal.ir.program import Map, Program, Step, all_steps, views_of
+from circlet.pal.ir.program import Map, Program, Step, all_steps, blocks_of, views_of
 from circlet.pal.ir.views import Role, View
 
 
@@ -22,7 +22,8 @@ class Slide(Map):
 def shift_in_place(program: Program, options: Options) -> Program:
     uses = Counter(view.buffer for step in all_steps(program.steps) for view in views_of(step))
     replaced: dict[Step, list[Step]] = {}
-    for first, second in pairwise(all_steps(program.steps)):
+    blocks = [program.steps, *(block for step in all_steps(program.steps) for block in blocks_of(step))]
+    for first, second in (pair for block in blocks for pair in pairwise(block)):
         if (there := _dense_copy(first)) and (back := _dense_copy(second)):
             (temporary, source), (out, copied) = there, back
             is_private = temporary.buffer.role is Role.TEMPORARY and uses[temporary.buffer] == 2
