@@ -55,6 +55,15 @@ def is_hexadecimal(texts: Sequence[str]) -> bool:
     return is_padded
 
 
+def require_one_reading(texts: Sequence[str]) -> None:
+    """For digits in a hexadecimal log. Unless they are bytes or padded words, they may be decimal."""
+    words = {word for text in texts for word in text.split()}
+    if set(map(len, words)) not in ({2}, {4}, {8}, {16}) and any(1 < len(word) < 16 for word in words):
+        raise InputError(
+            "its numbers could be decimal, or hexadecimal like the others; print 0x before those"
+        )
+
+
 def parse_lines(texts: Sequence[str], dtype: np.dtype[Any], is_hex: bool) -> tuple[Array, list[int]]:
     """All their numbers, and how many each line has.
 

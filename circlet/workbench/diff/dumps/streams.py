@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from circlet.workbench.diff.dumps.numbers import (
     parse_lines,
     printed_rounding,
     read_text,
+    require_one_reading,
     spaced,
 )
 from circlet.workbench.diff.dumps.unread import unread_values
@@ -123,11 +125,16 @@ def _from_log(path: str, names: DumpNames, sizes: Mapping[int, int], samples: in
         found, surplus, others = read_log(read_text(path), names, sizes)
     texts = {index: [entry.values for entry in entries] for index, entries in found.items()}
     is_all_hex = is_hexadecimal([text for each in texts.values() for text in each])
+    lettered = {
+        names.tensors[i].type for i in found if is_all_hex and re.search("(?i)[a-fx]", "".join(texts[i]))
+    }
     streams = {}
     for index, entries in found.items():
         label, tensor = quoted(entries[0].label), names.tensors[index]
         name = f"{label} at line {entries[0].line}"
         with blaming(f"{name} in the dump"):
+            if lettered and tensor.type not in lettered:  # firmware may print each type in its own way
+                require_one_reading(texts[index])
             stream = _from_text(name, texts[index], tensor, is_all_hex or is_hexadecimal(texts[index]))
         if len(entries) == samples:
             streams[index] = replace(stream, places=[f"{label} at line {e.line}" for e in entries])

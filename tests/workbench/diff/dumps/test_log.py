@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from circlet import InputError
+from circlet import InputError, Interpreter
 from circlet.workbench.diff import Difference, diff_dump
 from tests.support import corpus
 from tests.support.commands import affine, call, identity
@@ -12,6 +12,7 @@ from tests.support.comparisons import (
     ROWS,
     loaded,
 )
+from tests.support.scripts import f32, script
 
 FORMS = {
     "decimal": lambda row: " ".join(map(str, row)),
@@ -258,3 +259,11 @@ def test_padded_numbers_that_read_two_ways_are_refused(device, tmp_path):
     )
     with pytest.raises(InputError, match="decimal or hexadecimal"):
         diff_dump(interpreter, tmp_path / "serial.log", iter(samples))
+
+
+def test_digits_of_another_type_in_a_hexadecimal_log_are_refused(tmp_path):
+    g, x = script(("float32", [3]))
+    interpreter = Interpreter(g.returns(g("CAST", g("NEG", x), type="int32")).build())
+    (tmp_path / "serial.log").write_text(f"node0: {f32([1, 12, 100]).tobytes().hex(' ')}\nnode1: 1 12 100\n")
+    with pytest.raises(InputError, match="could be decimal"):
+        diff_dump(interpreter, tmp_path / "serial.log", iter([(f32([-1, -12, -100]),)]))
