@@ -70,13 +70,21 @@ def expand_float_winograd(program: Program, options: Options) -> Program:
         direct = OrderedDot.of(step, SumOrder.SEQUENTIAL)
         tiles, edges = whole_tiles(direct, _SCHEME)
         weights = step.weights.once("winograd", lambda: _transformed(step.weights))
-        depth, columns = weights.shape[1:]
-        band = min(max(2 * depth * columns // (depth + columns), _LEAST_BAND), _MOST_BAND)
+        band = _band_tiles(weights, options.threads, options.target)
         bands = in_bands(tiles, _SCHEME, weights, band, options.threads, _without_negative_zero)
-        test = _is_moderate(step)
-        return [test, Branch(test.out, [*bands, *edges], [direct])]
+        test = _is_moderate(step, by_rows=options.threads > 1)
+        return [*test, Branch(test[-1].out, [*bands, *edges], [direct])]
 
     return program.transformed(expand)
+
+
+def _band_tiles(weights: View, threads: int, target: Target) -> int:
+    points, depth, columns = weights.shape
+    tiles = min(max(2 * depth * columns // (depth + columns), _LEAST_BAND), _MOST_BAND)
+    if threads == 1:
+        return tiles
+    # Threads meet after each step, so each takes as much as its second cache holds.
+    return max(tiles, target.caches.second // (4 * points * (depth + columns)))
 
 
 def _without_negative_zero(total: Value) -> Value:
@@ -111,11 +119,15 @@ def _transformed(weights: View) -> View:
     return constant(taps.reshape(-1, *taps.shape[2:])).transpose(0, 2, 1)
 
 
-def _is_moderate(dot: Dot) -> Reduce:
-    """The step that sets a flag if no input is huge or NaN."""
+def _is_moderate(dot: Dot, by_rows: bool) -> list[Reduce]:
+    """Steps that end by setting a flag if no input is huge or NaN. Threads can share those `by_rows`."""
     images, height, width, down, across, depth = dot.x.shape
-    x = dot.x.at(3, 0).at(3, 0)
+    x, largest = dot.x.at(3, 0).at(3, 0), accumulator(Kind.FLOAT32, intervals.ANY)
     x = x.strided((images, height + down - 1, width + across - 1, depth), x.strides)
-    holds = accumulator(Kind.FLOAT32, intervals.ANY) < 1
-    is_huge = select(abs(load(x)) < _LARGEST_INPUT, np.float32(0), np.float32(1))
-    return Reduce(dot.origin, allocate(np.bool_, ()), holds, "maximum", is_huge, x.shape)
+    is_huge, over = select(abs(load(x)) < _LARGEST_INPUT, np.float32(0), np.float32(1)), x.shape
+    steps = []
+    if by_rows:
+        rows = allocate(np.float32, over[:2])
+        steps.append(Reduce(dot.origin, rows, largest, "maximum", is_huge, over[2:]))
+        is_huge, over = load(rows), rows.shape
+    return [*steps, Reduce(dot.origin, allocate(np.bool_, ()), largest < 1, "maximum", is_huge, over)]

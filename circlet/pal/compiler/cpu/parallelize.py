@@ -13,6 +13,8 @@ from circlet.pal.ir.extents import hint
 
 _SMALLEST_PART_CYCLES = 8000
 """Handing a part to another core and waiting for it costs up to a few thousand cycles."""
+_TRANSFORM_WEIGHT = 4
+"""A transform is shared out along with the longer dot beside it, so that each core's points stay its own."""
 _EVEN_ENOUGH = 1.15
 """The longest part over a perfect share."""
 
@@ -25,7 +27,9 @@ def parallelize(commands: Sequence[Command], threads: int) -> Sequence[Command]:
 
 def _shared_out(call: Call, threads: int) -> Call | Parallel:
     routine, extents = call.routine, list(map(hint, call.extents))
-    parts = min(threads, hint(cycles([call])) // _SMALLEST_PART_CYCLES)
+    parts = min(
+        threads, hint(cycles([call])) * (_TRANSFORM_WEIGHT if routine.stages else 1) // _SMALLEST_PART_CYCLES
+    )
     if parts < 2 or call.messages:
         return call
     units = [1] * (routine.kept - 1) + [routine.panel or 4 * routine.lanes]

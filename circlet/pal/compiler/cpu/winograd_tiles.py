@@ -64,7 +64,7 @@ def whole_tiles(dot: Dot, scheme: Scheme) -> tuple[Dot, list[Dot]]:
 def in_bands(
     dot: Dot, scheme: Scheme, weights: View, band_tiles: int, threads: int, finish: Callable[[Value], Value]
 ) -> list[Step]:
-    """A dot of whole tiles, as three steps for each band of up to `band_tiles` a thread.
+    """A dot of whole tiles, as three steps for each band of about `band_tiles` a thread.
 
     Args:
         weights: the transformed weights, as [point, depth, column].
@@ -72,17 +72,20 @@ def in_bands(
     """
     (images, height, width, columns), depth = dot.out.shape, dot.x.shape[-1]
     tile, patch, kind = scheme.tile(dot), scheme.patch(dot), Kind.of(weights.dtype)
-    across = width // tile[1]
-    down = _largest_divisor(height // tile[0], threads * band_tiles // across)
-    together = 1 if is_symbolic(images) else _largest_divisor(images, threads * band_tiles // (down * across))
-    band = together, down, across
-    counters = Counter(images // together), Counter(height // tile[0] // down)
+    rows, across = height // tile[0], width // tile[1]
+    # Each thread goes down its own part of the image, as it does in the layers before and after.
+    parts = math.gcd(threads, rows)
+    down = _nearest_divisor(rows // parts, threads * band_tiles / (parts * across))
+    wanted_images = threads * band_tiles / (parts * down * across)
+    together = 1 if is_symbolic(images) else _nearest_divisor(images, wanted_images)
+    band = parts, together, down, across
+    counters = Counter(images // together), Counter(rows // parts // down)
     loops = [counter for counter in counters if is_symbolic(counter.count) or counter.count > 1]
 
     def tiled(view: View, sides: list[int]) -> View:
         """A band of the overlapping or adjacent rectangles of an image, as [*band, *sides, channel]."""
         image, row, column, channel = view.strides
-        strides = (image, tile[0] * row, tile[1] * column, row, column, channel)
+        strides = (height // parts * row, image, tile[0] * row, tile[1] * column, row, column, channel)
         moves = zip(counters, (together * image, down * tile[0] * row), strict=True)
         return view.strided((*band, *sides, view.shape[-1]), strides)._replace(
             moves=(*view.moves, *((counter, step) for counter, step in moves if step and counter in loops))
@@ -90,13 +93,17 @@ def in_bands(
 
     points = allocate(weights.dtype, (*band, *patch, depth))
     sums = allocate(np.int32 if kind is Kind.INT else np.float32, (*band, *patch, columns))
-    parts = math.gcd(threads, math.prod(band))  # outermost, so that a core multiplies what it transformed
+    shares = math.gcd(threads, math.prod(band))  # outermost, so that a core multiplies what it transformed
+    if shares == 1 < threads and math.prod(band) * (depth + columns) > depth * columns:
+        shares = together * down  # or threads would share out the weights, which here are the fewer bytes
     by_point = [
-        view.reshape(parts, math.prod(band) // parts, math.prod(patch), view.shape[-1]).transpose(0, 2, 1, 3)
+        view.reshape(shares, math.prod(band) // shares, math.prod(patch), view.shape[-1]).transpose(
+            0, 2, 1, 3
+        )
         for view in (sums, points)
     ]
     total = accumulator(kind, intervals.ANY)
-    products = Dot(dot.origin, by_point[0], total, by_point[1], weights.broadcast((parts, *weights.shape)))
+    products = Dot(dot.origin, by_point[0], total, by_point[1], weights.broadcast((shares, *weights.shape)))
     epilogue = with_accumulator(with_positions(dot, lambda view: tiled(view, tile)), finish(total))
     steps: list[Step] = [
         _transform(Compute(dot.origin, points, total), tiled(dot.x.at(3, 0).at(3, 0), patch), scheme.inputs),
@@ -108,14 +115,15 @@ def in_bands(
     return steps
 
 
-def _largest_divisor(number: int, most: int) -> int:
-    return max(size for size in range(1, max(most, 1) + 1) if number % size == 0)
+def _nearest_divisor(number: int, wanted: float) -> int:
+    divisors = (size for size in range(1, number + 1) if number % size == 0)
+    return min(divisors, key=lambda size: max(size / wanted, wanted / size))
 
 
 def _transform(result: Compute, patches: View, stages: Stages) -> Transform:
     sides, matrix = patches.shape[-3:-1], reduce(np.matmul, map(np.array, reversed(stages)))
     factors = np.einsum("ik,jl->ijkl", *(matrix if side > 1 else [[1]] for side in sides))[:, :, None]
     x = patches.move_axis(-1, -3)
-    x = x.strided((*x.shape[:3], 1, 1, *x.shape[3:]), (*x.strides[:3], 0, 0, *x.strides[3:]))
+    x = x.strided((*x.shape[:-3], 1, 1, *x.shape[-3:]), (*x.strides[:-3], 0, 0, *x.strides[-3:]))
     terms = load(x) * factors.astype(np.float32 if x.dtype.kind == "f" else np.int16)
     return Transform(result.origin, result.out, result.value, "sum", terms, sides, False, False, stages)

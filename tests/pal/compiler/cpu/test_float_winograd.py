@@ -41,9 +41,11 @@ def test_it_agrees_with_the_direct_sum(target, taps):
     np.testing.assert_allclose(Interpreter(model, GuardedPal(target)).run(*inputs), expected, **ROUNDING)
 
 
-@pytest.mark.parametrize("open_axes", [(), (0,)])
-def test_every_way_to_run_it_gives_the_same_bytes(open_axes):
-    assert_one_result(*layer(open_axes=open_axes))
+@pytest.mark.parametrize(
+    "options", [{}, {"open_axes": (0,)}, {"shape": (1, 32, 30, 45)}, {"shape": (1, 30, 30, 45)}]
+)
+def test_every_way_to_run_it_gives_the_same_bytes(options):
+    assert_one_result(*layer(**options))
 
 
 def test_infinities_and_nan_reach_the_outputs_that_the_direct_sum_gives_them_to():
