@@ -19,7 +19,7 @@ from circlet.errors import CircletError, InputError, ModelError
 from circlet.interpreter.runner import Runner
 from circlet.schema.packages import MANIFEST
 from circlet.workbench.diff import Tolerance, choose_samples, diff, diff_dump
-from circlet.workbench.diff.dumps import LOG_EXTENSIONS, Reading
+from circlet.workbench.diff.dumps import LOG_EXTENSIONS, DumpValues
 from circlet.workbench.diff.report import DEFAULT_MIN_SQNR, DEFAULT_RTOL, DUMP_ATOL
 
 EXAMPLES = """
@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--dump-values",
-        choices=get_args(Reading),
+        choices=get_args(DumpValues),
         help="what its numbers for a quantized tensor are, if they could be either",
     )
     options.add_inputs(parser)

@@ -55,7 +55,7 @@ class Listing:
         self._room = sys.maxsize if is_whole or not sys.stdout.isatty() else _SCREENFUL
 
     def kept(self, items: Sequence[_Item]) -> Sequence[_Item]:
-        """Those that there is still room for."""
+        """The first of `items`, as many as there is still room for."""
         room, self._room = max(self._room, 0), self._room - len(items)
         return items[:room]
 

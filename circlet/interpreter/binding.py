@@ -66,7 +66,7 @@ def require_readable(tensor: Tensor, index: int, reads_blocks: bool = False) -> 
 
 
 def require_real(tensor: Tensor, index: int) -> None:
-    """For an input or output of the model."""
+    """Refuse a complex tensor as an input or output of the model."""
     if tensor.type is TensorType.COMPLEX64:
         name = tensor_label(index, tensor.name)
         raise UnsupportedError(f"{name} is complex64, which is implemented only between operators")

@@ -65,7 +65,7 @@ def infer_call_tree(graph: Graph, input_shapes: Sequence[tuple[int, ...]] | None
 
 
 def tensor_shapes(graph: Graph, input_shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """Those of all the graph's tensors. Input shapes that contradict the model are refused."""
+    """The shape of each of the graph's tensors. Input shapes that contradict the model are refused."""
     for index, shape in zip(graph.subgraph.inputs, input_shapes, strict=True):
         graph.check_size(Port(graph.tensors[index], index, Fact(shape)))
     graph.context.budget.begin_pass()

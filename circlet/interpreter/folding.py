@@ -78,7 +78,7 @@ def _elements(ports: Sequence[Port]) -> int:
 
 
 def _evaluate(origin: Origin, node: Node, kernel: Kernel, budget: Budget) -> list[View]:
-    """Nothing if the budget does not allow it."""
+    """A constant node's outputs, computed on the reference PAL. Empty if the budget does not allow it."""
     assert kernel.execute is not None
     limits = node.environment.limits
     pal = Recorder(limits)

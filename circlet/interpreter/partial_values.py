@@ -68,7 +68,7 @@ class _Memory:
         self._counters: dict[Counter, int] = {}
 
     def run(self, steps: Sequence[Step]) -> bool:
-        """False if it cannot tell what is written where."""
+        """Run the steps. Gives False if it cannot tell what is written where."""
         for step in steps:
             if isinstance(step, Repeat):
                 for turn in range(step.counter.count):

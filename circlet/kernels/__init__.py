@@ -29,7 +29,7 @@ _FAMILIES = ("elementwise", "movement", "nn", "control", "recurrent", "signal", 
 
 
 def find_operator(name: str, is_custom: bool) -> Definition | None:
-    """One that ships with circlet."""
+    """The definition of an operator that ships with circlet, if there is one."""
     for module in (*_MOST_COMMON, *_FAMILIES):
         if (name, is_custom) in OPERATORS:
             break

@@ -252,7 +252,7 @@ class _DeferredSubgraph(Subgraph):
 
 
 def _arguments(signature: Table, side: str, tensor_count: int) -> Mapping[str, int]:
-    """They may be inner tensors, where a tool changed the model's interface and left its signature."""
+    """A signature's tensors by name. They may be inner ones, if a tool changed the model's interface."""
     arguments = {}
     for table in signature.children(side, layouts.TENSOR_MAP):
         name, index = table["name"], table["tensor_index"]

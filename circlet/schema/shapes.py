@@ -16,7 +16,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 
 def show(shape: Iterable[Dim] | None) -> str:
-    """Such as "[?, 3]"."""
+    """A shape as text, such as "[?, 3]"."""
     return "[*]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
 
 

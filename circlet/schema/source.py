@@ -54,7 +54,7 @@ def read_source(source: Source, limits: Limits = Limits()) -> bytes:  # noqa: B0
 
 
 def is_on_disk(source: Source) -> bool:
-    """False for bytes, and for a pipe or a file without a name, which may hold a decrypted model."""
+    """Whether the source is a named file. Bytes, a pipe or a nameless file may hold a decrypted model."""
     if not isinstance(source, str | os.PathLike):
         return False
     status = os.stat(split_key(os.fspath(source))[0])
@@ -96,7 +96,7 @@ def _contents(source: Source) -> tuple[bytes, str | None]:
 
 
 def _model_in_c_source(data: bytes, name: str | None) -> tuple[CArray, bytes] | None:
-    """None if `data` is no C source."""
+    """The C array that holds the model, and its bytes. None if `data` is no C source."""
     from circlet.schema.c_arrays import find_arrays
 
     text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", errors="replace")

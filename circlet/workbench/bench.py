@@ -162,7 +162,7 @@ def _time_run(runner: Runner, arrays: Arrays) -> float:
 
 
 def _until(seconds: float, most: int) -> Iterator[int]:
-    """At least one turn, and then more while there is time."""
+    """Counts up to `most` until the time is over, and at least once."""
     deadline = time.perf_counter() + seconds
     for turn in range(most):
         yield turn

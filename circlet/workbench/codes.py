@@ -13,7 +13,7 @@ from circlet.schema.shapes import lined_up
 
 
 def quantization_of(tensor: Tensor) -> Quantization | None:
-    """None unless the elements are codes with a usable scale."""
+    """The tensor's quantization, if its elements are codes with a usable scale."""
     found = tensor.quantization
     return found if found and tensor.type.dtype.kind in "iu" and (found.scale > 0).all() else None
 
@@ -40,7 +40,7 @@ def parameters(tensor: Tensor, array: Array) -> tuple[Array, Array]:
 
 
 def real_values(tensor: Tensor, array: Array) -> Array:
-    """In float64, so that the errors are the model's and not the comparison's."""
+    """The dequantized array, in float64, so that errors are the model's and not the comparison's."""
     real = array.astype(np.float64)
     if quantization_of(tensor) is not None:
         scale, zero_point = parameters(tensor, array)

@@ -17,7 +17,7 @@ def examine(model: ModelSource, limits: Limits) -> Runtime:
 def call_each_subgraph(
     runtime: Runtime, input_shapes: Sequence[tuple[int, ...]] | None = None
 ) -> list[CallTree]:
-    """By subgraph, its first call in an inference; or, if there is none, one at its stored shapes."""
+    """A call tree for each subgraph: its first call in an inference, or else one at its stored shapes."""
     calls: dict[int, CallTree] = {}
     for graph in runtime.graphs:
         if graph.index not in calls:

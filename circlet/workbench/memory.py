@@ -171,7 +171,7 @@ def with_offline_plan(
 
 
 def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[MemoryPlan, CallTree, Offsets]:
-    """With the inference that it is for, and the best offsets for TFLite Micro."""
+    """The plan, the inference that it is for, and the best offsets for TFLite Micro."""
     graph, calls = runtime.graphs[0], call_each_subgraph(runtime)
     micro, arena = MicroModel(calls), plan_arena(calls[0])
     can_carry = not offline_plan.why_no_offline_plan(runtime.context)
@@ -224,7 +224,7 @@ def list_state(runtime: Runtime) -> tuple[State, ...]:
 
 
 def _state_name(runtime: Runtime, key: Hashable) -> str | None:
-    """None for flags that are only circlet's way of running a model."""
+    """What to call a piece of state. None for flags that are only circlet's way of running a model."""
     match key:
         case (int(subgraph), int(tensor)):
             return runtime.graphs[subgraph].tensors[tensor].name or f"tensor {tensor}"

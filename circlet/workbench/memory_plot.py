@@ -52,7 +52,7 @@ def plot_memory(plan: MemoryPlan) -> Figure:
 
 
 def _short_label(moment: Moment) -> str:
-    """Such as "2:5 (ADD)"."""
+    """A moment's label on the axis, such as "2:5 (ADD)"."""
     return (
         f"{moment.place} {moment.label[moment.label.index('(') :]}"
         if moment.node is not None

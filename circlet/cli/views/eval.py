@@ -60,7 +60,7 @@ def print_evaluation(found: Evaluation, listed: int | None) -> None:
 
 
 def _print_classes(found: Evaluation, listed: int | None) -> None:
-    """Their precision and recall, beside the confusion matrix if it fits."""
+    """Each class's precision and recall, beside the confusion matrix if it fits."""
     rows = [
         [each.label, f"{each.samples:,}", _share(each.precision), _share(each.recall)]
         for each in found.classes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from circlet.cli.display import Listing, print_records, print_text
-from circlet.cli.views.readings import choose_reading, is_asked_for
+from circlet.cli.views.presenters import choose_presenter, is_asked_for
 from circlet.errors import printable, quoted
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
@@ -35,12 +35,12 @@ class View:
         self.files = [args.output] if args.output is not None else []
         if args.output_prefix is not None:
             self.files += [f"{args.output_prefix}{position}" for position in range(len(self.infos))]
-        self.reading, self.listing = choose_reading(args, runner, samples), Listing(args.all)
-        self.album = None
+        self.presenter, self.listing = choose_presenter(args, runner, samples), Listing(args.all)
+        self.drawings = None
         if args.draw is not None:
-            from circlet.workbench.tasks.drawing import Album
+            from circlet.workbench.tasks.drawing import DrawingWriter
 
-            self.album = Album(args.draw, samples, [args.model, *samples.paths])
+            self.drawings = DrawingWriter(args.draw, samples, [args.model, *samples.paths])
             self.files.append(args.draw)
         self.count = 0
         self.summaries = [Summary() for _ in self.infos]
@@ -49,21 +49,21 @@ class View:
 
     def add(self, inputs: Batch, outputs: Batch, wanted: Batch) -> None:
         """Take a batch, with its outputs in the model's types and as the user asked for them."""
-        if self.reading is not None:
-            self.reading.take(self.count, inputs, outputs)
-            if self.album is not None:
-                for sample, result in enumerate(self.reading.results(), self.count):
-                    self.album.add(sample, result)
+        if self.presenter is not None:
+            self.presenter.take(self.count, inputs, outputs)
+            if self.drawings is not None:
+                for sample, result in enumerate(self.presenter.results(), self.count):
+                    self.drawings.add(sample, result)
         self.print_batch(wanted)
         if self.count + wanted.size <= _SHOWN_SAMPLES or not self.count:
             self.first += wanted.rows(0, min(wanted.size, _SHOWN_SAMPLES)).samples()
         self.count += wanted.size
-        if self.reading is None or self.args.json:
+        if self.presenter is None or self.args.json:
             for summary, stack in zip(self.summaries, wanted.arrays, strict=True):
                 summary.add(stack)
 
     def notes(self) -> list[str]:
-        notes = [*self.samples.notes(), *(self.reading.notes() if self.reading else ())]
+        notes = [*self.samples.notes(), *(self.presenter.notes() if self.presenter else ())]
         if self.is_real and all(info.quantization is None for info in self.infos):
             notes.append("--dequantize changes nothing, since no output is quantized")
         return notes
@@ -79,22 +79,22 @@ class TextView(View):
     """What the outputs mean, if that is known. Otherwise a summary of them, with a few samples' values."""
 
     def print_batch(self, wanted: Batch) -> None:
-        if self.reading is not None and self.samples.is_stack:
+        if self.presenter is not None and self.samples.is_stack:
             names = list(map(self.samples.title, range(self.count, self.count + wanted.size)))
-            self.listing.print(self.reading.lines(names))
+            self.listing.print(self.presenter.lines(names))
 
     def finish(self) -> None:
-        if self.reading is None:
+        if self.presenter is None:
             for position in range(len(self.infos)):
                 self._print_output(position)
         elif not self.samples.is_stack:
-            if table := self.reading.table():
+            if table := self.presenter.table():
                 print_records(self.listing.kept(table))
             else:
-                self.listing.print(self.reading.lines([self.samples.title(0)]))
+                self.listing.print(self.presenter.lines([self.samples.title(0)]))
         self.listing.close()
-        if self.reading is not None and self.reading.detector is not None:
-            self._print_detections(self.reading.detector.detections)
+        if self.presenter is not None and self.presenter.detector is not None:
+            self._print_detections(self.presenter.detector.detections)
         if self.files:
             print_text(f"wrote {', '.join(map(printable, self.files))}")
 
@@ -163,7 +163,7 @@ class JsonView(View):
     is_open = False
 
     def print_batch(self, wanted: Batch) -> None:
-        parts = [members] if self.reading is not None and (members := self.reading.members()) else []
+        parts = [members] if self.presenter is not None and (members := self.presenter.members()) else []
         if not self.files and not (parts and is_asked_for(self.args)):
             parts.append([f'"values": {record}' for record in json_records(self.names, wanted)])
         if parts:
@@ -172,8 +172,8 @@ class JsonView(View):
     def finish(self) -> None:
         outputs = list(map(self._describe, self.infos, self.names, self.summaries, self.first[0]))
         rest = {"count": self.count, "outputs": outputs, "files": self.files, "notes": self.notes()}
-        if self.reading is not None and self.reading.detector is not None:
-            rest["detections"] = self.reading.detector.detections
+        if self.presenter is not None and self.presenter.detector is not None:
+            rest["detections"] = self.presenter.detector.detections
         print("\n  ]," if self.is_open else "{", dumps(rest, indent=2)[1:], sep="")
 
     def _print_samples(self, records: list[str]) -> None:

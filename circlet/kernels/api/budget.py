@@ -19,16 +19,16 @@ class Budget:
         self.begin_call()
 
     def begin_pass(self) -> None:
-        """A pass by itself, such as inferring shapes."""
+        """Start counting a pass over the model that is part of no call, such as inferring shapes."""
         self.begin_segment()
         self.loop_clock = LoopClock(self._limits)
 
     def begin_segment(self) -> None:
-        """A pass that records part of a call."""
+        """Start counting a pass that records part of a call."""
         self._nodes = self._folded = self._converted_bytes = 0
 
     def count_converted(self, nbytes: int) -> None:
-        """Many nodes can share one constant, which costs the file nothing, and each convert it anew."""
+        """Count converted weights. Many nodes can share one constant in the file, and each convert it."""
         self._converted_bytes += nbytes
         self._limits.check("weight_bytes", self._converted_bytes, "the byte size of the converted weights")
 

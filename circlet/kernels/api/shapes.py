@@ -48,7 +48,7 @@ def require_single(port: Port) -> None:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    """NumPy's rules."""
+    """The shape that these broadcast to, by NumPy's rules."""
     rank = max(map(len, shapes))
     result: list[Dim] = []
     for dims in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):

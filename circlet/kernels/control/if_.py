@@ -96,7 +96,7 @@ def _one_of(
 
 
 def _infer_branches(branches: Sequence[Callee], arguments: Sequence[Fact]) -> list[Shape | None]:
-    """Shapes that one branch cannot take are fine as long as another can: the condition may guard it."""
+    """The output shapes that the branches agree on. One that refuses the inputs may never be taken."""
     possible, errors = [], []
     for branch in dict.fromkeys(branches):
         try:

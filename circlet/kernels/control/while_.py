@@ -85,7 +85,7 @@ def _timed(node: Node) -> Iterator[LoopClock]:
 
 
 def _infer_loop(test: Callee, body: Callee, facts: Sequence[Fact]) -> list[Shape | None]:
-    """Forget whatever an iteration changes, until nothing does."""
+    """The loop's output shapes: each dimension that an iteration changes becomes unknown, until none does."""
     while True:
         require_one_condition(test.infer(facts)[0].shape)
         widened = [

@@ -79,7 +79,7 @@ def _only_shifts(node: Node) -> bool:
 
 
 def _shifted(node: Node, combine: ValueFunction) -> ValueFunction:
-    """That kernel: the finer input is shifted to the other's scale, which must be the output's."""
+    """LiteRT's power-of-two addition: the finer input is shifted to the other's scale, the output's."""
     out = node.output
     a_shift, b_shift = (round(math.log2(out.scale / port.scale)) for port in node.inputs)
     if min(a_shift, b_shift) != 0:

@@ -23,7 +23,7 @@ def coordinates(pal: Recorder, count: int, trailing_axes: int = 0) -> Value:
 
 
 def span_text(last: int) -> str:
-    """For the message of a check, which may fail at other shapes than those being recorded."""
+    """The range 0 to `last`, for an error message. A symbolic one may differ by the time a check fails."""
     return "its range" if is_symbolic(last) else f"0 to {last}"
 
 

@@ -109,7 +109,7 @@ def attention(node: Node) -> Kernel:
 
 
 def _projected(pal: Recorder, hidden: View, weights: View, channels: int) -> View:
-    """[batch, tokens, heads, channels]."""
+    """`hidden` times the weights, as [batch, tokens, heads, channels]."""
     out = pal.temporary(np.float32, (*hidden.shape[:2], weights.shape[0]))
     pal.dot(out, hidden, weights.transpose(1, 0))
     return out.reshape(*hidden.shape[:2], weights.shape[0] // channels, channels)
@@ -136,7 +136,7 @@ def _with_tokens(pal: Recorder, cache: View, new: View, position: Port) -> View:
 
 
 def _attend(pal: Recorder, queries: View, keys: View, values: View, mask: View) -> View:
-    """[batch, tokens, heads * channels]. If the caches have fewer heads, neighbours share one."""
+    """Attention, as [batch, tokens, heads * channels]. If the caches have fewer heads, some share one."""
     batch, tokens, heads, channels = queries.shape
     _, slots, cache_heads, _ = keys.shape
 

@@ -28,7 +28,7 @@ class Sweep(NamedTuple):
         return self.start + (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
     def within(self, size: int) -> Sweep:
-        """Without the taps that never meet an image of `size`, so no border is wider than the image."""
+        """The sweep less the taps that never meet an image of `size`, so no border is wider than it."""
         last_start = self.start + (self.windows - 1) * self.stride
         first = int(max(0, -(last_start // self.dilation)))
         taps = min(self.taps, (size - 1 - self.start) // self.dilation + 1) - first

@@ -50,7 +50,7 @@ def require_symmetric_int16(node: Node) -> None:
 
 
 def suits_recipe(node: Node, scale: float, zero_point: int) -> bool:
-    """Whether the output has the quantization that a recipe is made for."""
+    """Whether the output has the scale and zero point that one of TFLite's fixed-point kernels assumes."""
     out, tolerance = node.output, node.profile.recipe_scale_tolerance
     suits = math.isclose(out.scale, scale, rel_tol=tolerance) and out.zero_point == zero_point
     if not suits and node.profile.needs_recipe_scales:

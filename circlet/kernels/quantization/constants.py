@@ -68,7 +68,7 @@ def _scaling(port: Port) -> tuple[tuple[int, ...], Array | None, Array]:
 def _with_scaling(
     coding: Coding, shape: tuple[int, ...], scales: Array | None, zero_points: Array
 ) -> Coding | None:
-    """None unless the scales run along the first axis."""
+    """`coding` with these scales and zero points. None unless they run along the first axis."""
     if scales is None:
         return coding
     if len(shape) < 2 or (scales.size > 1 and scales.ndim < len(shape)):

@@ -45,7 +45,7 @@ class LstmPorts:
 
 
 class Lstm(sequence.Cell):
-    """Without an input gate, one minus the forget gate stands in for it."""
+    """An LSTM cell for one direction. Without an input gate, one minus the forget gate stands in for it."""
 
     def __init__(self, node: Node, ports: LstmPorts) -> None:
         self.node, self.ports, self.inputs = node, ports, ports.inputs

@@ -11,7 +11,7 @@ from circlet.pal.ir.views import View
 
 
 class Region:
-    """It is written for scalars, and here runs on whole tensors, as elementwise operators can."""
+    """A subgraph that is written for scalars, and here runs on whole tensors, element by element."""
 
     def __init__(self, node: Node, option: str) -> None:
         element = node.output.type

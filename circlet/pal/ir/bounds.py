@@ -10,7 +10,7 @@ from circlet.pal.ir.program import Compute, Map
 
 
 def assert_in_bounds(step: Compute) -> None:
-    """Where extents are symbolic, the comparisons leave the guards that keep it true."""
+    """Prove that the step stays inside its buffers. Symbolic extents get the guards that keep it so."""
     accesses = [(step.out, step.offset if isinstance(step, Map) else None)]
     accesses += [(view, None) for view in step.factors]
     accesses += [
@@ -27,7 +27,7 @@ def assert_in_bounds(step: Compute) -> None:
 
 
 def _reach(offset: Value) -> Interval:
-    """Its interval, in terms of the extents that it was clamped to and multiplied by."""
+    """The interval of an offset, in terms of the extents that it was clamped to and multiplied by."""
     found: dict[Value, Interval] = {}
     for node in walk([offset]):
         if node.op is Op.EXTENT:

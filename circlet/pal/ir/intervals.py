@@ -72,7 +72,7 @@ def of_operation(op: Op, args: Sequence[Interval]) -> Interval:
 
 
 def _at_corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:
-    """For a function that is monotonic in each argument."""
+    """The range of a function that is monotonic in each argument."""
     low, *_, high = sorted(
         [function(a[0], b[0]), function(a[0], b[1]), function(a[1], b[0]), function(a[1], b[1])]
     )

@@ -282,7 +282,7 @@ class Program:
 
     @property
     def symbols(self) -> Symbols | None:
-        """Those of the inputs' open axes."""
+        """The symbols of the inputs' open axes, if there are any."""
         extents = (extent for view in self.inputs for extent in view.shape)
         return next((extent.symbols for extent in extents if isinstance(extent, Symbolic)), None)
 

@@ -28,7 +28,7 @@ def column_sums(weights: View, depth_rank: int) -> View:
 
 
 def real_column_sums(weights: View) -> View:
-    """The same for float `weights` [depth, n] that lie by column, as codes with scales alone."""
+    """`column_sums` for float `weights` [depth, n] that are stored by column, as codes with scales alone."""
     coding = coding_of(weights)
 
     def sums() -> Array:
@@ -45,7 +45,7 @@ def is_by_column(weights: View) -> bool:
 
 
 def _code_sums(coding: Coding, runs: int) -> Array:
-    """Of so many equal runs. A piece at a time, so that 4-bit codes are never all unpacked."""
+    """The sum of each of `runs` equal runs of codes. 4-bit codes are unpacked a piece at a time."""
     stored = coding.codes.array.reshape(runs, -1)
     if coding.format not in NIBBLE_RANGES:
         return np.asarray(stored.sum(1, np.int64))

@@ -102,7 +102,7 @@ class FloatNoise:
         return np.asarray(np.maximum(spreads, np.finfo(np.float32).tiny))
 
     def _spread(self, index: int, row: int, enough: Array) -> Array:
-        """Jittered runs are compared only with each other, so a faulty PAL cannot excuse itself."""
+        """The range of each element over jittered runs alone, so that a faulty PAL cannot excuse itself."""
         spread, runs = np.zeros(enough.shape), []
         for trial in range(_TRIALS):
             if (enough <= spread).all():

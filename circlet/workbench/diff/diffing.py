@@ -17,7 +17,7 @@ from circlet.pal.interface import restoring
 from circlet.schema import TensorType
 from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions
 from circlet.workbench.diff.comparison import Comparison, Progress
-from circlet.workbench.diff.dumps import Dump, Reading, open_streams
+from circlet.workbench.diff.dumps import Dump, DumpValues, open_streams
 from circlet.workbench.diff.known_causes import known_causes
 from circlet.workbench.diff.matching import Match, closest_outputs, match_layers
 from circlet.workbench.diff.report import Diff, Layer, Tolerance
@@ -83,7 +83,7 @@ def diff_dump(
     tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
     sequence: bool = False,
     partial: bool = False,
-    values: Reading | None = None,
+    values: DumpValues | None = None,
     progress: Progress = lambda count: None,
 ) -> Diff:
     """`diff` against the tensors that a device dumped while it ran the same model on the same samples.

@@ -142,7 +142,7 @@ class _Side:
         return [source for source in read if source in self.layers]
 
     def wiring(self, index: int, roots: Sequence[int]) -> Hashable:
-        """`roots` are A's tensors for what the first node of its chain reads."""
+        """A key that is equal for layers wired alike. `roots` are A's tensors for what its chain reads."""
         head = self._heads[index]
         chain, writer = self.chains[head], self._writer(head)
         later = [step for layer in chain[chain.index(index) + 1 :] for step in self._steps(layer)]

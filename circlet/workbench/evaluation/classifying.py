@@ -38,7 +38,7 @@ def classifiers_of(runners: Sequence[Runner], labels: Labels | None, scores: str
 
 
 def class_count(classifiers: Sequence[Classifier]) -> int | None:
-    """None if the models give class indices, and nothing labels them."""
+    """The number of classes. None if the models give class indices, and nothing labels them."""
     counts = [len(each.labels or ()) if each.is_index else max(each.classes, 2) for each in classifiers]
     return max(counts) or None
 
@@ -83,7 +83,7 @@ def with_all_classes(results: list[Evaluation], known: TrueClasses) -> list[Eval
 
 
 def order_notes(found: Evaluation) -> list[str]:
-    """For classes that were numbered alphabetically."""
+    """Notes for classes that were numbered alphabetically: that order, and any that suits better."""
     notes = [f"numbered the classes alphabetically, {quoted(', '.join(found.labels))}; --labels overrides it"]
     usual_truth = found.confusion.argmax(axis=0).tolist()
     if usual_truth != sorted(usual_truth) == list(range(len(found.labels))):

@@ -28,7 +28,7 @@ Record = dict[str, Any]
 
 
 class Annotations:
-    """Those of the data's pictures. A picture's `image_id` is its position in the data."""
+    """The COCO annotations of the data's pictures. A picture's `image_id` is its position in the data."""
 
     def __init__(self, job: Job) -> None:
         (path, key), self._paths = job.request.locate(), job.run.samples.file_paths
@@ -79,7 +79,7 @@ class Annotations:
         self.notes = [f"left out {unused:,} image(s) of the truth, which have no file"] if unused else []
 
     def check(self, sample: int, placement: Placement) -> None:
-        """That the sample is the picture which was annotated, as far as its size shows."""
+        """Refuse a sample whose size or frames show that it is not the picture which was annotated."""
         if placement.frame:
             raise InputError(
                 f"{quoted(self._paths[sample - 1])} has several frames, but one set of annotations"
@@ -143,7 +143,7 @@ class Annotations:
 
 
 def require_pycocotools() -> tuple[Any, Any]:
-    """Its classes COCO and COCOeval."""
+    """The classes COCO and COCOeval of pycocotools, or an error that says how to install it."""
     try:
         return import_module("pycocotools.coco").COCO, import_module("pycocotools.cocoeval").COCOeval
     except ImportError:

@@ -139,5 +139,5 @@ def _stem(name: str) -> str:
 
 
 def _plain_number(name: str) -> str:
-    """Without leading zeros, which spreadsheets drop."""
+    """The name, less any leading zeros if it is a number, since spreadsheets drop them."""
     return name.lstrip("0") or "0" if name.isdecimal() else name

@@ -184,7 +184,7 @@ class Evaluation(Result):
         ]
 
     def flips(self) -> list[Flip]:
-        """Where the model that it was evaluated `against` predicts otherwise."""
+        """The samples for which the model that it was evaluated `against` predicts another class."""
         ours, theirs = self.predictions.classes, (self.against or self).predictions.classes
         return [
             Flip(self.names[n], *(self.labels[side[n]] for side in (self.truth, ours, theirs)))

@@ -187,7 +187,7 @@ class ClassNames:
 
 
 def as_numbers(values: Array) -> Array:
-    """As float64, with NaN for a string that is no number."""
+    """The values as float64, with NaN for a string that is no number."""
     if values.dtype.kind != "U":
         return values.astype(np.float64)
     found, places = np.unique(values, return_inverse=True)

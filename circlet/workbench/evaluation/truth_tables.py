@@ -128,7 +128,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _json_table(file: File) -> TruthTable:
-    """From a list of answers, rows or records; an object of columns; or a map from file to answer."""
+    """A table from JSON: a list of answers, rows or records; an object of columns; or answers by file."""
     document = load_json(file)
     if isinstance(document, dict) and (
         file.key is not None or all(map(_is_column, document, document.values()))

@@ -18,7 +18,7 @@ _FLOAT_RTOL = {2: 2e-3, 4: 1e-4, 8: 1e-9}
 
 @dataclass(frozen=True)
 class Tolerance:
-    """By default integers are exact, and floats may differ as they do between CPUs and PALs."""
+    """How far outputs may be off. By default integers are exact, and floats vary as between CPUs."""
 
     steps: int = 0
     """Quantization steps, for codes and for floats that DEQUANTIZE makes from codes."""

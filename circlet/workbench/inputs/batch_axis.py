@@ -22,7 +22,7 @@ _SEVERAL = 3
 
 
 def rows_are_independent(runner: Runner, row_shapes: Sequence[tuple[int, ...]]) -> bool:
-    """For inputs of these shapes after their first axis. False may only mean that it could not be shown."""
+    """Whether rows of these shapes provably keep apart. False may only mean that it could not be shown."""
     rows, sizes = set(runner.subgraph.inputs), set[int]()
     for bound in runner.graph.operators:
         operator, definition = bound.operator, bound.definition

@@ -36,7 +36,7 @@ class _Piece(NamedTuple):
 
 
 class Feed:
-    """Making one opens the first source of each kind, which shows early which flags apply."""
+    """One input's samples. It opens the first source of each kind at once, to learn which flags apply."""
 
     def __init__(self, binding: Binding, destination: Destination) -> None:
         self.destination, self._sources = destination, binding.sources

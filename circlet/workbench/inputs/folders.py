@@ -60,7 +60,7 @@ def folder_files(folder: str, format: str | None, left_out: LeftOut) -> list[Fil
 
 
 def in_numeric_order(paths: Iterable[str]) -> list[str]:
-    """With "9.png" before "10.png"."""
+    """The paths sorted with their digits as numbers: "9.png" comes before "10.png"."""
     return sorted(paths, key=lambda path: (_DIGITS.sub(lambda digits: digits[0].zfill(20), path), path))
 
 

@@ -37,7 +37,7 @@ class Framing(NamedTuple):
 
 
 def plan_framing(front_end: Model, input_shape: tuple[int, ...], hop: int | None, overlaps: bool) -> Framing:
-    """For a model's input of that shape. Without a `hop`, the front end must state one.
+    """The framing that fills a model's input of that shape. Without a `hop`, the front end must state one.
 
     If inputs may overlap, each new frame gives one. They may not for a model with state, or with --stack.
     """

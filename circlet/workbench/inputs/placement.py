@@ -31,7 +31,7 @@ class Placement(NamedTuple):
 
 @lru_cache(maxsize=64)
 def place(picture: Size, wanted: Size, resize: str | None, frame: int) -> Placement:
-    """For an input of the `wanted` size, by the value of --resize."""
+    """Where an input of the `wanted` size lies in the picture, by the value of --resize."""
     (width, height), scales = picture, (wanted[0] / picture[0], wanted[1] / picture[1])
     left = top = 0.0
     if resize == "crop":

@@ -54,10 +54,10 @@ def read_samples(
     paths = [source.path for binding in bindings for source in binding.sources if isinstance(source, File)]
     if truth_path is not None and not any(os.path.samefile(truth_path, path) for path in paths[:1]):
         truth_key = None
-    shared_out = _share_out(options, bindings)
+    by_input = _options_by_input(options, bindings)
     feeds = [
         Feed(binding, Destination(runner, position, own_options, binding.is_sole, truth_key))
-        for position, (binding, own_options) in enumerate(zip(bindings, shared_out, strict=True))
+        for position, (binding, own_options) in enumerate(zip(bindings, by_input, strict=True))
     ]
     obeyed = {option for feed in feeds for option in feed.obeyed}
     options.refuse_others(obeyed, ", or ".join(map(_describe, feeds)) or "a model without inputs")
@@ -88,11 +88,11 @@ def read_samples(
     )
 
 
-def _share_out(options: ReadOptions, bindings: list[Binding]) -> list[ReadOptions]:
+def _options_by_input(options: ReadOptions, bindings: list[Binding]) -> list[ReadOptions]:
     """Each input's options. If only some inputs get sound files, the options for sound are theirs alone."""
-    hear = [any(isinstance(s, File) and s.format == "audio" for s in each.sources) for each in bindings]
-    silent = replace(options, hop=None, rate=None, front_end=None) if any(hear) else options
-    return [options if hears else silent for hears in hear]
+    get_sound = [any(isinstance(s, File) and s.format == "audio" for s in each.sources) for each in bindings]
+    without_sound = replace(options, hop=None, rate=None, front_end=None) if any(get_sound) else options
+    return [options if gets_sound else without_sound for gets_sound in get_sound]
 
 
 def _describe(feed: Feed) -> str:

@@ -44,7 +44,7 @@ def sound_block(sound: Recording, destination: Destination) -> Block:
 
 
 def array_as_sound(block: Block, destination: Destination) -> Block:
-    """For one channel of 16-bit samples, or of floats from -1 to 1."""
+    """An array read as a recording: one channel of 16-bit samples, or of floats from -1 to 1."""
     frames, full_scale = math.prod(block.shape), 32768 if block.content == np.int16 else 1
     sizes = (min(FRAMES_AT_ONCE, frames - start) for start in range(0, frames, FRAMES_AT_ONCE))
     pieces = (block.read(size).astype(np.float32)[:, None] / full_scale for size in sizes)
@@ -138,7 +138,7 @@ def _stream(
 
 
 def _choose_rate(own: int | None, model_rate: int | None, destination: Destination) -> int:
-    """With a note that says which, and why."""
+    """The sample rate that the model gets. A note says which, and why."""
     stated = destination.options.rate
     rate = stated or model_rate or own or destination.sound_rate or _USUAL_RATE
     if destination.sound_rate not in (None, rate):

@@ -87,12 +87,12 @@ def _partition(shape: Shape, signature: Shape, stored: Shape, one: bool, many: b
 
 
 def _strictly(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
-    """As it is, or with a batch axis of 1."""
+    """The sample's shape, if the input takes `shape` as it is or with a batch axis of 1."""
     return next((tried for tried in (shape, (1, *shape)) if allows(from_signature(signature), tried)), None)
 
 
 def _loosely(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
-    """With axes of 1 added or dropped anywhere, or flat."""
+    """The sample's shape, if the input takes `shape` with axes of 1 added or dropped, or as flat data."""
     dims = squeezed(shape)
     single = (1, *signature[1:]) if signature[:1] == (-1,) else signature
     if allows(from_signature(squeezed(single)), dims):
@@ -109,7 +109,7 @@ def _loosely(shape: Shape, signature: Shape, stored: Shape) -> Shape | None:
 
 
 def row_layout(shape: Shape, stored: Shape) -> RowLayout | None:
-    """None unless whole rows fill the input: a flat one, or one with an axis of such rows."""
+    """How whole rows of an array fill a flat input, or one with an axis of such rows. None if they cannot."""
     (rows, *row), (steps, *step) = (squeezed(each) or (1,) for each in (shape, stored))
     width, size = math.prod(row), math.prod(stored)
     if not width or not size:

@@ -19,7 +19,7 @@ class Windows:
 
     @staticmethod
     def within(rows: int, length: int, hop: int) -> Windows:
-        """As many as fit."""
+        """As many windows as fit in so many rows."""
         return Windows(max((rows - length) // hop + 1, 0), length, hop)
 
     @property

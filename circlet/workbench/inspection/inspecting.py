@@ -170,7 +170,7 @@ def _node(call: CallTree, node: ConfiguredOperator) -> NodeSummary:
 
 
 def _plain(option: Any) -> Any:
-    """In the types that JSON has. A custom operator's options may nest, and hold bytes."""
+    """An option in the types that JSON has. A custom operator's options may nest, and hold bytes."""
     if isinstance(option, Mapping):
         return {name: _plain(value) for name, value in option.items()}
     if isinstance(option, list | tuple):

@@ -36,7 +36,7 @@ def list_ir(model: ModelSource, limits: Limits | None = None, target: Target | N
 
 
 def list_device_ir(model: ModelSource, target: str, limits: Limits | None = None) -> str:
-    """The same for a microcontroller, such as "cortex-m4", with the numerics that `compile` defaults to."""
+    """`list_ir` for a microcontroller, such as "cortex-m4", with the numerics that `compile` defaults to."""
     pal = _DeviceListingPal(target)
     _run_on_zeros(Interpreter(model, pal, "tflm", limits=limits or Limits()))
     return "\n\n".join(pal.listings)

@@ -13,7 +13,7 @@ _FIRST = 8
 
 
 def summarize_values(tensor: Tensor) -> ValueSummary | None:
-    """None unless it is a constant with real numbers in it."""
+    """The first values and the statistics of a constant. None for any other tensor, or a complex one."""
     data = tensor.data
     if data is None or not data.size or data.dtype.kind not in "biuf":
         return None

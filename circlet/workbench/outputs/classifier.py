@@ -24,7 +24,7 @@ from circlet.workbench.outputs.structure import (
 
 
 class Ranking(NamedTuple):
-    """Both arrays have the shape [samples, rows of scores in a sample, k]."""
+    """The k best classes and their scores, both as [samples, rows of scores in a sample, k]."""
 
     classes: Array
     scores: Array
@@ -88,9 +88,9 @@ class Classifier:
             return Ranking(found := self.indices(stacks), np.ones(found.shape))
         coding = self.info.quantization
         # Codes of one scale are in the order of their values, and sort much faster.
-        is_late = scores is None and coding is not None and len(coding.scale) == 1 and self.classes > 1
+        ranks_codes = scores is None and coding is not None and len(coding.scale) == 1 and self.classes > 1
         if scores is None:
-            scores = self._in_rows(stacks[self.position]) if is_late else self.scores(stacks)
+            scores = self._in_rows(stacks[self.position]) if ranks_codes else self.scores(stacks)
         if self.classes == 1 and len(self.labels or ()) == 2:
             if ((scores < 0) | (scores > 1)).any():
                 raise InputError("two labels need a single score to run from 0 to 1; give one label, or none")
@@ -98,7 +98,7 @@ class Classifier:
         keys = -scores if scores.dtype.kind == "f" else ~scores
         order = np.argsort(keys, axis=-1, kind="stable")[..., :k]
         best = np.take_along_axis(scores, order, axis=-1)
-        return Ranking(order, self.info.dequantize(best) if is_late else best)
+        return Ranking(order, self.info.dequantize(best) if ranks_codes else best)
 
     def names(self, classes: Array) -> Array:
         """The labels of `classes`, or their numbers if there are none."""

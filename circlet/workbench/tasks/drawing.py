@@ -27,8 +27,8 @@ _SURE_POINT = 0.2
 """A point that scores less is drawn hollow and without its bones: the model puts hidden points anywhere."""
 
 
-class Album:
-    """Where --draw puts each sample: in one file, or in a folder that mirrors those of the pictures."""
+class DrawingWriter:
+    """Writes the pictures of --draw: to one file, or to a folder that mirrors those of the inputs."""
 
     def __init__(self, target: str, samples: Samples, protect: Sequence[Path]) -> None:
         if not samples.files or any(file.format != "image" for file in samples.files):

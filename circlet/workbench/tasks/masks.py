@@ -20,7 +20,7 @@ _SHOWN_CLASSES = 5
 
 
 class Mask(PictureTask):
-    """From a map of class numbers, of a score for each class, or of one score for the foreground."""
+    """Segmentation, from a map of class numbers, of each class's score, or of one foreground score."""
 
     name, obeys = "mask", "labels scores threshold top"
 

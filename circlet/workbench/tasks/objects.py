@@ -47,7 +47,7 @@ class ObjectDetector(PictureTask):
             raise InputError("--threshold and --iou take numbers from 0 to 1 for a detector")
 
     def candidates(self, arrays: Sequence[Array], least: float) -> Objects:
-        """Those that score above `least`, in any order, with boxes in fractions of the input."""
+        """The objects that score above `least`, in any order, with boxes in fractions of the input."""
         raise NotImplementedError
 
     def find(self, arrays: Sequence[Array], placement: Placement, least: float) -> Objects:
@@ -79,7 +79,7 @@ class ObjectDetector(PictureTask):
 
 
 def best_classes(boxes: Array, scores: Array, least: float) -> Objects:
-    """From rows of centre and size, and of a score for each class, the boxes whose best is above `least`."""
+    """The objects whose best class scores above `least`. `boxes` has rows of centre and size."""
     best = scores.max(axis=1)
     (rows,) = np.nonzero(best > least)
     centres, sizes = np.hsplit(boxes[rows].astype(np.float64), 2)

@@ -60,7 +60,7 @@ class Outcome(Result):
 
 
 def table_of(records: Sequence[Mapping[str, object]]) -> Table:
-    """For rows that all have the same keys."""
+    """A table of records that all have the same keys."""
     return Table(list(records[0]) if records else [], (list(record.values()) for record in records))
 
 
@@ -80,7 +80,7 @@ class Task:
                 raise InputError(f"--{flag} would have no effect on --task {self.name}")
 
     def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
-        """For each sample of a batch. A sample has a placement if it is a picture."""
+        """The outcome of each sample of a batch. A sample has a placement if it is a picture."""
         raise NotImplementedError
 
     def run(self, samples: Samples, sequence: bool = False) -> Iterator[Outcome]:
@@ -110,7 +110,7 @@ class Task:
         return position, self.runner.outputs[position]
 
     def find_labels(self, output: TensorInfo, counts: Sequence[int] | None) -> list[str] | None:
-        """Those of --labels, or of the output's metadata, if they are as many as one of `counts`."""
+        """The labels of --labels or of the output's metadata, if they are as many as one of `counts`."""
         if self.options.labels is not None:
             return read_labels(self.options.labels, counts)
         metadata = read_metadata(self.runner.runtime.model)
@@ -122,7 +122,7 @@ class Task:
 
 
 class PictureTask(Task):
-    """One whose results have places in a picture."""
+    """A task whose results have places in a picture."""
 
     def __init__(self, runner: Runner, options: TaskOptions) -> None:
         super().__init__(runner, options)
@@ -132,7 +132,7 @@ class PictureTask(Task):
         self.size: Size = size
 
     def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
-        """For the real values of one sample's outputs."""
+        """One sample's outcome, from the real values of its outputs."""
         raise NotImplementedError
 
     def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
@@ -165,5 +165,5 @@ def input_size(runner: Runner) -> Size | None:
 
 
 def placements_of(samples: Samples, start: int, count: int) -> list[Placement | None]:
-    """Of `count` samples that the current pass has reached."""
+    """The placements of `count` samples from `start` on, which the current pass must have reached."""
     return [samples.origin(number).placement for number in range(start, start + count)]

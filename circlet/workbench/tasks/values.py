@@ -20,14 +20,14 @@ _SHOWN_VALUES = 8
 
 
 class ValueTask(Task):
-    """One that makes rows of numbers. A sample has several rows if it fills an open batch axis."""
+    """A task that gives rows of numbers. A sample has several rows if it fills an open batch axis."""
 
     def __init__(self, runner: Runner, options: TaskOptions) -> None:
         super().__init__(runner, options)
         self._position, self._output = self.only_output()
 
     def values(self, inputs: Batch, outputs: Batch) -> Array:
-        """As float64, in the shape [samples, rows in a sample, values in a row]."""
+        """A batch's numbers as float64, in the shape [samples, rows in a sample, values in a row]."""
         raise NotImplementedError
 
     def _real(self, outputs: Batch) -> Array:

@@ -245,7 +245,7 @@ class MicroModel:
 
     @cached_property
     def _unstored_tensors(self) -> list[tuple[TensorId, Tensor, int]]:
-        """Those in which TFLite Micro finds no data, with their sizes."""
+        """The tensors in which TFLite Micro finds no data, with their sizes."""
         sizes = {}
         for node in self.nodes:
             for index, tensor in zip(node.operator.outputs, node.outputs, strict=True):

@@ -65,7 +65,7 @@ class Convolution(NamedTuple):
 
 
 def scratch_size(node: MicroNode, vectors: str | None, version: str) -> int:
-    """For a CONV_2D, DEPTHWISE_CONV_2D or SOFTMAX."""
+    """The scratch bytes of a CONV_2D, DEPTHWISE_CONV_2D or SOFTMAX."""
     is_newer = version == NEWER_ESP_NN
     if node.name == "SOFTMAX":
         return 2 * 256 * 4 + 16 if is_newer and vectors == "esp32-s3" else 4 * node.x.shape[:2][-1]

@@ -61,7 +61,7 @@ class Finding:
 
 
 def list_findings(micro: MicroModel, builds: Sequence[Build]) -> tuple[Finding, ...]:
-    """In the order of the model."""
+    """The findings for these builds, in the order of the model."""
     kernel_sets = [build.kernels for build in builds]
     found = dict.fromkeys(_file_faults(micro), kernel_sets)
     for node in micro.nodes:

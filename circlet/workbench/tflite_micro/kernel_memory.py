@@ -111,7 +111,7 @@ def shape_size(rank: int) -> int:
 
 
 def requests(node: MicroNode, build: Build) -> Requests:
-    """Beyond the options and the kernel's structure."""
+    """The memory that a node asks for, beyond its options and its kernel's structure."""
     kept = [shape_size(len(node.out.shape))] if node.name in RESHAPING else []
     if node.name.startswith("Signal"):
         return _signal_requests(node, build)

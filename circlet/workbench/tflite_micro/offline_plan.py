@@ -100,7 +100,7 @@ def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Off
 
 
 def why_no_offline_plan(context: Context) -> str | None:
-    """None if the model can carry a plan. Operators that only firmware knows are no obstacle."""
+    """Why the model cannot carry a plan, if so. Operators that only firmware knows are no obstacle."""
     if context.model.format != "tflite":
         return "the plan is metadata of .tflite files, and this is a circle file"
     if is_for_npu(context.model):

@@ -130,5 +130,5 @@ for _name in """
 
 
 def micro_kernel(name: str, is_custom: bool) -> MicroKernel | None:
-    """None if TFLite Micro has no kernel for the operator."""
+    """TFLite Micro's kernel for the operator, if it has one."""
     return _CUSTOMS.get(name) if is_custom else _BUILTINS.get(name.replace("_", ""))

@@ -82,7 +82,7 @@ class Arithmetic(ABC):
         """`x` views the layer's input. A hybrid kernel quantizes its last `row_rank` axes together."""
 
     def _weight_quantization(self, axis: int) -> tuple[Array, Array]:
-        """Lined up with the weights."""
+        """The weights' scales and zero points, shaped to broadcast against them."""
         weights, parameters = self.weights, self.weights.quantization
         if parameters is not None and (count := len(parameters.scale)) > 1:
             if parameters.axis != axis:

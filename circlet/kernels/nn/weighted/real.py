@@ -16,7 +16,7 @@ from circlet.pal.math.quantization import dequantize
 
 
 class FloatArithmetic(Arithmetic):
-    """In float32. Weights that are stored otherwise are converted first, as ONE does."""
+    """Float32 sums. Weights that are stored otherwise are converted first, as ONE does."""
 
     def __init__(self, layer: Layer) -> None:
         super().__init__(layer)

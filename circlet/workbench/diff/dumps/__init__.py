@@ -7,7 +7,7 @@ Everything is accounted for: a dump passes only if each tensor in it is whole an
 numbers are read depends on their form and count alone, never on the values that the model computes.
 """
 
-from circlet.workbench.diff.dumps.dump import Dump, Reading
+from circlet.workbench.diff.dumps.dump import Dump, DumpValues
 from circlet.workbench.diff.dumps.streams import LOG_EXTENSIONS, open_streams
 
-__all__ = ["LOG_EXTENSIONS", "Dump", "Reading", "open_streams"]
+__all__ = ["LOG_EXTENSIONS", "Dump", "DumpValues", "open_streams"]

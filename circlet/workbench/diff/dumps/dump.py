@@ -22,7 +22,7 @@ from circlet.workbench.diff.runs import RunPair, Stacks
 from circlet.workbench.files import blaming
 from circlet.workbench.inputs import Batch
 
-Reading: TypeAlias = Literal["codes", "real"]
+DumpValues: TypeAlias = Literal["codes", "real"]
 """What the numbers for a quantized tensor are."""
 
 _GRID_SLACK = 0.05
@@ -39,10 +39,10 @@ class Dump:
         runner: Runner,
         samples: int,
         allows_gaps: bool,
-        reading: Reading | None,
+        reading: DumpValues | None,
         tolerance: Tolerance,
     ) -> None:
-        if reading not in (None, *get_args(Reading)):
+        if reading not in (None, *get_args(DumpValues)):
             raise InputError(f"a dump's values are 'codes' or 'real', not {reading!r:.80}")
         if not any(stream.size for stream in streams.values()):
             why = unread[0] if unread else NAMING
@@ -53,12 +53,12 @@ class Dump:
         if streams.keys() <= {info.index for info in runner.inputs} - {info.index for info in runner.outputs}:
             self._gaps["inputs"] = "the dump has only the model's inputs"
         self._done = 0
-        self._readings: dict[int, Reading] = {}
+        self._readings: dict[int, DumpValues] = {}
         self.tensors = {index: self._declared[index] for index in streams}
         """What each dumped tensor's elements are, once the first samples have shown that."""
 
     def beside(self, inputs: Batch, computed: Stacks) -> Iterator[RunPair]:
-        """As much of the next samples' layers as the dump has, beside their dumped counterparts."""
+        """Pairs the next samples' computed layers with the dumped ones, cut to as much as the dump has."""
         lengths = [self._lengths(stream, computed[index]) for index, stream in self._streams.items()]
         start = 0
         for counts, alike in groupby(zip(*lengths, strict=True)):
@@ -168,7 +168,7 @@ class Dump:
         return is_rounded and self._streams[index].rounding > max(allowed, tolerance.atol or 0)
 
 
-def _reading(values: Array, tensor: Tensor, rounding: float) -> Reading:
+def _reading(values: Array, tensor: Tensor, rounding: float) -> DumpValues:
     """Whether numbers are codes or real values. Whole floats may be codes, as numpy.savetxt writes them."""
     if values.dtype.kind != "f":
         return "codes"

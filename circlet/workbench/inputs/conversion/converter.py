@@ -188,7 +188,7 @@ class Converter:
         return Normalization((0, 255), mean, std)
 
     def _choose_for_pixels(self) -> Conversion:
-        """Where no flag says what they mean."""
+        """The conversion of pixels whose range no flag states: by the input's scale, or by the metadata."""
         destination, info, metadata = self._destination, self._info, self._destination.metadata
         described, is_refuted = _described(metadata.mean, metadata.std), metadata_clips_most(destination)
         if is_refuted:

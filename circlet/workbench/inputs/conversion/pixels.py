@@ -31,7 +31,7 @@ class ImageLayout(NamedTuple):
 
 
 def image_layout(info: TensorInfo) -> ImageLayout | None:
-    """None if the input's axes are not those of an image."""
+    """The size, channels and axis order of an input. None if its axes are not those of an image."""
     return _image_layout(info.shape_signature or (), info.shape)
 
 

@@ -86,7 +86,7 @@ def raw_content(dtype: np.dtype[Any], destination: Destination) -> Content:
 
 
 def refuse_raw_type(held: object, destination: Destination) -> None:
-    """For a file that states its own type. Of several inputs, the flag may be meant for another."""
+    """Refuse --raw-type for a file that states its own type, unless it may be meant for another input."""
     if destination.options.raw_type not in (None, str(held)) and len(destination.runner.inputs) == 1:
         raise InputError(f"--raw-type would have no effect, since it holds {held}, not raw bytes")
 

@@ -51,7 +51,7 @@ def _block(array: CArray, destination: Destination) -> Block:
 
 
 def _values(array: CArray) -> Array:
-    """With an axis for the outermost of any nested lists."""
+    """The array's elements, with an axis for the outermost of any nested lists."""
     rows, depth, start = [], 0, 0
     for brace in re.finditer(r"[{}]", array.initializer):
         depth += 1 if brace[0] == "{" else -1

@@ -39,7 +39,9 @@ def number_in(cell: str) -> float | None:
 
 
 @dataclass
-class Table:
+class TableParser:
+    """Splits and parses the lines of one table, by its delimiter, decimal mark and chosen columns."""
+
     delimiter: str | None
     """None for any run of spaces."""
     dtype: type[np.generic]
@@ -50,7 +52,7 @@ class Table:
     columns: tuple[int, ...] = ()
 
     def cells(self, line: Line, padded: bool = False) -> list[str]:
-        """Without the empty ones at the end, unless `padded`."""
+        """A line's cells, without the empty ones at the end unless `padded`."""
         text = _COMMENT.sub("", line[1]) if "#" in line[1] else line[1]
         text = (text if self.has_words else text.translate(_BRACKETS)).strip(" \n")
         if self.delimiter != ";":
@@ -121,7 +123,7 @@ class Table:
 
 
 def find_delimiter(lines: list[Line], has_decimal_comma: bool) -> str | None:
-    """By the last few lines, since the first may be titles."""
+    """The delimiter of the last few lines, since the first may be titles. None for spaces."""
     texts = [text for _, text in lines]
     numeric = [text for text in texts if re.search(r"\d", text)][-3:] or texts
     bare = [re.sub(r'"[^"]*"', "0", _COMMENT.sub("", text)).strip().rstrip(";") for text in numeric]
@@ -133,7 +135,7 @@ def find_delimiter(lines: list[Line], has_decimal_comma: bool) -> str | None:
     return "," if any("," in text for text in bare) else None
 
 
-def shows_decimal_comma(lines: list[Line], table: Table) -> bool:
+def shows_decimal_comma(lines: list[Line], table: TableParser) -> bool:
     """Whether some cell has a comma that cannot be grouping thousands."""
     suspects = [line for line in lines if "," in line[1] and (table.delimiter != "," or '"' in line[1])]
     cells = (cell for line in suspects for n, cell in enumerate(table.cells(line)) if n in table.columns)

@@ -15,7 +15,7 @@ _NUMBERED = re.compile(r"(.+)[ _](\d{1,9})")
 def pick_columns(
     header: list[str], width: int, key: str | None, destination: Destination
 ) -> tuple[int, ...] | None:
-    """Their positions, or None if the table is to be read from left to right."""
+    """The positions of an input's columns, or None if the table is to be read from left to right."""
     picked = _picked(header, width, key, destination)
     if destination.truth_key is None:
         return picked

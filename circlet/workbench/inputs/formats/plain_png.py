@@ -21,7 +21,7 @@ _LARGEST_PIXELS = 2**18
 
 
 def decode_plain_png(path: str) -> Image.Image | None:
-    """None unless it is a small, whole PNG of 8-bit gray or RGB that holds nothing but its pixels."""
+    """The picture, if it is a small, whole PNG of 8-bit gray or RGB that holds nothing but its pixels."""
     with open(path, "rb", buffering=0) as file:
         data = file.read(_LARGEST_BYTES)
     if not data.startswith(_START) or (mode := _MODES.get(data[24:29])) is None:

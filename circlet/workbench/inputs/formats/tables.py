@@ -11,7 +11,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.workbench.files import Path
-from circlet.workbench.inputs.formats.cells import Line, Table, find_delimiter, shows_decimal_comma
+from circlet.workbench.inputs.formats.cells import Line, TableParser, find_delimiter, shows_decimal_comma
 
 HEAD_LINES = 200
 """How many lines are looked at for the delimiter and the decimal mark, or for a closing quote."""
@@ -81,9 +81,9 @@ def read_cells(path: Path) -> list[Row]:
             items = re.findall(r"""'[^']*'|"[^"]*"|[^,\s]+""", printed[1])
             return [Row(lines[0][0], [item.strip("'\"")]) for item in items]
     if all(_NUMBERS.fullmatch(text) for _, text in lines[-3:]):
-        table = Table(stated or find_delimiter(lines, has_decimal_comma=False), np.float64)
+        table = TableParser(stated or find_delimiter(lines, has_decimal_comma=False), np.float64)
     else:
-        table = Table(stated or _delimiter_of_words(lines), np.float64, has_words=True)
+        table = TableParser(stated or _delimiter_of_words(lines), np.float64, has_words=True)
     table.columns = tuple(range(max((len(table.cells(line)) for line in lines[-1:]), default=0)))
     table.has_decimal_comma = shows_decimal_comma(lines[:HEAD_LINES], table)
     return [Row(line[0], list(map(table.with_point, table.cells(line)))) for line in lines]

@@ -18,7 +18,7 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.workbench.inputs.blocks import Block, File, flat_reader, in_memory
 from circlet.workbench.inputs.destination import Destination
-from circlet.workbench.inputs.formats.cells import Line, Table, find_delimiter, shows_decimal_comma
+from circlet.workbench.inputs.formats.cells import Line, TableParser, find_delimiter, shows_decimal_comma
 from circlet.workbench.inputs.formats.columns import pick_columns, selected_columns
 from circlet.workbench.inputs.formats.tables import (
     HEAD_LINES,
@@ -65,7 +65,7 @@ def read_columns(file: File, destination: Destination) -> list[list[str]]:
 
 def _find_table(
     stream: IO[str], destination: Destination, needs_names: bool
-) -> tuple[Table, list[Line], Line | None]:
+) -> tuple[TableParser, list[Line], Line | None]:
     """The table, its first rows of data, and its header."""
     options = destination.options
     skip = options.skip_rows
@@ -75,7 +75,7 @@ def _find_table(
         raise InputError("it holds no numbers")
     has_comma = options.decimal == "comma"
     is_wide = destination.info.dtype in (np.int64, np.uint64)  # more digits than a float has
-    table = Table(stated or find_delimiter(head, has_comma), np.int64 if is_wide else np.float64)
+    table = TableParser(stated or find_delimiter(head, has_comma), np.int64 if is_wide else np.float64)
 
     title, header = _title_and_header(head, table) if skip is None else ([], None)
     start = 1 + max((line[0] for line in (*title, header) if line), default=head[0][0] - 1)
@@ -100,7 +100,7 @@ def _find_table(
 
 
 def _choose_columns(
-    table: Table, body: list[Line], names: list[str], key: str | None, destination: Destination
+    table: TableParser, body: list[Line], names: list[str], key: str | None, destination: Destination
 ) -> None:
     options, first = destination.options, table.cells(body[0])
     width = max(len(first), len(table.cells(body[-1])))
@@ -116,7 +116,7 @@ def _choose_columns(
     table.has_decimal_comma = has_comma or (not has_point and shows_decimal_comma(body, table))
 
 
-def _title_and_header(head: list[Line], table: Table) -> tuple[list[Line], Line | None]:
+def _title_and_header(head: list[Line], table: TableParser) -> tuple[list[Line], Line | None]:
     """A header has no values, and a cell for each column. A title starts with a word, and is narrower."""
     above: list[tuple[Line, list[str]]] = []
     width = 0
@@ -155,7 +155,7 @@ def _refuse_numbered_header(number: int, cells: list[str]) -> None:
 
 
 def _block(
-    table: Table, lines: Iterator[Line], rows: int, destination: Destination, has_header: bool
+    table: TableParser, lines: Iterator[Line], rows: int, destination: Destination, has_header: bool
 ) -> Block:
     info, options = destination.info, destination.options
     width, wanted, size = len(table.columns), squeezed(info.shape), math.prod(info.shape)

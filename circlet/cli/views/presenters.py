@@ -27,8 +27,8 @@ def is_asked_for(args: argparse.Namespace) -> bool:
     return any(getattr(args, flag) is not None for flag in _MEANING_FLAGS)
 
 
-def choose_reading(args: argparse.Namespace, runner: Runner, samples: Samples) -> Reading | None:
-    """None if the outputs are to be shown as they are."""
+def choose_presenter(args: argparse.Namespace, runner: Runner, samples: Samples) -> Presenter | None:
+    """The presenter that the flags and the model call for. None shows the outputs as they are."""
     wants_values = args.output is not None or args.output_prefix is not None or args.dequantize
     if args.task == "none":
         if flags := [flag for flag in _MEANING_FLAGS[1:] if getattr(args, flag) is not None]:
@@ -38,22 +38,22 @@ def choose_reading(args: argparse.Namespace, runner: Runner, samples: Samples) -
     if (is_asked_for(args) or not wants_values) and (task := choose_task(runner, args.task, options)):
         if args.average is not None:
             raise InputError(f"--average would have no effect on --task {task.name}")
-        return TaskReading(task, samples)
+        return TaskPresenter(task, samples)
     # The scores of a recording are a series in time, which a summary would hide.
     is_series = samples.is_sliding and samples.is_stack and args.output is None and args.output_prefix is None
     is_series = is_series and not args.json and len(runner.outputs) == 1
     if is_asked_for(args) or (is_series and np.prod(runner.outputs[0].shape) <= _DEFAULT_TOP):
-        return ClassReading(args, runner, samples)
+        return ClassPresenter(args, runner, samples)
     return None
 
 
-class Reading:
-    """Takes each batch in turn, and can then show that batch in several forms."""
+class Presenter:
+    """Shows what the outputs mean. It takes each batch in turn, and then gives it as text or JSON."""
 
     detector: Detector | None = None
 
     def take(self, start: int, inputs: Batch, outputs: Batch) -> None:
-        """`start` is the number of the batch's first sample."""
+        """Move on to the batch that begins with sample `start`."""
         raise NotImplementedError
 
     def lines(self, names: list[str]) -> list[str]:
@@ -61,7 +61,7 @@ class Reading:
         raise NotImplementedError
 
     def table(self) -> list[dict[str, Any]]:
-        """A fuller form for a lone sample, if there is one."""
+        """The rows of a table for a lone sample. Empty if `lines` says it all."""
         raise NotImplementedError
 
     def members(self) -> list[str]:
@@ -69,14 +69,14 @@ class Reading:
         raise NotImplementedError
 
     def results(self) -> list[Outcome]:
-        """To be drawn."""
+        """Each sample's outcome, for --draw."""
         raise NotImplementedError
 
     def notes(self) -> list[str]:
         raise NotImplementedError
 
 
-class TaskReading(Reading):
+class TaskPresenter(Presenter):
     def __init__(self, task: Task, samples: Samples) -> None:
         self._task, self._samples = task, samples
 
@@ -106,7 +106,7 @@ class TaskReading(Reading):
         return self._task.notes
 
 
-class ClassReading(Reading):
+class ClassPresenter(Presenter):
     """The best classes, or the detections above a threshold, or both."""
 
     def __init__(self, args: argparse.Namespace, runner: Runner, samples: Samples) -> None:
