@@ -1,7 +1,6 @@
 """Threads, forks, failures and Ctrl-C leave an Interpreter right, and dropping one frees it."""
 
 import gc
-import os
 import pickle
 import signal
 import subprocess
@@ -172,8 +171,8 @@ def test_a_failed_call_leaves_state_as_it_was(pal, method):
 
 def assert_ctrl_c_stops(call):
     """The child's time-out fails the test if it does not."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    signal.signal(signal.SIGVTALRM, signal.default_int_handler)  # a thread that sent SIGINT could starve
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
     with pytest.raises(KeyboardInterrupt):
         call()
 
