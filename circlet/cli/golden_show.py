@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from circlet.cli import options
 from circlet.cli.display import print_json, print_text
 from circlet.workbench.golden import compare_goldens
 from circlet.workbench.golden.listing import golden_document, list_golden
@@ -16,11 +17,11 @@ EXAMPLES = """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_json(parser)
     parser.add_argument("golden", metavar="FILE", help="a file from 'circlet golden record'")
     views = parser.add_mutually_exclusive_group()
     views.add_argument("--against", metavar="OLD", help="sum up how it differs from an earlier version")
     views.add_argument("--all", action="store_true", help="print inputs and layers too, not their checksums")
-    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
 def execute(args: argparse.Namespace) -> int:

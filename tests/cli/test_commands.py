@@ -39,6 +39,10 @@ def test_every_command_has_help_with_examples_and_json(command, capsys):
         (["run", *DIGITS, "--random", "1"], "not both"),
         (["run", *DIGITS, "--seed", "1"], "--seed would have no effect"),
         (["run", *DIGITS, "-o", "a.npy", "-o", "b.npy"], "-o is given twice"),
+        (
+            ["golden", "show", "new.npz", "--against", "a.npz", "--against", "b.npz"],
+            "--against is given twice",
+        ),
         (["run", *DIGITS, "--columns", "2-"], "--columns 2- would have no effect"),
         (["bench", DIGITS[0], "--pixel-range", "0", "1"], "--pixel-range would have no effect"),
         (["diff", DIGITS[0], DIGITS[0], "--random", "1", "--bgr"], "--bgr would have no effect"),

@@ -1,4 +1,4 @@
-"""Each layout of outputs, with a result that is worked out by hand."""
+"""Each layout of outputs, with a result that is worked out from its definition."""
 
 import importlib
 
@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from circlet import InputError, Interpreter, ModelBuilder
+from circlet.workbench.inputs import read_samples
 from circlet.workbench.inputs.placement import place
 from circlet.workbench.tasks import TaskOptions, choose_task
 from tests.support import peers
-from tests.support.commands import identity
+from tests.support.commands import affine, identity
 from tests.support.tasks import SIDE, first_values, relay
 
 CELLS = 4 * 4 + 2 * 2 + 1
@@ -135,3 +136,9 @@ def test_suppression_by_blocks_is_the_greedy_one():
         kept += [n] * all(overlaps[n, k] <= 0.45 or classes[k] != number for k in kept)
     task = choose_task(Interpreter(relay(1, 6, CELLS), pal="reference"), "yolo")
     assert task.find([table.T[None]], WIDE, 0).scores.tolist() == table[kept, 4:].max(axis=1).tolist()
+
+
+def test_a_task_runs_samples():
+    model = Interpreter(affine())
+    outcomes = choose_task(model, "regression").run(read_samples(model, np.float32([[1, 2, 3], [0, 0, 0]])))
+    assert [outcome.summary.replace(",", "").split() for outcome in outcomes] == [["3", "5", "7"], ["1"] * 3]
