@@ -63,7 +63,9 @@ def large_nets():
 def measure(work, seconds):
     interpreter, (x,), calls = circlet.Interpreter(work.model), work.inputs, {}
     for size in SIZES:
-        stack = np.stack([x] * size)
+        stack = np.stack(
+            [np.roll(x, shift) for shift in range(size)]
+        )  # equal samples would share their zeros
         interpreter.run_batch(stack)
         interpreter.wait_for_exact_code()
         calls["circlet", size] = lambda stack=stack: interpreter.run_batch(stack)

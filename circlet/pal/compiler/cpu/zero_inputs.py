@@ -19,6 +19,7 @@ from circlet.pal.ir.program import Compute, Program, Step, all_steps
 
 _LEAST_DEPTH, _LEAST_PANEL = 64, 16
 """In a shallower or narrower tile, looking for zeros costs more than it saves."""
+_IMAGE_RANK = 4
 
 
 def skip_zero_inputs(program: Program, options: Options) -> Program:
@@ -44,6 +45,8 @@ def _is_rectified(value: Value) -> bool:
 
 def _can_skip(dot: PackedDot) -> bool:
     if dot.multiply is not Multiply.FLOAT or not dot.is_packed or (dot.split_k, dot.chains) != (1, 1):
+        return False
+    if dot.out.rank < _IMAGE_RANK and dot.rows != 1:  # unrelated samples seldom share their zeros
         return False
     if dot.x.strides[-1] != 1 or dot.depth[-1] < _LEAST_DEPTH or dot.panel < _LEAST_PANEL:
         return False
