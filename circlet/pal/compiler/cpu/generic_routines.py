@@ -55,9 +55,8 @@ def make_generic(assembly: Assembly, target: Target) -> Assembly:
             return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
         if any(stride not in (0, 1) for stride in columns.strides):
             # A vector would be gathered lane by lane, which takes more code and no less time.
-            return [
-                _over(call, [*outer, columns], _Axis(1, (0,) * len(columns.strides)), depth, 1, routine.lanes)
-            ]
+            single = _Axis(1, (0,) * len(columns.strides))
+            return [_over(call, [*outer, columns], single, depth, 1, routine.lanes)]
         return [_over(call, outer, columns, depth, None, routine.lanes)]
 
     return assembly.with_calls(generic_calls)
@@ -128,10 +127,8 @@ def _over(
     before, after = (None,) * len([*blocks, *outer]), (None,) * len(depth)
 
     def strides_of(operand: int) -> tuple[int | None, ...]:
-        stride, moves = (
-            columns.strides[operand],
-            operand == OUT or any(axis.strides[operand] for axis in outer),
-        )
+        stride = columns.strides[operand]
+        moves = operand == OUT or any(axis.strides[operand] for axis in outer)
         by_outer = [None if moves else 0] * len(outer)
         by_depth = [None if any(axis.strides[operand] for axis in depth) else 0] * len(depth)
         return (*[None] * len(blocks), *by_outer, stride if stride in (0, 1) else None, *by_depth)
