@@ -20,7 +20,7 @@ _EVEN_ENOUGH = 1.15
 
 
 def parallelize(commands: Sequence[Command], threads: int) -> Sequence[Command]:
-    if threads == 1 or cycles(commands) <= WORTH_A_THREAD_CYCLES:
+    if threads == 1 or cycles(commands) <= 2 * WORTH_A_THREAD_CYCLES:  # the cores also trade each layer
         return commands
     return with_calls(commands, lambda call: _shared_out(call, threads))
 
