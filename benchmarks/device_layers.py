@@ -29,13 +29,28 @@ CMSIS_NN_FLOAT_M55 = {"3x3": 0.94, "dense": 0.89}
 CODES = {"int8": (-127, 127), "uint8": (0, 255), "int4": (-8, 7), "uint4": (0, 15)}
 
 
+def real_weights(graph, kind, shape, rng, axis=0):
+    """A constant of floats, or of codes with a scale for each channel or, if "blockwise", each 32 weights."""
+    spread = (math.prod(shape) / shape[axis]) ** -0.5
+    if kind.startswith("float"):
+        return graph.constant(rng.normal(0, spread, shape).astype(kind))
+    low, high = CODES["int4" if kind == "blockwise" else kind]
+    codes, step = rng.integers(low, high, shape, endpoint=True), spread / (high - low)
+    if kind == "blockwise":
+        scales = rng.normal(0, step, (shape[0], shape[1] // 32)).astype(np.float16)
+        return graph.constant(codes, type="int4", block_scales=scales)
+    zero_points = (low + high + 1) // 2 + rng.integers(-2, 3, shape[axis]) * (low == 0)
+    scales = step * rng.uniform(1, 2, shape[axis])
+    return graph.constant(codes, type=kind, scale=scales, zero_point=zero_points, axis=axis)
+
+
 def layer(name, activations, weights):
     """A tflite file, an input for it, and its number of multiply-adds."""
     (shape, filters), rng, builder = LAYERS[name], np.random.default_rng(0), circlet.ModelBuilder()
     graph, depth, out_shape = builder.subgraph(), math.prod(filters[1:]), (1, *shape[:-1], filters[0])
     if activations == "float32":
         x, out = graph.input("x", activations, (1, *shape)), graph.tensor(activations, out_shape)
-        factors = graph.constant(rng.normal(0, depth**-0.5, filters).astype(weights))
+        factors = real_weights(graph, weights, filters, rng)
         bias, values = graph.constant(np.ones(filters[0], np.float32)), rng.normal(size=(1, *shape))
     else:
         limits, (low, high) = np.iinfo(activations), CODES[weights]

@@ -169,6 +169,10 @@ class Formulas:
             if len(lanes.points) > 1:
                 offset = self.evaluate(_only_needed(formula[: instruction.args[0] + 1]), lanes.first())[-1]
             value = self.operands.load(instruction.detail, lanes, self.vectors.lane(offset, 0))
+        return self.widened(instruction, value)
+
+    def widened(self, instruction: Instruction, value: IR) -> IR:
+        """What a load has read, in the type that it gives."""
         if instruction.type == "i1":
             return self.builder.pure("icmp_signed", "!=", value, const(value.type, 0))
         return self.vectors.resize(value, SCALARS[instruction.type], self._is_signed(instruction.detail))

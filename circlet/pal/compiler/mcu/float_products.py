@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 
 from circlet.pal.compiler.codegen.emitter import Emitter
+from circlet.pal.compiler.codegen.formulas import Formulas
 from circlet.pal.compiler.codegen.loops import Patch
-from circlet.pal.compiler.codegen.operands import Lanes, Position
+from circlet.pal.compiler.codegen.operands import Lanes, Operands
 from circlet.pal.compiler.codegen.reduce import ReduceEmitter
-from circlet.pal.compiler.llvm.builder import F32, IR, const, vector
-from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller, is_compact
-from circlet.pal.compiler.routine import WEIGHTS, X
+from circlet.pal.compiler.llvm.builder import F32, I8, I16, I32, IR, const, const_lanes, vector
+from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
+from circlet.pal.compiler.routine import SCALES, WEIGHTS, ZERO_POINTS, Instruction, X
 
 
 class FloatDotEmitter(Emitter):
-    """For packed weights, of float32 or float16. Each input multiplies a row of the tile's sums."""
+    """For packed weights, of floats or codes. Each input multiplies a row of the tile's sums.
+
+    Weights of uint8 are pairs of nibbles, and those of int8 are the bits of unsigned bytes.
+    """
 
     target: Microcontroller
 
@@ -26,7 +30,7 @@ class FloatDotEmitter(Emitter):
         for at in loops.depths(patch.at, loops.depth_axes, totals, loops.unroll_budget(patch)):
             addresses = [self.operands.address(X, self.operands.at_point(at, (*row, 0))) for row in rows]
             inputs = [self.builder.read(address, F32, pinned=True) for address in addresses]
-            weights = self._weights(at, width)
+            weights = [self._weights(each._replace(at=at), i) for i, each in enumerate(registers[:width])]
             for start, x in zip(range(0, len(totals), width), inputs, strict=True):
                 factors = [(self.vectors.splat(x, lanes), each) for each in weights]
                 row = slice(start, start + width)
@@ -34,19 +38,50 @@ class FloatDotEmitter(Emitter):
         for register, total in zip(registers, totals, strict=True):
             self.formulas.store([(register, total)])
 
-    def _weights(self, at: Position, count: int) -> list[IR]:
-        """The next `count` vectors."""
-        lanes, start = self.routine.lanes, self.operands.address(WEIGHTS, at)
-        if is_compact(self.routine):
-            return self.target.load_float16(self.vectors, start, count)
-        addresses = [self.builder.advance(start, F32, lanes * i) for i in range(count)]
-        return [self.builder.read(address, vector(F32, lanes), pinned=True) for address in addresses]
+    def _weights(self, columns: Lanes, position: int) -> IR:
+        """The vector at a `position` of the panel, which is for those `columns`, in float32."""
+        builder, vectors, lanes = self.builder, self.vectors, self.routine.lanes
+        start, scalar = self.operands.address(WEIGHTS, columns.at), self.operands.types[WEIGHTS]
+        if self.routine.operands[WEIGHTS].dtype == "uint8":
+            codes = self._nibbles(start, lanes * position)
+        else:
+            address = builder.advance(start, scalar, lanes * position)
+            stored = builder.read(address, vector(scalar, lanes), pinned=True)
+            if not self.routine.has_blocks:
+                return stored if scalar is F32 else self.target.from_float16(vectors, stored)
+            codes = vectors.resize(stored, I32, signed=False)
+        zero_points = vectors.resize(self.operands.load(ZERO_POINTS, columns), I32)
+        steps = builder.pure("sitofp", builder.pure("sub", codes, zero_points), vector(F32, lanes))
+        return builder.pure("fmul", steps, self.operands.load(SCALES, columns))
+
+    def _nibbles(self, start: IR, first: int) -> IR:
+        """A vector of successive nibbles, from that number on."""
+        builder, lanes = self.builder, self.routine.lanes
+        stored = builder.read(builder.advance(start, I8, first // 2), I8 if lanes == 1 else I16, pinned=True)
+        spread = self.vectors.splat(builder.pure("zext", stored, I32), lanes)
+        shifts = const_lanes(I32, tuple(4 * (first % 2 + lane) for lane in range(lanes)))
+        return builder.pure("and_", builder.pure("lshr", spread, shifts), const(spread.type, 15))
+
+
+class _Float16Formulas(Formulas):
+    """Also loads finite float16 constants."""
+
+    target: Microcontroller
+
+    def widened(self, instruction: Instruction, value: IR) -> IR:
+        if self.operands.routine.operands[instruction.detail].dtype == "float16":
+            return self.target.from_float16(self.vectors, value)
+        return super().widened(instruction, value)
 
 
 class FloatReduceEmitter(ReduceEmitter):
     """For terms that are products, as in a depthwise layer."""
 
     target: Microcontroller
+
+    def __init__(self, operands: Operands) -> None:
+        super().__init__(operands)
+        self.formulas = _Float16Formulas(operands)
 
     def include_all(self, totals: list[IR], registers: list[Lanes]) -> list[IR]:
         return self.target.add_float_products(self.vectors, totals, list(map(self.factors, registers)))

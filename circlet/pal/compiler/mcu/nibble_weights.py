@@ -9,14 +9,13 @@ import math
 
 import numpy as np
 
+from circlet.pal.compiler.mcu.codes import LARGEST_NIBBLE, LEAST_SAVED_BYTES
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.rewrites.byte_weights import with_row_sums
 from circlet.pal.ir import intervals
 from circlet.pal.ir.program import Compute, Dot, Program, Step
 
-LARGEST_NIBBLE = 15
-LEAST_COMPACT_WEIGHTS = 512
-"""With fewer, a compact form saves less flash than its code takes."""
+LEAST_NIBBLES = 2 * LEAST_SAVED_BYTES
 
 
 def make_nibbles_unsigned(program: Program, options: Options) -> Program:
@@ -38,5 +37,5 @@ def _may_have_nibbles(dot: Dot) -> bool:
         return False
     largest_x, largest_weight = (intervals.magnitude(intervals.of_view(view)) for view in (x, weights))
     is_shallow = largest_x * LARGEST_NIBBLE * math.prod(dot.depth) < 2**31
-    is_many = weights.unbroadcast().size >= LEAST_COMPACT_WEIGHTS
+    is_many = weights.unbroadcast().size >= LEAST_NIBBLES
     return largest_weight <= LARGEST_NIBBLE and is_shallow and is_many

@@ -11,6 +11,7 @@ from circlet.pal.compiler.lowering.assembler import assemble
 from circlet.pal.compiler.lowering.float_order import settle_float_order
 from circlet.pal.compiler.lowering.rescales import spell_out_rescales
 from circlet.pal.compiler.mcu.channel_tables import interleave_constants
+from circlet.pal.compiler.mcu.compact_loads import compact_tables
 from circlet.pal.compiler.mcu.dense_splitting import split_dense_layers
 from circlet.pal.compiler.mcu.early_outputs import write_outputs_early
 from circlet.pal.compiler.mcu.input_widening import LEAST_USES, widen_inputs
@@ -62,6 +63,7 @@ REWRITES = Rewrites(
         sink_into_loops,
         make_nibbles_unsigned,
         narrow_dots,
+        compact_tables,
         split_dense_layers,  # once sinking has left dots of one row
     ),
     after_packing=(use_lookup_tables, fit_staircases, simplify, interleave_constants),

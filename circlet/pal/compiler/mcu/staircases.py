@@ -112,10 +112,20 @@ def _is_same(a: Value, b: Value) -> bool:
 def _scaling(total: Value, slope: Array, rounded: Callable[[Array], Array]) -> _Scaling | None:
     if total.kind is not Kind.INT or not total.fits(np.int32) or not ((slope >= 0) & (slope < 0.5)).all():
         return None
-    x, bias = total, value_of(0)
-    while parts := split_constant(x, Op.ADD):
-        x, bias = parts[0], bias + parts[1]
+    x, bias = _apart_from_constants(total)
     return _Scaling(x, bias.known, slope, rounded) if x.within(-_LARGEST, _LARGEST) else None
+
+
+def _apart_from_constants(total: Value) -> tuple[Value, Value]:
+    """The sum of the terms that vary, and that of the constant ones."""
+    if parts := split_constant(total, Op.ADD):
+        x, bias = _apart_from_constants(parts[0])
+        return x, bias + parts[1]
+    if total.op is Op.ADD and not total.args[1].is_known:
+        x, bias = _apart_from_constants(total.args[0])
+        if x is not total.args[0]:
+            return x + total.args[1], bias
+    return total, value_of(0)
 
 
 def _fitted(scaling: _Scaling, low: int, high: int, zero: int) -> Value | None:

@@ -195,9 +195,10 @@ def _dot_tile(routine: Routine, target: Microcontroller, planes: int, rows: int)
     level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
     planes, rows = (1 if axis < level else n for axis, n in ((last - 2, planes), (last - 1, rows)))
     if routine.multiply is Multiply.FLOAT:
-        height = _most_even(rows, target.float_tile[0] if target.has_fma else 1)
+        height = _most_even(rows, target.float_tile[0] if target.has_fma or routine.has_blocks else 1)
         vectors = routine.panel // routine.lanes
-        loads, products = height + vectors * (3 if is_compact(routine) else 1), height * vectors
+        expansion = 6 if routine.has_blocks else 3 if is_compact(routine) else 1
+        loads, products = height + vectors * expansion, height * vectors
         step_bytes = _FLOAT_BYTES * (loads + products * (1 if target.has_vectors else 2))
         room = target.code_cache_bytes - _LOOP_BYTES - _epilogue_bytes(routine, height, vectors)
         unroll = max(int(room / step_bytes), 1) if target.has_fma else 1

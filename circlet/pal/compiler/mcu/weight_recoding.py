@@ -1,16 +1,19 @@
-"""Rewrites a dot's packed weights in a form that is smaller, or that a microcontroller multiplies faster.
+"""Rewrites packed weights in a form that is smaller, or that a microcontroller multiplies faster.
 
-Every form keeps the strides. `Multiply` describes the faster forms of int8. The smaller forms have elements
-of half the size: float16 if that changes no weight, and nibbles if all weights are from 0 to 15.
+`Multiply` describes the faster forms of int8. The smaller forms change no weight. Integers from 0 to 15
+become nibbles. Floats become float16, or codes of 4 or 8 bits with scales, and are expanded in registers.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.nibble_weights import LARGEST_NIBBLE, LEAST_COMPACT_WEIGHTS
+from circlet.pal.compiler.mcu.codes import LARGEST_NIBBLE, Codes, paired_nibbles, smallest_form
+from circlet.pal.compiler.mcu.compact_loads import with_compact_weights
+from circlet.pal.compiler.mcu.nibble_weights import LEAST_NIBBLES
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
 from circlet.pal.compiler.steps import PackedDot
@@ -20,20 +23,24 @@ from circlet.pal.ir.constants import derived
 from circlet.pal.ir.program import Compute, Program, Reduce, Step
 from circlet.pal.ir.recorder import accumulator
 from circlet.pal.ir.rewriting import same_as, with_accumulator
-from circlet.pal.ir.views import Array, View, allocate
+from circlet.pal.ir.views import Array, View, allocate, constant
 
 _OFFSETS = {Multiply.UNSIGNED: (1, 1), Multiply.SUMMED_UNSIGNED: (1, 0)}
 """Whether a form adds 128 to the weights of an even column, and of an odd one."""
 _FEWEST_OFFSET_COLUMNS = 4
 """With fewer that gain 128, summing the inputs costs more than the form saves."""
+_LEAST_BLOCK = 8
+"""The fewest weights that are tried as sharing a scale."""
 
 
 def recode_weights(program: Program, target: Microcontroller) -> Program:
     def recode(step: Compute) -> list[Step]:
+        if isinstance(step, Reduce):
+            return [with_compact_weights(step)]
         if not isinstance(step, PackedDot) or not step.is_packed:
             return [step]
         if step.multiply is Multiply.FLOAT:
-            return [_as_float16(step)]
+            return [_with_compact_floats(step)]
         if step.multiply is Multiply.QUAD:
             if _has_nibbles(step):
                 return [_as_nibbles(step, target)]
@@ -63,17 +70,64 @@ def _halved(step: PackedDot, halves: View) -> PackedDot:
     return replace(step, weights=step.weights._replace(buffer=halves.buffer, dtype=halves.dtype))
 
 
-def _as_float16(step: PackedDot) -> PackedDot:
-    floats = _whole(step)
-    if floats.size < LEAST_COMPACT_WEIGHTS or not np.abs(floats.array).max() <= np.finfo(np.float16).max:
+def _with_compact_floats(step: PackedDot) -> PackedDot:
+    words, inner = _words(step), step.depth[-1]
+
+    def find() -> Codes | Array | None:
+        by_column = np.ascontiguousarray(words.array.transpose(0, 2, 1))
+        blocks = [size for size in range(_LEAST_BLOCK, inner) if inner % size == 0 and len(step.depth) == 1]
+        groupings = [by_column.reshape(-1, size) for size in (words.shape[1], *blocks)]
+        return smallest_form(*groupings, may_negate=True)
+
+    form = words.once(("compact", step.depth), find)
+    if isinstance(form, Codes):
+        return _as_codes(step, form)
+    if form is None:
         return step
-    halves = derived(floats, "halves", lambda: floats.array, np.dtype(np.float16))
-    return _halved(step, halves) if np.array_equal(halves.array, floats.array) else step
+    return _halved(step, derived(words, "halves", lambda: words.array, np.dtype(np.float16)))
+
+
+def _as_codes(step: PackedDot, form: Codes) -> PackedDot:
+    """The codes lie in the order of the words. Blocks that each have a scale become an axis of the depth."""
+    assert form.scales is not None
+    words, batch, x, depth = _words(step), step.batch_rank, step.x, step.depth
+    (panels, steps, panel), block = words.shape, form.codes.shape[1]
+    if block < steps:
+        depth = (steps // block, block)
+        x = x.reshape(*x.shape[:-1], *depth)
+    shape = (*step.weights.shape[:batch], *depth, step.out.shape[-1])
+    batch_columns = [stride // steps for stride in step.weights.strides[:batch]]
+    column_bytes = -(-steps >> form.has_nibbles)
+
+    def arrange() -> Array:
+        codes = form.codes.reshape(panels, panel, steps).transpose(0, 2, 1).reshape(panels, -1)
+        codes = paired_nibbles(codes.T).T if form.has_nibbles else codes
+        return np.pad(codes, [(0, 0), (0, panel * column_bytes - codes.shape[1])])
+
+    def by_column(name: str, numbers: Array) -> View:
+        stored = (
+            derived(words, (name, depth), lambda: numbers.reshape(-1, steps // block).T)
+            if numbers.size > 1
+            else constant(numbers)
+        )
+        along = (panels * panel, 0) if block < steps else (0,) * len(depth)
+        return stored.strided(shape, [each * (numbers.size > 1) for each in (*batch_columns, *along, 1)])
+
+    strides = [
+        *(columns * column_bytes for columns in batch_columns),
+        *((panel >> form.has_nibbles) * math.prod(depth[axis + 1 :]) for axis in range(len(depth))),
+        column_bytes,
+    ]
+    weights = derived(words, ("codes", depth), arrange).strided(shape, strides)
+    scaling = by_column("scales", form.scales), by_column("zero points", form.zero_points)
+    return replace(
+        step, x=x, weights=weights if form.has_nibbles else weights.reinterpret(np.int8), scaling=scaling
+    )
 
 
 def _has_nibbles(step: PackedDot) -> bool:
     codes = _whole(step).array.view(np.uint8)
-    return codes.size >= LEAST_COMPACT_WEIGHTS and codes.max() <= LARGEST_NIBBLE
+    return codes.size >= LEAST_NIBBLES and codes.max() <= LARGEST_NIBBLE
 
 
 def _as_nibbles(step: PackedDot, target: Microcontroller) -> PackedDot:

@@ -5,12 +5,17 @@ import pytest
 
 import circlet
 from benchmarks.device_layers import checked_estimate, flash_beyond_code, layer
-from circlet.pal.formula import load
-from circlet.pal.ir.views import constant
+from circlet.pal.compiler.mcu.codes import as_codes
+from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.mcu.pipeline import lower, optimize
+from circlet.pal.device.targets import choose_target
+from circlet.pal.formula import clamp, load
+from circlet.pal.ir.views import bits, constant
 from tests.support.devices import DISTINCT, assert_same_on_device, require
 from tests.support.programs import Draft
 
 VARIANTS = [*DISTINCT, "cortex-m4:soft", "portable"]
+M4 = McuOptions(choose_target("cortex-m4"))
 
 
 def assert_dot_is_exact(variant, x, weights):
@@ -55,6 +60,75 @@ def test_compact_weights_take_about_as_much_flash_as_the_file(name, kinds):
     model, x, _ = layer(name, *kinds)
     checked_estimate(model, [x], "cortex-m4")
     assert flash_beyond_code(model)[0] <= 1.2 * len(model)
+
+
+def quantized(rng, kind, groups, size):
+    """Floats as a kernel expands them from a file, with a scale for each row."""
+    if kind == "float16":
+        codes = rng.integers(0, 0x4C00, (groups, size)) | rng.integers(0, 2, (groups, size)) << 15
+        return codes.astype(np.uint16).view(np.float16).astype(np.float32)
+    count, scales = 2 ** int(kind[-1]), rng.uniform(0.001, 0.1, (groups, 1)).astype(np.float32)
+    zero_points = rng.integers(0, count, (groups, 1)) if kind.startswith("u") else count // 2
+    return (rng.integers(0, count, (groups, size)) - zero_points).astype(np.float32) * scales
+
+
+def assert_exact_and_compact(variant, program, inputs, weights, kind):
+    """The constants take the weights' own bits, and a little for scales and for padding."""
+    assert_same_on_device(variant, program, *inputs)
+    optimized, layout = optimize(program, M4)
+    stored = sum(each.nbytes for each in lower(optimized, M4, layout).constants)
+    each_bits = 16 if kind == "float16" else int(kind[-1])
+    assert stored <= 1.2 * weights.size * each_bits / 8 + 8 * weights.shape[-1]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("kind", "depth", "block", "columns"),
+    [("uint4", 71, 71, 23), ("uint8", 35, 35, 11), ("int4", 96, 32, 15)],
+)
+def test_float_weights_come_back_whole_from_their_codes(variant, kind, depth, block, columns):
+    rng, pal = np.random.default_rng(0), Draft()
+    weights = quantized(rng, kind, columns * depth // block, block)
+    if block < depth:
+        weights *= rng.choice([-1, 1], (len(weights), 1))
+    weights = weights.reshape(columns, depth).T
+    pal.dot(pal.output(np.float32, depth, columns), pal.input(np.float32, depth, depth), constant(weights))
+    assert_exact_and_compact(variant, pal.program, [np.eye(depth, dtype=np.float32)], weights, kind)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("kind", ["float16", "uint4", "int8", "integers4"])
+def test_depthwise_weights_stay_compact(variant, kind):
+    rng, pal, (height, width, channels) = np.random.default_rng(0), Draft(), (5, 5, 43)
+    taps = height * width
+    if kind == "integers4":
+        weights = (rng.integers(0, 16, (taps, channels)) - rng.integers(0, 16, channels)).astype(np.int8)
+        x = extremes(rng, "int8", taps, height, width, channels)
+    else:
+        weights = quantized(rng, kind, channels, taps).T
+        x = np.eye(taps, dtype=np.float32).repeat(channels).reshape(taps, height, width, channels)
+    out = pal.output(np.float32 if x.dtype.kind == "f" else np.int32, taps, channels)
+    pal.depthwise(out, pal.input(x.dtype, *x.shape), constant(weights.reshape(height, width, channels)))
+    assert_exact_and_compact(variant, pal.program, [x], weights, kind)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("kind", ["float16", "uint4", "int8", "integers4"])
+def test_embedding_tables_stay_compact(variant, kind):
+    rng, pal, (rows, width) = np.random.default_rng(0), Draft(), (21, 37)
+    is_real = kind != "integers4"
+    table = quantized(rng, kind, rows, width) if is_real else rng.integers(-8, 8, (rows, width), np.int8)
+    row = clamp(load(pal.input(np.int32, rows, 1)), 0, rows - 1)
+    pal.map(bits(pal.output(table.dtype, rows, width)), load(bits(constant(table)).at(0, 0), row * width))
+    picks = rng.permutation(rows).astype(np.int32).reshape(rows, 1)
+    assert_exact_and_compact(variant, pal.program, [picks], table, kind)
+
+
+def test_a_weight_that_is_one_place_off_its_code_is_not_rounded():
+    weights = quantized(np.random.default_rng(0), "uint4", 16, 128)
+    assert as_codes(weights).has_nibbles
+    weights[-1, -1] = np.nextafter(weights[-1, -1], np.float32(9))
+    assert as_codes(weights) is None
 
 
 def test_helium_flushes_subnormal_numbers_in_products_alone():

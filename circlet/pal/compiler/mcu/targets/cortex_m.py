@@ -11,7 +11,6 @@ import numpy as np
 from circlet.pal.compiler.llvm.builder import (
     F16,
     F32,
-    I16,
     I32,
     IR,
     Builder,
@@ -49,12 +48,16 @@ class Thumb2(Microcontroller):
         products = [vectors.builder.pure("fmul", *pair) for pair in factors]
         return [vectors.builder.pure("fadd", *pair) for pair in zip(totals, products, strict=True)]
 
-    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
+    def from_float16(self, vectors: Vectors, halves: IR) -> IR:
         if not self.has_fma or not self.triple:
-            return super().load_float16(vectors, start, count)
-        builder = vectors.builder
-        halves = [builder.fetch(builder.advance(start, I16, i), F16, 2) for i in range(count)]
-        return [vectors.splat(builder.pure("fpext", half, F32), 1) for half in halves]
+            return super().from_float16(vectors, halves)
+        return _converted(vectors, halves)
+
+
+def _converted(vectors: Vectors, halves: IR) -> IR:
+    """VCVTB."""
+    builder, lanes = vectors.builder, halves.type.count
+    return builder.pure("fpext", builder.pure("bitcast", halves, vector(F16, lanes)), vector(F32, lanes))
 
 
 @dataclass(frozen=True)
@@ -247,12 +250,8 @@ class Helium(Microcontroller):
             total = builder.pure("add", total, own)
         return total
 
-    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
-        builder, lanes = vectors.builder, self.lanes
-        halves = [
-            builder.fetch(builder.advance(start, I16, lanes * i), vector(F16, lanes), 2) for i in range(count)
-        ]
-        return [builder.pure("fpext", each, vector(F32, lanes)) for each in halves]
+    def from_float16(self, vectors: Vectors, halves: IR) -> IR:
+        return _converted(vectors, halves)
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         vectors, group = Vectors(builder), step.multiply.group

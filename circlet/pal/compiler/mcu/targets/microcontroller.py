@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from circlet.pal.compiler.llvm.builder import F32, I16, I32, IR, SCALARS, Builder, Type, const
+from circlet.pal.compiler.llvm.builder import F32, I32, IR, SCALARS, Builder, Type, const
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import WEIGHTS, Multiply, Routine
 from circlet.pal.compiler.target import Target
@@ -111,16 +111,13 @@ class Microcontroller(Target):
         pairs = zip(totals, factors, strict=True)
         return [self.multiply_add(vectors, Multiply.FLOAT, total, *pair) for total, pair in pairs]
 
-    def load_float16(self, vectors: Vectors, start: IR, count: int) -> list[IR]:
-        """`count` vectors of finite float16 weights, as float32. There is room for an even number."""
-        builder, results = vectors.builder, []
-        for position in range(count):
-            half = builder.read(builder.advance(start, I16, position), I16, pinned=True)
-            # In a float32's fields it stands for its value over 2^112, even if it is subnormal.
-            spread = builder.pure("shl", builder.pure("sext", half, I32), const(I32, 13))
-            tiny = builder.pure("bitcast", builder.pure("and_", spread, const(I32, 0x8FFF_E000)), F32)
-            results.append(vectors.splat(builder.pure("fmul", tiny, const(F32, 2.0**112)), 1))
-        return results
+    def from_float16(self, vectors: Vectors, halves: IR) -> IR:
+        """Finite float16 numbers, given as their bits, in float32."""
+        builder, words = vectors.builder, vectors.resize(halves, I32)
+        # In a float32's fields each stands for its value over 2^112, even if it is subnormal.
+        spread = builder.pure("shl", words, const(words.type, 13))
+        tiny = vectors.cast(builder.pure("and_", spread, const(words.type, 0x8FFF_E000)), F32)
+        return builder.pure("fmul", tiny, const(tiny.type, 2.0**112))
 
     def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
         """`total` plus a register's worth of integers from each address."""

@@ -1,0 +1,118 @@
+"""Keeps constants that formulas load compact in flash: embedding tables, and depthwise weights."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from circlet.pal.compiler.mcu.codes import Codes, paired_nibbles, smallest_form
+from circlet.pal.compiler.mcu.rows import with_other_views
+from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import OrderedReduce
+from circlet.pal.formula import Kind, Value, apply, load, look_up, rewrite, to_float, value_of
+from circlet.pal.ir.constants import derived
+from circlet.pal.ir.operations import Op
+from circlet.pal.ir.program import Program, Reduce
+from circlet.pal.ir.rewriting import same_as, with_loads
+from circlet.pal.ir.views import Array, View, constant
+from circlet.pal.math.floatmath import from_half
+
+
+def compact_tables(program: Program, options: Options) -> Program:
+    """Tables whose rows are picked by data."""
+    return program.transformed(lambda step: [with_loads(step, _table_row)])
+
+
+def _table_row(node: Value) -> Value:
+    view = node.detail
+    if not (node.args and view.is_constant and node.args[0].op is Op.MULTIPLY):
+        return node
+    row, stride = node.args[0].args
+    whole, width = view.whole_buffer(), stride.low
+    is_row = stride.op is Op.LITERAL and width > 1 and view.span() == (0, width - 1)
+    if not is_row or whole.size % width or view.dtype.kind == "b" or view.dtype.itemsize > 4:
+        return node
+    # Floats are moved as their bits. Any words that are the bits of such floats come back the same way.
+    rows = whole.array.view(np.float32 if view.dtype.itemsize == 4 else view.dtype).reshape(-1, width)
+    form = whole.once(("compact rows", width), lambda: smallest_form(rows))
+    if form is None or view.dtype == np.uint32:
+        return node
+    if not isinstance(form, Codes):
+        halves = derived(whole, "halves", lambda: form.view(np.int16))
+        value = from_half(load(_like(view, halves), *node.args))
+    elif form.scales is not None and np.signbit(rows[rows == 0]).any():
+        return node
+    else:
+        codes = derived(whole, ("codes", width), lambda: _stored(form, form.codes))
+        value = _code(form, _like(view, codes), row, width) - _at(form.zero_points, row)
+        value = value if form.scales is None else to_float(value) * _at(form.scales, row)
+    if node.kind is Kind.INT:
+        return same_as(value if value.kind is Kind.INT else apply(Op.FLOAT_BITS, value), node)
+    return value
+
+
+def _at(numbers: Array, row: Value) -> Value:
+    return look_up(numbers, row) if numbers.size > 1 else value_of(numbers)
+
+
+def _like(view: View, stored: View) -> View:
+    """The positions of `view`, in another buffer."""
+    return view._replace(buffer=stored.buffer, dtype=stored.dtype)
+
+
+def _stored(form: Codes, rows: Array) -> Array:
+    return paired_nibbles(rows) if form.has_nibbles else rows
+
+
+def _code(form: Codes, first_row: View, row: Value, width: int) -> Value:
+    """The codes of a `row`, in a matrix that `_stored` gave."""
+    if not form.has_nibbles:
+        return load(first_row, row * width)
+    return (load(first_row, (row >> 1) * width) >> ((row & 1) << 2)) & 15
+
+
+def compact_form(weights: View) -> Codes | Array | None:
+    """That of a depthwise layer's weights [tap..., channel]. Each channel is a group."""
+    channels = weights.shape[-1]
+    return weights.once("compact", lambda: smallest_form(weights.array.reshape(-1, channels).T))
+
+
+def with_compact_weights(step: Reduce) -> Reduce:
+    """If `step` sums products with a constant for each tap and channel, as a depthwise layer does."""
+    terms, rank = step.terms, step.out.rank
+    if step.how != "sum" or terms.op is not Op.MULTIPLY or not rank or not step.over:
+        return step
+    node = terms.args[1]
+    if node.op is not Op.LOAD or not node.is_known or node.kind is Kind.FLOAT64:
+        return step
+    spread, channels = node.detail.broadcast(step.out.shape + step.over), step.out.shape[-1]
+    if any(spread.strides[: rank - 1]) or not all(spread.strides[rank - 1 :]):
+        return step
+    weights = spread.strided((*step.over, channels), (*spread.strides[rank:], spread.strides[rank - 1]))
+    form = compact_form(weights)
+    if isinstance(form, Codes):
+        value = _depthwise_weights(form, weights)
+        value = same_as(value, node) if node.kind is Kind.INT else value
+    elif form is not None and isinstance(step, OrderedReduce) and step.is_fused and not step.is_along:
+        halves = derived(weights, "halves", lambda: weights.array, np.dtype(np.float16))
+        value = with_other_views(node, lambda _: halves.move_axis(-1, 0))  # `FloatReduceEmitter` widens it
+    else:
+        return step
+    return replace(step, terms=rewrite(terms, lambda each: value if each is node else each, Op.LOAD))
+
+
+def _depthwise_weights(form: Codes, weights: View) -> Value:
+    """As a formula over [channel, tap...]."""
+    *taps, channels = weights.shape
+    codes = derived(weights, "codes", lambda: _stored(form, form.codes.T))
+
+    def by_channel(numbers: Array) -> Value:
+        return load(constant(numbers.reshape(-1, *[1] * len(taps))))
+
+    # Even bytes are loaded at an offset, or the whole formula would fold back into a constant.
+    tap = value_of(np.arange(math.prod(taps)).reshape(taps))
+    code = _code(form, codes.at(0, 0).reshape(channels, *[1] * len(taps)), tap, channels)
+    steps = code - by_channel(form.zero_points)
+    return steps if form.scales is None else to_float(steps) * by_channel(form.scales)
