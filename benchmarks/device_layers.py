@@ -69,6 +69,39 @@ def layer(name, activations, weights):
     return builder.build("tflite"), values.astype(activations), math.prod(out_shape) * depth
 
 
+def depthwise(kind):
+    """A tflite file with float activations, and an input for it."""
+    rng, builder, shape = np.random.default_rng(0), circlet.ModelBuilder(), (1, 6, 10, 128)
+    graph = builder.subgraph()
+    x, out = graph.input("x", "float32", shape), graph.tensor("float32", shape)
+    inputs = [x, real_weights(graph, kind, (1, 3, 3, 128), rng, axis=3), graph.constant(np.ones(128, "f"))]
+    graph.operator("DEPTHWISE_CONV_2D", inputs, [out], stride_h=1, stride_w=1, depth_multiplier=1)
+    graph.outputs(out)
+    return builder.build("tflite"), rng.normal(size=shape).astype(np.float32)
+
+
+def embedding(kind):
+    """The same for a table of 301 rows, which a DEQUANTIZE widens if they are float16."""
+    rng, builder, shape = np.random.default_rng(0), circlet.ModelBuilder(), (301, 64)
+    graph = builder.subgraph()
+    table, out = real_weights(graph, kind, shape, rng), graph.tensor("float32", (5, 64))
+    if kind == "float16":
+        halves, table = table, graph.tensor("float32", shape)
+        graph.operator("DEQUANTIZE", [halves], [table])
+    graph.operator("EMBEDDING_LOOKUP", [graph.input("rows", "int32", (5,)), table], [out])
+    graph.outputs(out)
+    return builder.build("tflite"), np.array([0, 300, 7, 150, 299], np.int32)
+
+
+FLOAT_MODELS = {
+    "3x3": lambda kind: layer("3x3, 16 to 32 channels", "float32", kind)[:2],
+    "dense": lambda kind: layer("dense, 256 to 128", "float32", kind)[:2],
+    "depthwise": depthwise,
+    "embedding": embedding,
+}
+"""Each makes a model with float activations, for a kind of weights."""
+
+
 def checked_estimate(model, inputs, target):
     """Only code that gives the reference's outputs counts: equal integers, and floats but for rounding."""
     device, reference = (circlet.Interpreter(model, pal) for pal in (target, "reference"))
@@ -111,23 +144,34 @@ def show_uint8():
 
 def show_compact_weights():
     heading("Compact weights on the M4", "Model", "File", "Constants", "Share", "Code", "Cycles, of unpacked")
-    kinds = [("int8", "int4", "int8"), ("int16", "uint4", "int8"), ("float32", "float16", "float32")]
-    models = {}
-    for name in list(LAYERS)[::3]:
-        for activations, *weights in kinds:
-            compact, plain = (
-                per_product(name, activations, w, "cortex-m4", "estimated_cycles") for w in weights
-            )
-            models[f"{name}, {weights[0]}"] = (
-                layer(name, activations, weights[0])[0],
-                f"{compact / plain:.2f}",
-            )
-    for case in corpus.cases("converter/") + corpus.cases(root=corpus.PUBLIC_ROOT):
-        if case.name.endswith(("float16", "short_range", "landscape")):
-            models[f"`{case.name.rpartition('/')[2]}`"] = case.model_path.read_bytes(), ""
-    for label, (model, time) in models.items():
+
+    def show(label, model, time=""):
         constants, code = flash_beyond_code(model)
         row(label, f"{len(model):,}", f"{constants:,}", f"{constants / len(model):.2f}", f"{code:,}", time)
+
+    def compare(label, compact, plain):
+        cycles = [
+            checked_estimate(each[0], [each[1]], "cortex-m4").estimated_cycles for each in (compact, plain)
+        ]
+        show(label, compact[0], f"{cycles[0] / cycles[1]:.2f}")
+
+    for name in list(LAYERS)[::3]:
+        for activations, kind in (("int8", "int4"), ("int16", "uint4")):
+            pair = (layer(name, activations, each) for each in (kind, "int8"))
+            compare(f"{name}, {activations} by {kind}", *pair)
+    for name, make in FLOAT_MODELS.items():
+        for kind in ("float16", "uint8", "uint4", *["blockwise"] * (name in ("dense", "embedding"))):
+            compare(f"{name}, float32 by {kind}", make(kind), make("float32"))
+    for case in corpus.cases() + corpus.cases(root=corpus.PUBLIC_ROOT):
+        if not case.refuse and _has_compact_weights(case.model_path):
+            show(f"`{case.name.rpartition('/')[2]}`", case.model_path.read_bytes())
+
+
+def _has_compact_weights(path):
+    tensors = [tensor for graph in circlet.load(path).subgraphs for tensor in graph.tensors]
+    return any(
+        each.stored is not None and each.type.value in ("float16", "int4", "uint4") for each in tensors
+    )
 
 
 def show_audio():

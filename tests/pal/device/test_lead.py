@@ -55,8 +55,10 @@ def test_float_layers_beat_cmsis_nn_on_helium(name):
 
 
 @pytest.mark.parametrize("name", ["dense, 1001 to 37", "dense, 60 to 50"])
-def test_uint8_dense_layers_are_within_a_fifth_of_int8(name):
-    uint8, int8 = (layers.per_product(name, kind, kind, "cortex-m4") for kind in ("uint8", "int8"))
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_uint8_dense_layers_are_within_a_fifth_of_int8(name, target):
+    require("qemu-system-arm")
+    uint8, int8 = (layers.per_product(name, kind, kind, target) for kind in ("uint8", "int8"))
     assert uint8 <= 1.2 * int8
 
 

@@ -13,6 +13,7 @@ from circlet.pal.compiler.routine import Routine
 from circlet.pal.ir.operations import Op
 
 _UNROLLED_REGISTERS = 8
+_LEAST_RUN_BYTES = 8
 
 
 def is_row_sum(routine: Routine, target: Microcontroller) -> bool:
@@ -21,7 +22,7 @@ def is_row_sum(routine: Routine, target: Microcontroller) -> bool:
     if routine.reduction != "sum" or not is_plain:
         return False
     dtype, strides = routine.operands[routine.inner[0].detail]
-    is_long = (routine.extents[-1] or 0) * np.dtype(dtype).itemsize >= 2 * target.vector_bytes
+    is_long = (routine.extents[-1] or 0) * np.dtype(dtype).itemsize >= _LEAST_RUN_BYTES
     return target.sums_registers and dtype in ("int8", "uint8", "int16") and strides[-1] == 1 and is_long
 
 
@@ -44,12 +45,7 @@ class RowSumEmitter(Emitter):
                     operands.address(source, moved(at, last, start), i) for i in range(0, length, count)
                 ]
                 totals[0] = self.target.add_registers(builder, totals[0], addresses, dtype)
-            for position in range(whole, extent):
-                value = builder.read(
-                    operands.address(source, moved(at, last, Index(None, position))), operands.types[source]
-                )
-                totals[0] = builder.pure(
-                    "add", totals[0], builder.pure("zext" if dtype.kind == "u" else "sext", value, I32)
-                )
+            rest = operands.address(source, moved(at, last, Index(None, whole)))
+            totals[0] = self.target.add_leading(builder, totals[0], rest, dtype, extent - whole)
         (lanes,) = loops.registers(patch, 1)
         self.formulas.store([(lanes, operands.assemble(I32, totals))])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import circlet
-from benchmarks.device_layers import checked_estimate, flash_beyond_code, layer
+from benchmarks.device_layers import FLOAT_MODELS, checked_estimate, flash_beyond_code, layer
 from circlet.pal.compiler.mcu.codes import as_codes
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.pipeline import lower, optimize
@@ -58,6 +58,24 @@ def test_float16_of_every_exponent_comes_back_whole(variant):
 @pytest.mark.parametrize("name", ["3x3, 16 to 32 channels", "dense, 256 to 128"])
 def test_compact_weights_take_about_as_much_flash_as_the_file(name, kinds):
     model, x, _ = layer(name, *kinds)
+    checked_estimate(model, [x], "cortex-m4")
+    assert flash_beyond_code(model)[0] <= 1.2 * len(model)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("3x3", "uint4"),
+        ("dense", "blockwise"),
+        ("dense", "uint8"),
+        ("depthwise", "uint4"),
+        ("depthwise", "float16"),
+        ("embedding", "uint4"),
+        ("embedding", "float16"),
+    ],
+)
+def test_so_do_those_that_are_multiplied_or_picked_as_floats(name, kind):
+    model, x = FLOAT_MODELS[name](kind)
     checked_estimate(model, [x], "cortex-m4")
     assert flash_beyond_code(model)[0] <= 1.2 * len(model)
 

@@ -11,11 +11,13 @@ import numpy as np
 from circlet.pal.compiler.llvm.builder import (
     F16,
     F32,
+    I1,
     I32,
     IR,
     Builder,
     bits,
     const,
+    const_lanes,
     element,
     suffix,
     vector,
@@ -30,6 +32,10 @@ from circlet.pal.compiler.mcu.targets.microcontroller import (
 )
 from circlet.pal.compiler.routine import Multiply
 
+_EVEN_REGISTERS = ("r0", "r2", "r4", "r6", "r8", "r10", "r12", "lr")
+"""Helium's sums fill them all, and LLVM spills unless it is told where each goes."""
+_FEWEST_MASKED = 3
+"""Fewer integers are added sooner one at a time than under a mask."""
 _SUMMED = (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED)
 
 
@@ -221,12 +227,19 @@ def _every_other_byte(builder: Builder, word: IR, first: int, is_unsigned: bool)
     return builder.intrinsic("llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16", I32, word)
 
 
+def _add_lanes(builder: Builder, total: IR, lanes: IR, dtype: np.dtype[Any]) -> IR:
+    """VADDVA."""
+    name, is_unsigned = f"llvm.arm.mve.addv.{suffix(lanes.type)}", const(I32, dtype.kind == "u")
+    return builder.pure("add", total, builder.intrinsic(name, I32, lanes, is_unsigned))
+
+
 @dataclass(frozen=True)
 class Helium(Microcontroller):
     """VMLADAVA adds a whole vector's products to one of the eight even registers."""
 
     vector_bytes: int = 16
     has_fma: bool = True
+    has_masks: bool = True
     pipelines_loads: bool = False
     float_tile: tuple[int, int] = (3, 8)
     window_tile: int = 3
@@ -245,10 +258,16 @@ class Helium(Microcontroller):
     def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
         kind = vector(lane_type(dtype), self.vector_bytes // dtype.itemsize)
         for address in addresses:
-            lanes, is_unsigned = builder.fetch(address, kind, dtype.itemsize), const(I32, dtype.kind == "u")
-            own = builder.intrinsic(f"llvm.arm.mve.addv.{suffix(kind)}", I32, lanes, is_unsigned)
-            total = builder.pure("add", total, own)
+            total = _add_lanes(builder, total, builder.fetch(address, kind, dtype.itemsize), dtype)
         return total
+
+    def add_leading(self, builder: Builder, total: IR, start: IR, dtype: np.dtype[Any], count: int) -> IR:
+        if count < _FEWEST_MASKED:
+            return super().add_leading(builder, total, start, dtype, count)
+        kind = vector(lane_type(dtype), self.vector_bytes // dtype.itemsize)
+        mask = const_lanes(I1, tuple(int(lane < count) for lane in range(kind.count)))
+        lanes = builder.intrinsic(f"llvm.masked.load.{suffix(kind)}.p0", kind, start, mask, const(kind, 0))
+        return _add_lanes(builder, total, lanes, dtype)
 
     def from_float16(self, vectors: Vectors, halves: IR) -> IR:
         return _converted(vectors, halves)
@@ -276,8 +295,9 @@ class Helium(Microcontroller):
                     if column % 2 == 0:
                         pairs = factor(step.weights, np.dtype(np.uint8), position)
                     weights = nibbles(builder, pairs, column)
-                for sums, x in zip(totals, inputs, strict=True):
-                    sums[column] = builder.intrinsic(name, I32, *plain, sums[column], x, weights)
+                for row, (sums, x) in enumerate(zip(totals, inputs, strict=True)):
+                    total = builder.intrinsic(name, I32, *plain, sums[column], x, weights)
+                    sums[column] = builder.pin(total, _EVEN_REGISTERS[row * len(sums) + column])
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
         builder, lanes = vectors.builder, x.type.count

@@ -123,6 +123,15 @@ class Microcontroller(Target):
         """`total` plus a register's worth of integers from each address."""
         raise NotImplementedError("a target that `sums_registers` says how")
 
+    def add_leading(self, builder: Builder, total: IR, start: IR, dtype: np.dtype[Any], count: int) -> IR:
+        """`total` plus `count` integers, which are less than a register's worth."""
+        for position in range(count):
+            value = builder.read(builder.advance(start, lane_type(dtype), position), lane_type(dtype))
+            total = builder.pure(
+                "add", total, builder.pure("zext" if dtype.kind == "u" else "sext", value, I32)
+            )
+        return total
+
     def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
         """The four bytes of a word as two words of int16, in order."""
         raise NotImplementedError("a target that `widens_inputs` says how")
