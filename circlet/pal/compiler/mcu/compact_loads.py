@@ -73,12 +73,6 @@ def _code(form: Codes, first_row: View, row: Value, width: int) -> Value:
     return (load(first_row, (row >> 1) * width) >> ((row & 1) << 2)) & 15
 
 
-def compact_form(weights: View) -> Codes | Array | None:
-    """That of a depthwise layer's weights [tap..., channel]. Each channel is a group."""
-    channels = weights.shape[-1]
-    return weights.once("compact", lambda: smallest_form(weights.array.reshape(-1, channels).T))
-
-
 def with_compact_weights(step: Reduce) -> Reduce:
     """If `step` sums products with a constant for each tap and channel, as a depthwise layer does."""
     terms, rank = step.terms, step.out.rank
@@ -91,7 +85,7 @@ def with_compact_weights(step: Reduce) -> Reduce:
     if any(spread.strides[: rank - 1]) or not all(spread.strides[rank - 1 :]):
         return step
     weights = spread.strided((*step.over, channels), (*spread.strides[rank:], spread.strides[rank - 1]))
-    form = compact_form(weights)
+    form = weights.once("compact", lambda: smallest_form(weights.array.reshape(-1, channels).T))
     if isinstance(form, Codes):
         value = _depthwise_weights(form, weights)
         value = same_as(value, node) if node.kind is Kind.INT else value

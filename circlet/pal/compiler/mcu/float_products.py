@@ -46,9 +46,11 @@ class FloatDotEmitter(Emitter):
             codes = self._nibbles(start, lanes * position)
         else:
             address = builder.advance(start, scalar, lanes * position)
+            if scalar is I16:
+                return self.target.from_float16(vectors, builder.fetch(address, vector(I16, lanes), 2))
             stored = builder.read(address, vector(scalar, lanes), pinned=True)
-            if not self.routine.has_blocks:
-                return stored if scalar is F32 else self.target.from_float16(vectors, stored)
+            if scalar is F32:
+                return stored
             codes = vectors.resize(stored, I32, signed=False)
         zero_points = vectors.resize(self.operands.load(ZERO_POINTS, columns), I32)
         steps = builder.pure("sitofp", builder.pure("sub", codes, zero_points), vector(F32, lanes))

@@ -6,8 +6,6 @@ import numpy as np
 
 from circlet.pal.compiler.lowering.float_order import as_reduction
 from circlet.pal.compiler.lowering.weight_packing import Packer, PanelShape, layout_as, value_range
-from circlet.pal.compiler.mcu.codes import Codes
-from circlet.pal.compiler.mcu.compact_loads import compact_form
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.paired_depthwise import can_pair, paired
 from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
@@ -30,12 +28,7 @@ class _McuPacker(Packer):
         self.target = options.target
 
     def integer_product(self, step: Dot | Depthwise) -> list[Step]:
-        if (
-            isinstance(step, Depthwise)
-            and isinstance(self.target, Dsp)
-            and can_pair(step)
-            and not _has_nibbles(step)
-        ):
+        if isinstance(step, Depthwise) and isinstance(self.target, Dsp) and can_pair(step):
             return [paired(step)]
         if isinstance(step, Depthwise) or not step.weights.is_constant:
             return [as_reduction(step)]
@@ -64,12 +57,6 @@ class _McuPacker(Packer):
         if step.x.buffer.role is not Role.CONSTANT:  # the arena and the state have spare bytes at their ends
             read = used
         return layout_as(self.target.input_type(step.x.dtype, multiply), step.x, read, used)
-
-
-def _has_nibbles(step: Depthwise) -> bool:
-    """Paired taps would take four times the flash of such weights."""
-    form = compact_form(step.weights)
-    return isinstance(form, Codes) and form.has_nibbles
 
 
 def _share(columns: int, panels: int, unit: int) -> int:

@@ -3,6 +3,9 @@
 A word of weights holds two taps of one channel, and their two inputs are packed to match. Where it can, a
 pair is a tap and the one below it, so that the neighbouring outputs of a tile share the packed inputs.
 Each channel's words lie together, in the order of `tap_pairs`.
+
+With 4-bit weights, a channel's first word has its zero point in each half. Each further word has four pairs,
+the first in the lowest nibble of each half.
 """
 
 from __future__ import annotations
@@ -16,16 +19,19 @@ import numpy as np
 
 from circlet.pal.compiler.codegen.emitter import Emitter
 from circlet.pal.compiler.codegen.loops import Patch
-from circlet.pal.compiler.llvm.builder import I32, IR
+from circlet.pal.compiler.codegen.operands import Operands
+from circlet.pal.compiler.llvm.builder import I32, IR, const
+from circlet.pal.compiler.mcu.codes import Codes, smallest_form
 from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
 from circlet.pal.compiler.routine import WEIGHTS, Multiply, X
 from circlet.pal.compiler.steps import InputLayout, PairedDepthwise
-from circlet.pal.ir.constants import derived
+from circlet.pal.ir.constants import derived, round_up
 from circlet.pal.ir.program import Depthwise
 from circlet.pal.ir.views import Array
 
 _MOST_TAPS = 25
 """All taps are unrolled, and more would not fit the code cache."""
+_PAIRS_OF_NIBBLES = 4
 _POINTERS = 4
 """To the inputs, the channel's constants and the output."""
 
@@ -47,15 +53,26 @@ def can_pair(step: Depthwise) -> bool:
 def paired(step: Depthwise) -> PairedDepthwise:
     weights, pairs = step.weights, tap_pairs(*step.depth)
 
+    form = smallest_form(weights.array.reshape(-1, weights.shape[-1]).T.astype(np.int16))
+    codes = form if isinstance(form, Codes) and form.has_nibbles else None
+
     def arrange() -> Array:
-        halves = np.zeros((weights.shape[-1], 2 * len(pairs)), np.int16)
+        taps = weights.array if codes is None else codes.codes.T.reshape(weights.shape)
+        count = len(pairs) if codes is None else round_up(len(pairs), _PAIRS_OF_NIBBLES)
+        halves = np.zeros((weights.shape[-1], 2 * count), np.int16)
         for position, tap in enumerate(itertools.chain(*pairs)):
-            halves[:, position] = weights.array[tap]
-        return halves.view(np.int32)
+            halves[:, position] = taps[tap]
+        if codes is None:
+            return halves.view(np.int32)
+        fours = halves.view(np.int32).reshape(len(halves), -1, _PAIRS_OF_NIBBLES)
+        zero_points = np.resize(codes.zero_points, len(halves)).repeat(2).view(np.int32)
+        words = np.bitwise_or.reduce(fours << np.arange(0, 16, 4, dtype=np.int32), axis=-1)
+        return np.column_stack([zero_points, words])
 
     words = derived(weights, "paired", arrange).at(1, 0).broadcast(weights.shape)
+    multiply = Multiply.PAIR if codes is None else Multiply.NIBBLES
     layout = InputLayout(step.x.dtype, shift=0, used=0, read=0)
-    return PairedDepthwise(step.origin, step.out, step.value, step.x, words, Multiply.PAIR, layout)
+    return PairedDepthwise(step.origin, step.out, step.value, step.x, words, multiply, layout)
 
 
 class _Product(NamedTuple):
@@ -74,6 +91,10 @@ class _Product(NamedTuple):
 
 class PairedDepthwiseEmitter(Emitter):
     target: Dsp
+
+    def __init__(self, operands: Operands) -> None:
+        super().__init__(operands)
+        self.bias = self.bias or self.formulas.take_bias()  # these nibbles need no correction
 
     def tile(self, patch: Patch) -> None:
         builder, registers = self.builder, self.loops.registers(patch, 1)
@@ -105,10 +126,20 @@ class PairedDepthwiseEmitter(Emitter):
         return [product for _, product in sorted(found, key=lambda each: (each[0], each[1].inputs[-1]))]
 
     def _load(self, operand: int, start: IR, offset: int) -> IR:
+        if operand == WEIGHTS and self.routine.multiply is Multiply.NIBBLES:
+            return self._pair_of_nibbles(start, offset)
         builder, scalar = self.builder, self.operands.types[operand]
         dtype = np.dtype(self.routine.operands[operand].dtype)
         loaded = builder.fetch(builder.advance(start, scalar, offset), scalar, dtype.itemsize)
         return loaded if scalar is I32 else builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
+
+    def _pair_of_nibbles(self, start: IR, pair: int) -> IR:
+        builder, (word, place) = self.builder, divmod(pair, _PAIRS_OF_NIBBLES)
+        zero_points, four = (builder.fetch(builder.advance(start, I32, i), I32, 4) for i in (0, 1 + word))
+        codes = builder.pure(
+            "and_", builder.pure("lshr", four, const(I32, 4 * place)), const(I32, 0x000F_000F)
+        )
+        return builder.intrinsic("llvm.arm.qsub16", I32, codes, zero_points)
 
 
 def _load_batches(products: Sequence[_Product], registers: int) -> list[list[tuple[int, int]]]:

@@ -159,8 +159,23 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
         height = 1
     # With columns outermost, a channel's weights and multiplier are fetched once, but mostly to the stack.
     level = last if not target.has_vectors and planes * rows < _TALL_WINDOWS * height else 0
-    unroll = max(_REDUCE_OPERATIONS // (height * (len(routine.inner) - 1)), 1)
+    shared = _expanding_operations(routine)
+    unroll = max(_REDUCE_OPERATIONS // (height * (len(routine.inner) - 1 - shared) + shared), 1)
     return Tile((1, height, min(lanes, columns)), (1, lanes), level, unroll=unroll)
+
+
+def _expanding_operations(routine: Routine) -> int:
+    """How many operations of a reduction's terms expand compact weights, once for all the rows of a tile."""
+    is_shared: list[bool] = []
+    for each in routine.inner:
+        varies = each.op is Op.LOAD and any(routine.operands[each.detail].strides[: routine.kept - 1])
+        is_shared.append(not varies and all(is_shared[arg] for arg in each.args))
+    pairs = zip(routine.inner, is_shared, strict=True)
+    return (
+        sum(is_shared) - 1
+        if any(each.op is Op.LOAD and each.args and shared for each, shared in pairs)
+        else 0
+    )
 
 
 def _shortened(tile: Tile, extents: Sequence[int]) -> Tile:
