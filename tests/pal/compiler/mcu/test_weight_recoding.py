@@ -133,13 +133,26 @@ def test_depthwise_weights_stay_compact(variant, kind):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("kind", ["float16", "uint4", "int8", "integers4"])
 def test_embedding_tables_stay_compact(variant, kind):
-    rng, pal, (rows, width) = np.random.default_rng(0), Draft(), (21, 37)
-    is_real = kind != "integers4"
-    table = quantized(rng, kind, rows, width) if is_real else rng.integers(-8, 8, (rows, width), np.int8)
+    rng, shape = np.random.default_rng(0), (21, 37)
+    table = rng.integers(-8, 8, shape, np.int8) if kind == "integers4" else quantized(rng, kind, *shape)
+    assert_exact_and_compact(variant, *picking_each_row(table), table, kind)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [[0], [-1, -5, 3], [0, -(2**31), 0x3F80_0000], [0x7F80_0001, 0x7F80_0000, 0], [0, -(2**31), 0x3DCC_CCCD]],
+    ids=["zeros", "small", "float16", "not finite", "negative zero"],
+)
+def test_a_table_of_integers_keeps_its_bits_whatever_floats_they_look_like(words):
+    program, inputs = picking_each_row(np.resize(np.array(words, np.int32), (20, 31)))
+    assert_same_on_device("cortex-m4", program, *inputs)
+
+
+def picking_each_row(table):
+    pal, (rows, width) = Draft(), table.shape
     row = clamp(load(pal.input(np.int32, rows, 1)), 0, rows - 1)
     pal.map(bits(pal.output(table.dtype, rows, width)), load(bits(constant(table)).at(0, 0), row * width))
-    picks = rng.permutation(rows).astype(np.int32).reshape(rows, 1)
-    assert_exact_and_compact(variant, pal.program, [picks], table, kind)
+    return pal.program, [np.arange(rows, dtype=np.int32)[::-1].reshape(rows, 1).copy()]
 
 
 def test_a_weight_that_is_one_place_off_its_code_is_not_rounded():
