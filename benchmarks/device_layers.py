@@ -2,7 +2,7 @@
 
 python -m benchmarks.device_layers
 
-The peer's figures are recorded here. docs/device-performance.md says how they were measured.
+The peer's figures are recorded here. Each was measured on one layer of its kind, not on these.
 """
 
 import io
@@ -69,15 +69,16 @@ def layer(name, activations, weights):
     return builder.build("tflite"), values.astype(activations), math.prod(out_shape) * depth
 
 
-def depthwise(kind):
-    """A tflite file with float activations, and an input for it."""
+def depthwise(kind, activations="float32"):
+    """A tflite file, and an input for it."""
     rng, builder, shape = np.random.default_rng(0), circlet.ModelBuilder(), (1, 6, 10, 128)
-    graph = builder.subgraph()
-    x, out = graph.input("x", "float32", shape), graph.tensor("float32", shape)
-    inputs = [x, real_weights(graph, kind, (1, 3, 3, 128), rng, axis=3), graph.constant(np.ones(128, "f"))]
+    graph, quantization = builder.subgraph(), {"scale": 1} if activations == "int8" else {}
+    x = graph.input("x", activations, shape, **quantization)
+    out = graph.tensor(activations, shape, **quantization)
+    inputs = [x, real_weights(graph, kind, (1, 3, 3, 128), rng, axis=3)]
     graph.operator("DEPTHWISE_CONV_2D", inputs, [out], stride_h=1, stride_w=1, depth_multiplier=1)
     graph.outputs(out)
-    return builder.build("tflite"), rng.normal(size=shape).astype(np.float32)
+    return builder.build("tflite"), rng.normal(0, 30 if quantization else 1, shape).astype(activations)
 
 
 def embedding(kind):
@@ -159,6 +160,7 @@ def show_compact_weights():
         for activations, kind in (("int8", "int4"), ("int16", "uint4")):
             pair = (layer(name, activations, each) for each in (kind, "int8"))
             compare(f"{name}, {activations} by {kind}", *pair)
+    compare("depthwise, int8 by int4", depthwise("int4", "int8"), depthwise("int8", "int8"))
     for name, make in FLOAT_MODELS.items():
         for kind in ("float16", "uint8", "uint4", *["blockwise"] * (name in ("dense", "embedding"))):
             compare(f"{name}, float32 by {kind}", make(kind), make("float32"))

@@ -3,6 +3,7 @@
 python -m benchmarks.devices
 
 The peer's figures are recorded here. docs/device-performance.md says how it was built and measured.
+The peer fails to allocate `keyword_scrambled` on the M55. Its flash was not measured for the drawn networks.
 """
 
 from typing import NamedTuple

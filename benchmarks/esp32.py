@@ -2,7 +2,9 @@
 
 python -m benchmarks.esp32
 
-The peer's figures are recorded here. docs/device-performance.md says how it was built, and what this needs.
+The peer's figures are recorded here. docs/device-performance.md says how it was built.
+This needs Debian's qemu-user, gcc-riscv64-unknown-elf, gcc-xtensa-lx106 and picolibc for both. No package has
+the ESP32's own compiler.
 """
 
 import re

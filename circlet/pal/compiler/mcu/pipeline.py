@@ -1,4 +1,7 @@
-"""The microcontrollers' pipeline: required stages in a fixed order, with optional rewrites between them."""
+"""The microcontrollers' pipeline: required stages in a fixed order, with optional rewrites between them.
+
+Winograd's method is left out: it needs about three times the flash for the weights, and larger line buffers.
+"""
 
 from __future__ import annotations
 
