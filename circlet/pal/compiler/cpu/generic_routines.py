@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from circlet.pal.compiler.assembly import Assembly, Call, Command
+from circlet.pal.compiler.cpu.costs import cycles
 from circlet.pal.compiler.cpu.tiling import choose_tile
 from circlet.pal.compiler.lowering.instruction_selection import parameter_word
 from circlet.pal.compiler.routine import OUT, WEIGHTS, Access, Instruction, Method, Multiply, Tile, X
@@ -20,6 +21,8 @@ _OUTER_AXES, _DEPTH_AXES = 2, 2
 """Routines are padded to so many, so that calls with fewer share them."""
 _TILE_AXES = 2
 """The further outer axes of a transform."""
+_DOT_ROWS, _LONG_DOT_CYCLES = 4, 150_000
+"""A long dot takes so many rows together where they divide evenly, since one sum alone waits for itself."""
 _WEIGHTED_TAPS = (
     Instruction(Op.LOAD, "i32", (), X),
     Instruction(Op.LOAD, "i32", (), WEIGHTS),
@@ -122,6 +125,11 @@ def _over(
     routine, unit = call.routine, _Axis(1, (0,) * len(columns.strides))
     outer = [axis for axis in outer if axis.extent > 1]
     outer = [unit] * (_OUTER_AXES + _TILE_AXES * bool(routine.stages) - len(outer)) + outer
+    is_long_dot = blocks and fixed_columns == width and cycles([call]) >= _LONG_DOT_CYCLES
+    rows = _DOT_ROWS if is_long_dot and outer[-1].extent % _DOT_ROWS == 0 else 1
+    if rows > 1:
+        extent, steps = outer.pop()
+        outer += [_Axis(extent // rows, tuple(rows * step for step in steps)), _Axis(rows, steps)]
     depth = [unit] * (_DEPTH_AXES - len(depth)) + depth if depth else []
     axes = [*blocks, *outer, columns, *depth]
     before, after = (None,) * len([*blocks, *outer]), (None,) * len(depth)
@@ -137,11 +145,11 @@ def _over(
         Access(access.dtype, strides_of(number)) for number, access in enumerate(routine.operands)
     )
     routine = routine._replace(
-        extents=(*before, fixed_columns, *after),
+        extents=(*before[1:], rows if rows > 1 else None, fixed_columns, *after),
         kept=len(before) + 1,
         operands=operands,
         stages=(),
-        tile=Tile((1, 1, width), (1, routine.lanes), len(before)),
+        tile=Tile((1, rows, width), (1, routine.lanes), len(before)),
     )
     strides = (axis.strides[operand] for operand in range(len(operands)) for axis in axes)
     return call._replace(routine=routine, numbers=(*(axis.extent for axis in axes), *strides))

@@ -39,6 +39,8 @@ _CALL_CYCLES = 1000
 """What a call from Python costs, however little it computes."""
 _UNOPTIMIZED_SHARE = 1 / 4
 """Of the cycles of generic routines. Most routines of a network fit into it."""
+_MOST_UNOPTIMIZED_CYCLES = 1_200_000
+"""So many then take about 5 ms in each call."""
 _LEAST_SAVING = 1 / 16
 """The share of a sample's time that blocks must save."""
 _MOST_BLOCK_STATE_BYTES = 1 << 20
@@ -125,7 +127,7 @@ def _light_routines(assembly: Assembly) -> list[Routine]:
             # Inside a loop or a branch, each routine is rated as the whole of it.
             costs[call.routine] += cycles([command])
     lightest = sorted(costs, key=costs.__getitem__)
-    budget = cycles(assembly.commands) * _UNOPTIMIZED_SHARE
+    budget = min(cycles(assembly.commands) * _UNOPTIMIZED_SHARE, _MOST_UNOPTIMIZED_CYCLES)
     return [
         each
         for each, spent in zip(lightest, accumulate(map(costs.__getitem__, lightest)), strict=True)
