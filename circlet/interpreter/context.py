@@ -5,7 +5,7 @@ Nothing here refers back to a graph, so an interpreter holds no reference cycle 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from circlet.errors import CircletError, ModelError, Origin, UnsupportedError
@@ -29,7 +29,7 @@ class Context:
     def __init__(
         self,
         model: Model,
-        pal: Pal,
+        make_pal: Callable[[], Pal],
         numerics: Numerics,
         threads: int,
         limits: Limits,
@@ -38,9 +38,9 @@ class Context:
         images: Images | None,
     ) -> None:
         self.model, self.numerics, self.profile = model, numerics, Profile(numerics, model.format)
-        self.pal, self.threads, self.limits = pal, threads, limits
+        self._make_pal, self.threads, self.limits = make_pal, threads, limits
         self.own_operators = {(own.name, own.is_custom): own for own in operators}
-        self.takes_symbols = pal.takes_symbols and not operators
+        self.takes_symbols = images is not None or (self.pal.takes_symbols and not operators)
         """The kernels of custom operators are promised plain integers as extents."""
         self.budget = Budget(limits, len(model.source))
         self.state, self.images = state, images
@@ -49,6 +49,11 @@ class Context:
         """Why the model cannot run."""
         self.is_loading = True
         self._state_bytes = 0
+
+    @cached_property
+    def pal(self) -> Pal:
+        """Made on first use, since the native one imports the compiler, which stored images do not need."""
+        return self._make_pal()
 
     def definition(self, name: str, is_custom: bool) -> Definition | None:
         return self.own_operators.get((name, is_custom)) or find_operator(name, is_custom)

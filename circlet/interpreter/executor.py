@@ -135,7 +135,7 @@ class Executor:
                 needed.update(signal.tensors)
                 continue
             self.graph.context.budget.note_new_shapes()
-            symbols, work = segment.program.symbols, segment.work
+            symbols, work = segment.symbols, segment.work
             if symbols is not None:
                 work = symbols.at(open_sizes(self.graph, live, needed))(work)
             return _keep(self._stages, key, _Stage(segment, executable, work))
@@ -156,7 +156,7 @@ class Executor:
             if variant.accepts(tuple([live[index] for index in segment.inputs])):
                 return segment, variant
         segment, executable = self.segments.compile(start, live, needed)
-        if executable is not None and segment.program.symbols is not None:
+        if executable is not None and segment.symbols is not None:
             _keep(self._variants, family, [(segment, executable), *variants][:MOST_VARIANTS])
         return segment, executable
 

@@ -11,7 +11,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from circlet.pal.ir.constants import aligned_copy
 from circlet.pal.ir.extents import LEAST_SYMBOL
 from circlet.pal.ir.views import Array, Buffer, Extents
 from circlet.pal.runtime.background import Job
-from circlet.pal.runtime.executable import ImageSource, NativeExecutable, Variant
+from circlet.pal.runtime.executable import ImageSource, NativeExecutable, Shapes, Variant
 from circlet.pal.runtime.resources import Resources
 from circlet.schema.model import Tensor
 
@@ -122,26 +122,17 @@ class Images:
         exact = self.entries.read(recipe, Variant(tuple(x.shape for x in arguments))) if is_fixed else None
         for document in [exact] if exact else self._provisional(recipe, family):
             image, state = from_document(document["image"]), adopt(self.state, document["state"])
-            if (executable := self._executable(recipe, image, state, compile_exact)).accepts(arguments):
+            if (executable := self.executable(recipe, image, state, compile_exact)).accepts(arguments):
                 return executable
         return None
 
-    def add(
-        self,
-        recipe: Recipe,
-        family: Family,
-        image: Image,
-        state: Sequence[Buffer],
-        compile_exact: CompileExact,
-    ) -> NativeExecutable:
-        """One that starts on an image that was just compiled."""
-        executable = self._executable(recipe, image, state, compile_exact)
-        if image.is_exact:
-            self.entries.write(self.document(image, state), recipe, Variant(executable.shapes))
-        elif recipe.part is None:  # a loop may record thousands of parts, and a later start does so again
-            number = min(sum(1 for _ in self._provisional(recipe, family)), MOST_VARIANTS - 1)
-            self.entries.write(self.document(image, state), recipe, family, number)
-        return executable
+    def store(self, recipe: Recipe, family: Family, image: Image, state: Sequence[Buffer]) -> None:
+        """Put a program's first image in the cache."""
+        if image.is_exact:  # so no axis is open, and the family is the shapes
+            name: tuple[object, ...] = (Variant(cast(Shapes, family)),)
+        else:
+            name = family, min(sum(1 for _ in self._provisional(recipe, family)), MOST_VARIANTS - 1)
+        self.entries.write(self.document(image, state), recipe, *name)
 
     def _provisional(self, recipe: Recipe, family: Family) -> Iterator[Any]:
         """The stored ones of a family, which differ in their guards."""
@@ -150,7 +141,7 @@ class Images:
     def document(self, image: Image, state: Sequence[Buffer]) -> dict[str, Any]:
         return {"image": to_document(image), "state": layout_of(self.state, state)}
 
-    def _executable(
+    def executable(
         self, recipe: Recipe, image: Image, state: Sequence[Buffer], compile_exact: CompileExact
     ) -> NativeExecutable:
         source = _Source(self, recipe, layout_of(self.state, state), compile_exact)

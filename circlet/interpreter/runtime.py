@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from circlet.errors import InputError
@@ -62,9 +63,12 @@ class Runtime:
                 from circlet.interpreter.context import Context
                 from circlet.interpreter.loading import bind_graphs
 
+                make_pal = partial(
+                    _chosen_pal, self.pal, self.images.entries.settings.target if self.images else None
+                )
                 settings = self.numerics, self.threads, self.limits, self.operators, self.state, self.images
                 try:
-                    self._graphs = bind_graphs(Context(self.model, self._chosen_pal(), *settings))
+                    self._graphs = bind_graphs(Context(self.model, make_pal, *settings))
                 except MemoryError as error:
                     raise out_of_memory("load the model") from error
             return self._graphs
@@ -89,21 +93,22 @@ class Runtime:
     def compile_exact(self, recipe: Recipe, variant: Variant) -> tuple[Image, Sequence[Buffer]]:
         return self.executor(recipe.subgraph, recipe.wanted).segments.compile_exact(recipe, variant)
 
-    def _chosen_pal(self) -> Pal:
-        if isinstance(self.pal, Pal):
-            return self.pal
-        name = self.pal if isinstance(self.pal, str) else None
-        if name == "reference":
-            from circlet.pal.reference import ReferencePal
 
-            return ReferencePal()
-        if name == "native":
-            from circlet.pal.native import NativePal
+def _chosen_pal(pal: str | Pal, target: str | None) -> Pal:
+    if isinstance(pal, Pal):
+        return pal
+    name = pal if isinstance(pal, str) else None
+    if name == "reference":
+        from circlet.pal.reference import ReferencePal
 
-            return NativePal(self.images.entries.settings.target if self.images else None)
-        if name in device.TARGETS:
-            from circlet.pal.device.pal import DevicePal
+        return ReferencePal()
+    if name == "native":
+        from circlet.pal.native import NativePal
 
-            return DevicePal(self.pal)
-        choices = "'native', 'reference', a device such as 'cortex-m4', or a Pal object"
-        raise InputError(f"pal is {choices}, not {self.pal!r:.80}")
+        return NativePal(target)
+    if name in device.TARGETS:
+        from circlet.pal.device.pal import DevicePal
+
+        return DevicePal(pal)
+    choices = "'native', 'reference', a device such as 'cortex-m4', or a Pal object"
+    raise InputError(f"pal is {choices}, not {pal!r:.80}")

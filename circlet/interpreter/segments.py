@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from circlet.errors import ModelError, Origin
 from circlet.interpreter.graph import Facts, Graph, NeedsValues
-from circlet.interpreter.images import Recipe, closed_extents
+from circlet.interpreter.images import Images, Recipe, closed_extents
 from circlet.interpreter.state import Layout, layout_of
 from circlet.kernels.api.node import Fact, NeedsPython, Port
 from circlet.pal.collector import collector_paused
@@ -38,7 +38,6 @@ class NeedsLiveValues(Exception):
 class Segment(NamedTuple):
     """The nodes before `stop`, from the tensors `inputs` to the tensors `outputs`."""
 
-    program: Program
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     stop: int
@@ -47,6 +46,7 @@ class Segment(NamedTuple):
     known: frozenset[int]
     """The Python step's inputs that shapes and needed values decide."""
     work: int
+    symbols: Symbols | None = None
 
 
 def open_sizes(graph: Graph, live: Live, needed: Set[int]) -> list[int]:
@@ -60,6 +60,11 @@ def open_sizes(graph: Graph, live: Live, needed: Set[int]) -> list[int]:
     ]
 
 
+class Recording(NamedTuple):
+    segment: Segment
+    program: Program
+
+
 class Segments:
     def __init__(self, graph: Graph, wanted: tuple[int, ...], last_use: Mapping[int, int]) -> None:
         self._graph, self._wanted, self._last_use = graph, wanted, last_use
@@ -68,8 +73,14 @@ class Segments:
         """A segment that has nothing to compute gets no executable."""
         graph, images = self._graph, self._graph.context.images
         state = layout_of(graph.context.state) if images else ()
-        segment = self.record(start, live, needed)
-        program, arguments = segment.program, tuple(live[index] for index in segment.inputs)
+        # A loop may record thousands of segments for its values, so only those that need none are stored.
+        is_fixed = not needed and not open_sizes(graph, live, needed)
+        name = "segment", graph.index, self._wanted, start, [(i, a.shape) for i, a in live.items()], state
+        fields = images.entries.read(*name) if images and is_fixed else None
+        if images and fields and (found := self._stored(images, start, live, state, fields)):
+            return found
+        segment, program = self.record(start, live, needed)
+        arguments = tuple(live[index] for index in segment.inputs)
         if not (program.steps or segment.outputs or segment.stop == len(graph.operators)):
             return segment, None
         if images is None:
@@ -79,14 +90,27 @@ class Segments:
             closed_extents(graph.tensors[index], array.shape) if program.symbols else array.shape
             for index, array in zip(segment.inputs, arguments, strict=True)
         ]
+        if is_fixed and not fields:
+            images.entries.write([*segment[:4], sorted(segment.known), segment.work], *name)
         if executable := images.stored(recipe, family, arguments, self.compile_exact):
             return segment, executable
-        # A part may have been recorded for this call's values alone.
-        samples = 1 if recipe.part else images.resources.expected_samples
+        samples = 1 if recipe.values else images.resources.expected_samples
         if not (images.has_background or recipe.values):
             samples = WORTH_WAITING_CYCLES
         image = self._compiler.first_image(program, samples)
-        return segment, images.add(recipe, family, image, program.state, self.compile_exact)
+        if image.is_exact or is_fixed or recipe.part is None:
+            images.store(recipe, family, image, program.state)
+        return segment, images.executable(recipe, image, program.state, self.compile_exact)
+
+    def _stored(
+        self, images: Images, start: int, live: Live, state: Layout, fields: Any
+    ) -> tuple[Segment, Executable] | None:
+        """The segment that an earlier process described by `fields`, if its image is in the cache too."""
+        inputs, outputs, stop, has_python_step, known, work = fields
+        segment = Segment(tuple(inputs), tuple(outputs), stop, has_python_step, frozenset(known), work)
+        recipe, arguments = self._recipe(start, segment, live, state), tuple(live[i] for i in inputs)
+        executable = images.stored(recipe, [x.shape for x in arguments], arguments, self.compile_exact)
+        return None if executable is None else (segment, executable)
 
     def compile_exact(self, recipe: Recipe, variant: Variant) -> tuple[Image, Sequence[Buffer]]:
         types = [tensor.type.dtype for tensor in self._graph.tensors]
@@ -98,9 +122,9 @@ class Segments:
             live[index] = np.broadcast_to(np.zeros((), types[index]), shape)
         start, stop, outputs = recipe.part or (0, len(self._graph.operators), recipe.wanted)
         with collector_paused():
-            segment = self.record(start, live, needed, stop)
+            segment, program = self.record(start, live, needed, stop)
         assert (segment.stop, segment.outputs) == (stop, tuple(outputs))
-        return self._compiler.exact_image(segment.program, variant), segment.program.state
+        return self._compiler.exact_image(program, variant), program.state
 
     @property
     def _compiler(self) -> ImageCompiler:
@@ -115,7 +139,7 @@ class Segments:
         part = None if is_whole else (start, segment.stop, segment.outputs)
         return Recipe(self._graph.index, self._wanted, segment.inputs, state, part, values)
 
-    def record(self, start: int, live: Live, needed: Set[int], stop: int | None = None) -> Segment:
+    def record(self, start: int, live: Live, needed: Set[int], stop: int | None = None) -> Recording:
         """With symbols for the open axes, if the PAL takes them. The `needed` tensors are constants.
 
         `stop` is where it stopped when it was first recorded.
@@ -129,13 +153,13 @@ class Segments:
             index: tuple(next(axes) if n is None else n for n in closed_extents(graph.tensors[index], shape))
             for index, shape in given.items()
         }
-        segment = self._record(start, live, symbolic)
-        if segment.stop in (stop, len(graph.operators)):
-            return segment
+        recording = self._record(start, live, symbolic)
+        if recording.segment.stop in (stop, len(graph.operators)):
+            return recording
         # Numbers can be folded through anything, so they may reach a shape that symbols did not.
-        return max(segment, self._record(start, live, given), key=lambda each: each.stop)
+        return max(recording, self._record(start, live, given), key=lambda each: each.segment.stop)
 
-    def _record(self, start: int, live: Live, shapes: Mapping[int, Extents]) -> Segment:
+    def _record(self, start: int, live: Live, shapes: Mapping[int, Extents]) -> Recording:
         graph, limits = self._graph, self._graph.context.limits
         graph.context.budget.begin_segment()
         pal = Recorder(limits)
@@ -158,7 +182,9 @@ class Segments:
         read = graph.operators[stop].operator.inputs if has_python_step else ()
         known = frozenset(index for index in read if index in facts and facts[index].is_decided)
         program = Program(tuple(inputs.values()), tuple(views), pal.steps)
-        return Segment(program, tuple(inputs), outputs, stop, has_python_step, known, work_of(pal.steps))
+        work = work_of(pal.steps)
+        segment = Segment(tuple(inputs), outputs, stop, has_python_step, known, work, program.symbols)
+        return Recording(segment, program)
 
     def _record_nodes(self, pal: Recorder, start: int, live: Live, facts: Facts) -> tuple[int, bool]:
         """Where it had to stop, and whether the node there runs in Python."""

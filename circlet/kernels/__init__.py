@@ -24,6 +24,7 @@ _MOST_COMMON = (
     "nn.reductions",
     "movement.resize",
     "nn.transposed_convolution",
+    "nn.detection",
 )
 _FAMILIES = ("elementwise", "movement", "nn", "control", "recurrent", "signal", "stablehlo")
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import circlet
+from circlet import ModelBuilder
 from circlet.pal import cache
 from circlet.pal.compiler.cpu.host import host_targets
 from tests.support import corpus
@@ -59,6 +60,34 @@ def test_a_second_start_binds_no_kernel_and_gives_the_same_bytes(name, is_exact)
     assert runs[0] == runs[1]
     assert not interpreter.runtime.is_bound
     assert runs_exact_code(interpreter, *case.steps[-1][0]) == is_exact
+
+
+def detector():
+    """Compiled nodes before and after SSD's post-processor, which is a Python step."""
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    scores, doubled = graph.tensor("float32", [1, 1, 3]), graph.tensor("float32", [1, 1])
+    graph.operator("LOGISTIC", [graph.input("logits", "float32", [1, 1, 3])], [scores])
+    inputs = [graph.constant(np.zeros((1, 1, 4), np.float32)), scores, graph.constant(np.ones((1, 4), "f"))]
+    found = [graph.tensor("float32", shape) for shape in ([1, 1, 4], [1, 1], [1, 1], [1])]
+    settings = {f"{axis}_scale": 1.0 for axis in "xywh"} | {"num_classes": 3, "max_detections": 1}
+    settings |= {"max_classes_per_detection": 1, "nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+    graph.custom("TFLite_Detection_PostProcess", inputs, found, **settings)
+    graph.operator("ADD", [found[2], found[2]], [doubled])
+    graph.outputs(found[1], doubled)
+    return builder.build("tflite")
+
+
+def test_a_second_start_in_several_segments_imports_no_compiler(tmp_path):
+    script = """
+import sys, numpy as np, circlet
+print(*(y.item() for y in circlet.Interpreter(sys.argv[1]).run(np.float32([[[-1, 0, -2]]]))))
+"""
+    command = [sys.executable, "-X", "importtime", "-c", script, saved(tmp_path, detector())]
+    first, second = (subprocess.run(command, capture_output=True, check=True) for _ in range(2))
+    assert first.stdout.split() == second.stdout.split() == [b"1.0", b"1.0"]
+    assert b"circlet.pal.compiler" in first.stderr
+    assert b"circlet.pal.compiler" not in second.stderr
 
 
 def test_state_goes_on_when_the_kernels_are_needed_after_all(tmp_path):

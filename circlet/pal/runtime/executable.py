@@ -89,7 +89,7 @@ class NativeExecutable(Executable):
         self._first = self._last = _Code(first, resources, state)
         self._exact: dict[Variant, _Code] = {}
         if first.is_exact:
-            self._exact[Variant(self.shapes)] = self._first
+            self._exact[Variant(self._shapes)] = self._first
         else:
             self._first.entry.credit = 0
         self._spent: dict[Variant, int] = {}
@@ -166,13 +166,13 @@ class NativeExecutable(Executable):
         return frame.profile()
 
     def wait_for_exact_code(self) -> None:
-        if self._first.loaded.resize(shapes := self.shapes):
+        if self._first.loaded.resize(shapes := self._shapes):
             self._wait_for(Variant(shapes))
         while self._last_batch and (missing := self._choose(*self._last_batch)[1]):
             self._wait_for(missing)
 
     @property
-    def shapes(self) -> Shapes:
+    def _shapes(self) -> Shapes:
         """Those of the inputs that its first image has taken on."""
         return tuple([argument.shape for argument in self._first.loaded.inputs])
 
