@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,13 +155,12 @@ class Runner:
     @contextmanager
     def expecting(self, samples: int) -> Iterator[None]:
         """Say how many samples are coming. If they repay it, the first call compiles exact code at once."""
-        resources = (
-            self.runtime.images.resources if self.runtime.images else SimpleNamespace(expected_samples=1)
-        )
-        before, resources.expected_samples = (
-            resources.expected_samples,
-            max(resources.expected_samples, samples),
-        )
+        if self.runtime.images is None:
+            yield
+            return
+        resources = self.runtime.images.resources
+        before = resources.expected_samples
+        resources.expected_samples = max(before, samples)
         try:
             yield
         finally:

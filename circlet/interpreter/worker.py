@@ -17,20 +17,11 @@ from circlet.schema.reader import parse
 def answer(request: bytes, model: bytes) -> file.Pieces:
     """The key is this process's own, so a parent with other source or another processor refuses the image."""
     is_on_disk, settings, recipe, (shapes, block) = json.loads(request)
-    settings, recipe, variant = (
-        Settings(*settings),
-        Recipe(*recipe),
-        Variant(tuple(map(tuple, shapes)), block),
-    )
+    settings, recipe = Settings(*settings), Recipe(*recipe)
+    variant = Variant(tuple(map(tuple, shapes)), block)
     entries, limits = Entries(model, is_on_disk, settings), Limits(**settings.limits)
-    runtime = Runtime(
-        parse(model, limits, is_on_disk),
-        "native",
-        settings.numerics,
-        settings.threads,
-        limits,
-        entries=entries,
-    )
+    parsed = parse(model, limits, is_on_disk)
+    runtime = Runtime(parsed, "native", settings.numerics, settings.threads, limits, entries=entries)
     adopt(runtime.state, recipe.state)
     assert runtime.images is not None
     key = entries.key(recipe, variant)
