@@ -18,8 +18,10 @@ from circlet.cli.views.diff import print_diff
 from circlet.errors import CircletError, InputError, ModelError
 from circlet.interpreter.runner import Runner
 from circlet.schema.packages import MANIFEST
-from circlet.workbench.diff import Tolerance, choose_samples, diff, diff_dump
-from circlet.workbench.diff.dumps import LOG_EXTENSIONS, DumpValues
+from circlet.workbench.comparing.shared_inputs import choose_samples
+from circlet.workbench.diff import Tolerance, diff, diff_dump
+from circlet.workbench.diff.dumps.dump import DumpValues
+from circlet.workbench.diff.dumps.streams import LOG_EXTENSIONS
 from circlet.workbench.diff.report import DEFAULT_MIN_SQNR, DEFAULT_RTOL, DUMP_ATOL
 
 EXAMPLES = """

@@ -4,8 +4,7 @@
 `layer_errors` sums each pair's differences as samples stream by. For a device, `dumps` stands in for B.
 """
 
-from circlet.workbench.comparing.shared_inputs import choose_samples
 from circlet.workbench.diff.diffing import diff, diff_dump
 from circlet.workbench.diff.report import Diff, Difference, Layer, LayerDiff, Tolerance
 
-__all__ = ["Diff", "Difference", "Layer", "LayerDiff", "Tolerance", "choose_samples", "diff", "diff_dump"]
+__all__ = ["Diff", "Difference", "Layer", "LayerDiff", "Tolerance", "diff", "diff_dump"]

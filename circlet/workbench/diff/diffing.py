@@ -17,7 +17,8 @@ from circlet.pal.interface import restoring
 from circlet.schema import TensorType
 from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions
 from circlet.workbench.diff.comparison import Comparison, Progress
-from circlet.workbench.diff.dumps import Dump, DumpValues, open_streams
+from circlet.workbench.diff.dumps.dump import Dump, DumpValues
+from circlet.workbench.diff.dumps.streams import open_streams
 from circlet.workbench.diff.known_causes import known_causes
 from circlet.workbench.diff.matching import Match, closest_outputs, match_layers
 from circlet.workbench.diff.report import Diff, Layer, Tolerance

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from circlet.workbench.diff import choose_samples, diff
+from circlet.workbench.comparing.shared_inputs import choose_samples
+from circlet.workbench.diff import diff
 from circlet.workbench.inputs import read_samples
 from tests.support import commands
 from tests.support.comparisons import (

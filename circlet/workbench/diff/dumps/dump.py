@@ -98,8 +98,8 @@ class Dump:
 
     def _lengths(self, stream: Stream, like: Array) -> Sequence[int]:
         """How many values the stream has for each sample of the stack."""
-        if stream.lengths is not None:
-            return stream.lengths[self._done : self._done + len(like)]
+        if stream.entries:
+            return [length for _, length in stream.entries[self._done : self._done + len(like)]]
         size, left = like[0].size, stream.size - stream.taken
         if left < like.size and self._samples > 1:
             whole = f"{self._done + len(like):,} sample(s) of its tensor have {stream.taken + like.size:,}"
@@ -115,7 +115,7 @@ class Dump:
         self._gaps.setdefault(stream.name, message)
 
     def _place(self, stream: Stream) -> str:
-        return stream.places[self._done] if stream.places else stream.name
+        return stream.entries[self._done][0] if stream.entries else stream.name
 
     def _pair(self, index: int, count: int, like: Array) -> tuple[Array, Array]:
         stream, size = self._streams[index], like[0].size

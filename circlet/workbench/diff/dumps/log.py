@@ -17,6 +17,7 @@ from typing import NamedTuple
 from circlet.errors import quoted
 from circlet.workbench.diff.dumps.names import DumpNames
 from circlet.workbench.diff.dumps.numbers import count_numbers, spaced
+from circlet.workbench.diff.dumps.unread import Line, unread_values
 from circlet.workbench.files import blaming
 
 _AFTER_NAME = r"""["']? ?(?:[(\[][^:=]{0,80}[)\]] ?)?[:=]"""
@@ -32,28 +33,6 @@ _LONGEST_NUMBER = 30
 """In characters. A longer word is hexadecimal bytes run together."""
 
 
-class Line(NamedTuple):
-    number: int
-    text: str
-
-
-class Entry(NamedTuple):
-    """A label, and the values that belong to it."""
-
-    line: int
-    label: str
-    values: str
-
-
-class Log(NamedTuple):
-    entries: dict[int, list[Entry]]
-    """By tensor."""
-    surplus: list[int]
-    """The lines that go on with a row of numbers where a tensor is already whole."""
-    others: list[Line]
-    """The text that is in no entry."""
-
-
 class _Row(NamedTuple):
     line: Line
     values: str
@@ -62,17 +41,23 @@ class _Row(NamedTuple):
     """Whether it surely continues the label's line: no lone number or other text has come since."""
 
 
-def read_log(text: str, names: DumpNames, sizes: Mapping[int, int]) -> Log:
-    """Sorts a log's lines into entries and other text. `sizes` are the layers' element counts."""
-    log = Log(defaultdict(list), [], [])
-    lines = _COLOUR.sub("", text).split("\n" if "\n" in text else "\r")
-    for index, label, rows in _blocks(lines, names, log.others):
+def read_log(
+    text: str, names: DumpNames, sizes: Mapping[int, int]
+) -> tuple[dict[int, list[tuple[str, str]]], list[int]]:
+    """Each tensor's entries, as their place and values; and the lines whose numbers no entry claims.
+
+    `sizes` are the layers' element counts.
+    """
+    entries, surplus = defaultdict(list), set[int]()
+    blocks, others = _blocks(_COLOUR.sub("", text).split("\n" if "\n" in text else "\r"), names)
+    for index, place, rows in blocks:
         used = _rows_used(rows, sizes[index], names.tensors[index].type.dtype.itemsize)
-        log.entries[index].append(Entry(rows[0].line.number, label, " ".join(r.values for r in rows[:used])))
-        log.surplus.extend(row.line.number for row in rows[used : used + 1] if row.is_sure)
-        log.others.extend(row.line for row in rows[used:])
-    log.others.sort()
-    return log
+        entries[index].append((place, " ".join(row.values for row in rows[:used])))
+        # A row of numbers that goes on where its tensor is whole.
+        surplus.update(row.line[0] for row in rows[used : used + 1] if row.is_sure)
+        others += (row.line for row in rows[used:])
+    missing = {size for index, size in sizes.items() if index not in entries}
+    return entries, sorted({*surplus, *unread_values(sorted(others), names.by_name.keys() - {""}, missing)})
 
 
 def _rows_used(rows: Sequence[_Row], size: int, itemsize: int) -> int:
@@ -85,37 +70,38 @@ def _rows_used(rows: Sequence[_Row], size: int, itemsize: int) -> int:
     return totals.index(size) + 1 if size in totals else sum(row.is_sure for row in rows)
 
 
-def _blocks(lines: Sequence[str], names: DumpNames, others: list[Line]) -> list[tuple[int, str, list[_Row]]]:
-    """For each label: its tensor, itself, and the rows up to the next label. Other text goes to `others`."""
-    blocks: list[tuple[int, str, list[_Row]]] = []
+def _blocks(lines: Sequence[str], names: DumpNames) -> tuple[list[tuple[int, str, list[_Row]]], list[Line]]:
+    """For each label: its tensor, its place, and the rows up to the next label. Then all other text."""
+    blocks, others = [], []
     layer_of = cache(names.layer)
     rows: list[_Row] | None = None
     prefix, is_sure = "", False
-    for line in map(Line._make, enumerate(lines, 1)):
-        labels = _labels(line.text, names)
+    for number, text in enumerate(lines, 1):
+        labels = _labels(text, names)
         if not labels:
-            values = _values(_without_prefix(line.text, prefix))
+            values = _values(_without_prefix(text, prefix))
             length = count_numbers(values)
             if rows is None or not length:
-                others.append(line)
+                others.append((number, text))
                 is_sure = is_sure and length == 0
             else:
                 is_sure = is_sure and (length > 1 or len(values.strip()) > _LONGEST_NUMBER)
-                rows.append(_Row(line, values, length, is_sure))
+                rows.append(_Row((number, text), values, length, is_sure))
             continue
-        prefix, is_sure = line.text[: labels[0].start()], True
+        prefix, is_sure = text[: labels[0].start()], True
         if _TWO_NUMBERS.search(prefix):  # a line break may have been lost
-            others.append(Line(line.number, prefix))
+            others.append((number, prefix))
         for label, end in zip(labels, [*(match.start() for match in labels[1:]), None], strict=True):
-            with blaming(f"line {line.number}, {quoted(label[1])}"):
+            name = quoted(label[1])
+            with blaming(f"line {number}, {name}"):
                 index = layer_of(label[1])
-            values, rows = _values(line.text[label.end() : end]), None
+            values, rows = _values(text[label.end() : end]), None
             if index is None or (length := count_numbers(values)) is None:
-                others.append(Line(line.number, line.text[label.start() : end]))
+                others.append((number, text[label.start() : end]))
             else:
-                blocks.append((index, label[1], [_Row(line, values, length, True)]))
-                rows = blocks[-1][2]
-    return blocks
+                rows = [_Row((number, text), values, length, True)]
+                blocks.append((index, f"{name} at line {number}", rows))
+    return blocks, others
 
 
 def _labels(line: str, names: DumpNames) -> list[re.Match[str]]:

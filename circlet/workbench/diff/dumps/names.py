@@ -13,6 +13,8 @@ NAMING = "name each after its node (node3), its tensor's index (tensor12) or its
 
 
 class DumpNames:
+    """The names that a dump may give the layers of one model."""
+
     def __init__(self, runner: Runner) -> None:
         self.tensors, self._operators = runner.graph.tensors, runner.graph.subgraph.operators
         self._layers = layers_of(runner)

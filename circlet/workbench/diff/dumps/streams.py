@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor
-from circlet.workbench.diff.dumps.log import Line, read_log
+from circlet.workbench.diff.dumps.log import read_log
 from circlet.workbench.diff.dumps.names import NAMING, DumpNames
 from circlet.workbench.diff.dumps.numbers import (
     count_numbers,
@@ -45,12 +45,10 @@ class Stream:
     size: int
     read: Callable[[int], Array]
     is_text: bool = False
-    lengths: Sequence[int] | None = None
-    """How many each sample has, where the dump shows that."""
-    places: Sequence[str] = ()
-    """The label and line of each sample, in a log that has one entry for each."""
     rounding: float = 0.0
     """How far printing a fixed number of decimals may have moved each value."""
+    entries: Sequence[tuple[str, int]] = ()
+    """The place and the length of each sample, in a log that has one entry for each."""
     taken: int = 0
 
 
@@ -82,14 +80,13 @@ def _from_folder(folder: str, names: DumpNames, inputs: Collection[str]) -> _Fou
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for file in sorted(files):
             path = os.path.join(parent, file)
-            if not file.startswith(".") and os.path.realpath(path) not in read:
-                name = os.path.relpath(path, folder)
-                stem = os.path.splitext(name)[0]
-                with blaming(f"{quoted(name)} in the dump"):
-                    if not name.endswith(_NO_TENSORS) and (
-                        names.layer(stem) is not None or not _is_prose(path)
-                    ):
-                        stems[name] = stem
+            if file.startswith(".") or file.endswith(_NO_TENSORS) or os.path.realpath(path) in read:
+                continue
+            name = os.path.relpath(path, folder)
+            stem = os.path.splitext(name)[0]
+            with blaming(f"{quoted(name)} in the dump"):
+                if names.layer(stem) is not None or not _is_prose(path):
+                    stems[name] = stem
     return _named(stems, partial(_from_file, folder), names)
 
 
@@ -98,8 +95,7 @@ def _is_prose(path: str) -> bool:
     if not path.lower().endswith(_PROSE) or not os.path.isfile(path):
         return False
     text = read_text(path)
-    lines = map(Line._make, enumerate(text.splitlines(), 1))
-    return not count_numbers(spaced(text)) and not any(unread_values(lines, (), ()))
+    return not count_numbers(spaced(text)) and not any(unread_values(enumerate(text.splitlines(), 1), (), ()))
 
 
 def _named(
@@ -122,35 +118,31 @@ def _named(
 def _from_log(path: str, names: DumpNames, sizes: Mapping[int, int], samples: int) -> _Found:
     """A log's streams. A tensor has one entry for each sample, or else its entries are joined."""
     with blaming(quoted(path)):
-        found, surplus, others = read_log(read_text(path), names, sizes)
-    texts = {index: [entry.values for entry in entries] for index, entries in found.items()}
+        found, unread = read_log(read_text(path), names, sizes)
+    texts = {index: [values for _, values in entries] for index, entries in found.items()}
     is_all_hex = is_hexadecimal([text for each in texts.values() for text in each])
     lettered = {
         names.tensors[i].type for i in found if is_all_hex and re.search("(?i)[a-fx]", "".join(texts[i]))
     }
     streams = {}
     for index, entries in found.items():
-        label, tensor = quoted(entries[0].label), names.tensors[index]
-        name = f"{label} at line {entries[0].line}"
-        with blaming(f"{name} in the dump"):
+        places, tensor = [place for place, _ in entries], names.tensors[index]
+        with blaming(f"{places[0]} in the dump"):
             if lettered and tensor.type not in lettered:  # firmware may print each type in its own way
                 require_one_reading(texts[index])
-            stream = _from_text(name, texts[index], tensor, is_all_hex or is_hexadecimal(texts[index]))
-        if len(entries) == samples:
-            streams[index] = replace(stream, places=[f"{label} at line {e.line}" for e in entries])
-        else:
-            streams[index] = replace(stream, lengths=None)
-    missing = {size for index, size in sizes.items() if index not in streams}
-    unread = sorted({*surplus, *unread_values(others, names.by_name.keys() - {""}, missing)})
-    return streams, [
-        f"line {n} has numbers that no layer claims; print them as 'node3: 12 -4 ...'" for n in unread
-    ]
+            stream, lengths = _from_text(places[0], texts[index], tensor, is_all_hex)
+        stream.entries = list(zip(places, lengths, strict=True)) if len(entries) == samples else ()
+        streams[index] = stream
+    advice = "print them as 'node3: 12 -4 ...'"
+    return streams, [f"line {line} has numbers that no layer claims; {advice}" for line in unread]
 
 
-def _from_text(name: str, texts: Sequence[str], tensor: Tensor, is_hex: bool) -> Stream:
+def _from_text(name: str, texts: Sequence[str], tensor: Tensor, is_hex: bool) -> tuple[Stream, list[int]]:
+    """The texts' numbers, and how many each has. Without `is_hex`, their own form shows their base."""
+    is_hex = is_hex or is_hexadecimal(texts)
     values, lengths = parse_lines(texts, tensor.type.dtype, is_hex)
     rounding = printed_rounding(texts) if values.dtype.kind == "f" and not is_hex else 0.0
-    return Stream(name, values.size, flat_reader(iter([values])), True, lengths, rounding=rounding)
+    return Stream(name, values.size, flat_reader(iter([values])), True, rounding), lengths
 
 
 def _from_archive(archive: NpzReader, name: str, tensor: Tensor) -> Stream:
@@ -165,8 +157,7 @@ def _from_file(folder: str, name: str, tensor: Tensor) -> Stream:
     if extension not in (".npy", *_RAW, *_TEXT):
         raise InputError("its format is unknown; end its name in .bin for raw bytes, .txt for text, or .npy")
     if extension in _TEXT:
-        texts = [spaced(read_text(path))]
-        return replace(_from_text(quoted(name), texts, tensor, is_hexadecimal(texts)), lengths=None)
+        return _from_text(quoted(name), [spaced(read_text(path))], tensor, is_hex=False)[0]
     nbytes = os.path.getsize(path)
     with open(path, "rb") as file:
         dtype = tensor.type.dtype if extension in _RAW else _checked(ArrayReader(file, nbytes)).dtype

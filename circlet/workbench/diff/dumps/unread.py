@@ -9,9 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import filterfalse, groupby
+from typing import TypeAlias
 
-from circlet.workbench.diff.dumps.log import Line
 from circlet.workbench.diff.dumps.numbers import NUMBER
+
+Line: TypeAlias = tuple[int, str]
+"""A line's number and text."""
 
 _LONG_RUN, _MANY, _LONGEST_HASH = 5, 16, 64
 """More numbers than a shape has; more than a sentence has; and the hexadecimal digits of SHA-256."""
@@ -36,10 +39,10 @@ def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collecti
     `names` are those of the layers, and `sizes` the element counts of those that the dump lacks.
     """
     # A line's number less its position stays the same until a line is left out, as one with a layer is.
-    placed = [(n - at, Line(n, _NO_VALUES.sub(" _ ", text))) for at, (n, text) in enumerate(lines)]
+    placed = [(n - at, n, _NO_VALUES.sub(" _ ", text)) for at, (n, text) in enumerate(lines)]
     above = ""
-    for _, group in groupby((p for p in placed if p[1].text.strip()), lambda p: (p[0], _wording(p[1].text))):
-        numbers, texts = zip(*(line for _, line in group), strict=True)
+    for _, group in groupby((p for p in placed if p[2].strip()), lambda p: (p[0], _wording(p[2]))):
+        _, numbers, texts = zip(*group, strict=True)
         if _are_rows(texts, above, sizes) or any(_follow_a_name(text, names, sizes) for text in texts):
             yield numbers[0]
         above = texts[-1]
