@@ -15,14 +15,7 @@ from circlet.workbench.codes import code_sources, quantization_of, same_encoding
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.diff.layer_errors import Criterion, LayerErrors
 from circlet.workbench.diff.matching import Match, layers_of
-from circlet.workbench.diff.report import (
-    DEFAULT_MIN_SQNR,
-    DEFAULT_RTOL,
-    DUMP_ATOL,
-    Diff,
-    LayerDiff,
-    Tolerance,
-)
+from circlet.workbench.diff.report import DEFAULT_MIN_SQNR, DEFAULT_RTOL, DUMP_ATOL, Diff, Tolerance
 from circlet.workbench.diff.runs import RunPair
 
 Progress: TypeAlias = Callable[[int], None]
@@ -100,7 +93,10 @@ class Comparison:
         if not any(errors.diverges for errors in self._errors.values()):
             self._require_evidence()
         losses = self._losses()
-        layers = [self._layer(index, losses[index]) for index in self._errors]
+        layers = [
+            errors.summary(self._layers_a[self._matches[index]], self._layers_b[index], losses[index])
+            for index, errors in self._errors.items()
+        ]
         diverging = [layer for layer in layers if layer.diverges]
         if self._sequence:
             # State carries an error back to earlier nodes, so the earliest sample shows its source.
@@ -180,26 +176,6 @@ class Comparison:
                 before = min(before, _ideal_sqnr(errors.quantized) if errors.quantized else best)
                 losses[index] = before - errors.sqnr if before > errors.sqnr else 0.0
         return losses
-
-    def _layer(self, index: int, loss: float) -> LayerDiff:
-        errors = self._errors[index]
-        return LayerDiff(
-            a=self._layers_a[self._matches[index]],
-            b=self._layers_b[index],
-            is_output=errors.criterion.is_output,
-            diverges=errors.diverges,
-            values=errors.values,
-            differing=errors.differing,
-            max_error=errors.max_error,
-            max_steps=errors.max_steps,
-            rms_steps=errors.rms_steps,
-            sqnr=errors.sqnr,
-            varying_sqnr=errors.varying_sqnr,
-            sqnr_loss=loss,
-            cosine=errors.cosine,
-            saturated=errors.saturated,
-            first_difference=errors.first_difference,
-        )
 
 
 def _ideal_sqnr(tensor: Tensor) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor
 from circlet.workbench.codes import parameters, quantization_of, real_values, same_encoding
-from circlet.workbench.diff.report import VARYING_MARGIN, Difference, Tolerance
+from circlet.workbench.diff.report import VARYING_MARGIN, Difference, Layer, LayerDiff, Tolerance
 
 _FAR_OFF = 10 / 255
 """As a share of a quantized tensor's range: more than a well-calibrated model is off from its float one."""
@@ -114,22 +114,25 @@ class LayerErrors:
             return self.first_difference is not None
         return self.sqnr < least or (varying is not None and varying < least - VARYING_MARGIN)
 
-    @property
-    def cosine(self) -> float | None:
-        norms = math.sqrt(self._power_a) * math.sqrt(self._power_b)
-        return max(-1.0, min(self._product / norms, 1.0)) if 0 < norms < math.inf else None
-
-    @property
-    def max_steps(self) -> float | None:
-        return self._max_steps if self.quantized else None
-
-    @property
-    def rms_steps(self) -> float | None:
-        return math.sqrt(self._squared_steps / max(self.values, 1)) if self.quantized else None
-
-    @property
-    def saturated(self) -> float | None:
-        return self._saturated / max(self.values, 1) if self.quantized else None
+    def summary(self, a: Layer, b: Layer, sqnr_loss: float) -> LayerDiff:
+        count, norms = max(self.values, 1), math.sqrt(self._power_a) * math.sqrt(self._power_b)
+        return LayerDiff(
+            a,
+            b,
+            is_output=self.criterion.is_output,
+            diverges=self.diverges,
+            values=self.values,
+            differing=self.differing,
+            max_error=self.max_error,
+            max_steps=self._max_steps if self.quantized else None,
+            rms_steps=math.sqrt(self._squared_steps / count) if self.quantized else None,
+            sqnr=self.sqnr,
+            varying_sqnr=self.varying_sqnr,
+            sqnr_loss=sqnr_loss,
+            cosine=max(-1.0, min(self._product / norms, 1.0)) if 0 < norms < math.inf else None,
+            saturated=self._saturated / count if self.quantized else None,
+            first_difference=self.first_difference,
+        )
 
     def _add_equal(self, codes: Array) -> None:
         """Take in codes that both sides have: the usual case between runtimes, at a third of the work."""
