@@ -8,7 +8,7 @@ every float sum jittered by somewhat more than any order could move it, and see 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -16,8 +16,8 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
-from circlet.pal.interface import Arrays
-from circlet.pal.ir.views import Array, Buffer
+from circlet.pal.interface import Arrays, reset
+from circlet.pal.ir.views import Array
 from circlet.schema.model import Signature
 from circlet.workbench.inputs import Batch
 
@@ -53,16 +53,15 @@ class FloatNoise:
         self._is_sequence = sequence
         self._history: list[Arrays] = []
         self._inputs = Batch(0, ())
-        self._trials: dict[int, _Trial] = {}
+        self._trials: dict[int, Iterator[tuple[int, Mapping[int, Array]]]] = {}
+        """Those that are on their way through the history."""
         self._results: dict[tuple[int, int], Mapping[int, Array]] = {}
 
     def begin_batch(self, inputs: Batch) -> None:
         """Move on to the next samples."""
         self._inputs, self._results = inputs, {}
         if inputs.restarts:
-            self._history.clear()
-            for trial in self._trials.values():
-                trial.restart()
+            self._history, self._trials = [], {}
         # To reach the state of a later sample, a jittered run must go through all before it.
         if self._is_sequence and self._wanted and self._runner.runtime.state:
             self._history += inputs.samples()
@@ -124,22 +123,20 @@ class FloatNoise:
     def _model(self) -> _JitteredModel:
         return _JitteredModel(self._runner, self._wanted)
 
-    def _result(self, number: int, row: int) -> Mapping[int, Array]:
-        if number not in self._trials:
-            self._trials[number] = _Trial(self._model, number)
-        trial = self._trials[number]
-        while (number, row) not in self._results:
+    def _result(self, trial: int, row: int) -> Mapping[int, Array]:
+        """The wanted tensors in one trial, for one sample of the present batch."""
+        while (trial, row) not in self._results:
             self._on_run()
             if not self._history:
-                self._results[number, row] = trial.restart().run(
-                    next(self._inputs.rows(row, row + 1).samples())
-                )
+                alone = self._inputs.rows(row, row + 1).samples()
+                self._results[trial, row] = next(self._model.trial(trial, alone))
                 continue
-            reached = trial.samples - (len(self._history) - self._inputs.size)
-            tensors = trial.run(self._history[trial.samples])
-            if reached >= 0:
-                self._results[number, reached] = tensors
-        return self._results[number, row]
+            if trial not in self._trials:
+                self._trials[trial] = enumerate(self._model.trial(trial, self._history))
+            sample, tensors = next(self._trials[trial])
+            if (reached := sample - (len(self._history) - self._inputs.size)) >= 0:
+                self._results[trial, reached] = tensors
+        return self._results[trial, row]
 
 
 def _ceiling(expected: Array) -> float:
@@ -183,53 +180,27 @@ class _JitteredModel:
 
         runtime, self._wanted = runner.runtime, wanted
         self._pal = JitteredPal(like=runtime.pal)
-        self._interpreter = Interpreter(
-            runtime.model,
-            self._pal,
-            runtime.numerics,
-            runtime.threads,
-            limits=runtime.limits,
-            operators=runtime.operators,
-        )
+        settings = runtime.model, self._pal, runtime.numerics, runtime.threads
+        jittered = Interpreter(*settings, limits=runtime.limits, operators=runtime.operators)
         outputs = {str(index): index for index in wanted}
-        self._runner = Runner(self._interpreter.runtime, Signature("", runner.subgraph_index, {}, outputs))
+        self._runner = Runner(jittered.runtime, Signature("", runner.subgraph_index, {}, outputs))
 
-    def run(
-        self, inputs: Arrays, state: dict[Buffer, Array], draw_signs: Callable[[int], Array]
-    ) -> dict[int, Array]:
-        """The wanted tensors. The call starts from `state`, which is empty if fresh, and updates it."""
-        self._pal.draw_signs = draw_signs
-        self._interpreter.reset()
-        for buffer, data in state.items():
-            assert buffer.data is not None
-            buffer.data[...] = data
-        try:
-            results = self._runner.run(*inputs)
-        except InputError:  # such as an index that the jitter has pushed out of range
-            return {}
-        buffers = self._interpreter.runtime.state_buffers()
-        state.update({buffer: buffer.data.copy() for buffer in buffers if buffer.data is not None})
-        return dict(zip(self._wanted, results, strict=True))
+    def trial(self, number: int, samples: Iterable[Arrays]) -> Iterator[dict[int, Array]]:
+        """The wanted tensors for a sequence of samples. An odd trial mirrors the one before it.
 
-
-class _Trial:
-    """A series of jittered calls, with its own state. An odd trial mirrors the one before it."""
-
-    def __init__(self, model: _JitteredModel, number: int) -> None:
-        self._model = model
-        self._seed = _TRIALS if number == _SURVEY else number // 2
-        self._gain = _SURVEY_GAIN if number == _SURVEY else -1 if number % 2 else 1
-        self.restart()
-
-    def restart(self) -> _Trial:
-        self._random = np.random.default_rng(self._seed)
-        self._state: dict[Buffer, Array] = {}
-        self.samples = 0
-        return self
-
-    def run(self, inputs: Arrays) -> dict[int, Array]:
-        self.samples += 1
-        return self._model.run(inputs, self._state, self._draw_signs)
-
-    def _draw_signs(self, count: int) -> Array:
-        return np.where(self._random.integers(2, size=count, dtype=bool), self._gain, -self._gain)
+        Each starts from fresh state and keeps its own, so that several can take turns.
+        """
+        random = np.random.default_rng(_TRIALS if number == _SURVEY else number // 2)
+        gain = _SURVEY_GAIN if number == _SURVEY else -1 if number % 2 else 1
+        state_buffers, state = self._runner.runtime.state_buffers, list[tuple[Array, Array]]()
+        for inputs in samples:
+            self._pal.draw_signs = lambda n: np.where(random.integers(2, size=n, dtype=bool), gain, -gain)
+            reset(state_buffers())
+            for data, saved in state:
+                data[...] = saved
+            try:
+                tensors = dict(zip(self._wanted, self._runner.run(*inputs), strict=True))
+                state = [(each.data, each.data.copy()) for each in state_buffers() if each.data is not None]
+            except InputError:  # such as an index that the jitter has pushed out of range
+                tensors = {}
+            yield tensors
