@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from circlet.workbench.golden import Tolerance, check_golden, read_header
+    from circlet.workbench.golden import Tolerance, check_golden
+    from circlet.workbench.golden.format import read_header
 
     tolerance = Tolerance(args.steps, args.atol, args.rtol)
     header = read_header(args.golden)

@@ -6,7 +6,8 @@ import argparse
 
 from circlet.cli import options
 from circlet.cli.display import print_json, print_notes, print_text, progress
-from circlet.workbench.golden import Revision, record_golden
+from circlet.workbench.golden import record_golden
+from circlet.workbench.golden.revision import Revision
 from circlet.workbench.running import entry_point
 
 EXAMPLES = """

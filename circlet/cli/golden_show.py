@@ -6,8 +6,8 @@ import argparse
 
 from circlet.cli import options
 from circlet.cli.display import print_json, print_text
-from circlet.workbench.golden import compare_goldens
 from circlet.workbench.golden.listing import golden_document, list_golden
+from circlet.workbench.golden.revision import compare_goldens
 
 EXAMPLES = """
   circlet golden show golden.npz

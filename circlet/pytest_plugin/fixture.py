@@ -15,7 +15,9 @@ from circlet.errors import InputError
 from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pytest_plugin import OWN_FLAG, SHORT_FLAG, USES
-from circlet.workbench.golden import Report, Revision, Tolerance, check_golden, record_golden
+from circlet.workbench.golden import Tolerance, check_golden, record_golden
+from circlet.workbench.golden.report import Report
+from circlet.workbench.golden.revision import Revision
 from circlet.workbench.golden.staleness import outdated
 from circlet.workbench.inputs import ReadOptions, Samples, random_samples, read_samples
 from circlet.workbench.running import entry_point, state_notes

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,20 +12,18 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
-from circlet.pal.interface import Arrays
+from circlet.pal.interface import Arrays, restoring
 from circlet.pal.ir.views import Array
-from circlet.schema.model import Tensor
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden, tensor_changes
-from circlet.workbench.golden.layers import NodeOutput, stored_layers
+from circlet.workbench.golden.recording import stored_layers
 from circlet.workbench.golden.report import Divergence, Report
 from circlet.workbench.golden.tally import Mismatch, Tally
 from circlet.workbench.golden.tolerance import Tolerance, distance
 from circlet.workbench.golden.variety import Variety
-from circlet.workbench.inputs import Batch
-from circlet.workbench.running import entry_point, run_paired
+from circlet.workbench.running import entry_point, run_in_parts
 
 
 def check_golden(
@@ -52,35 +51,24 @@ def check_golden(
         return report
 
 
+@dataclass(kw_only=True)
 class _TensorCheck(Tally):
     """Judges one tensor of the model against a tolerance."""
 
-    def __init__(
-        self,
-        name: str,
-        index: int,
-        codes: Tensor,
-        tolerance: Tolerance,
-        input_shapes: Sequence[tuple[int, ...]] | None,
-    ) -> None:
-        super().__init__(name, codes.quantization if StoredTensor.of(codes).scale else None, input_shapes)
-        self.index, self._tolerance = index, tolerance
-        self._has_numbers = False
-
-    @property
-    def is_all_nan(self) -> bool:
-        return self.compared > 0 and not self._has_numbers
+    index: int
+    tolerance: Tolerance
+    has_numbers: bool = False
 
     def judge(self, start: int, stored: Array, actual: Array, noise: FloatNoise) -> None:
-        self._has_numbers = self._has_numbers or bool((stored == stored).any())
+        self.has_numbers = self.has_numbers or bool((stored == stored).any())
         if not self.is_comparable(start, stored, actual):
             return
         wrong = None
         if not np.array_equal(stored, actual):
             gaps = distance(stored, actual)
-            excess = gaps - self._tolerance.allowed(stored, self.codes)
+            excess = gaps - self.tolerance.allowed(stored, self.codes)
             is_plain_float = stored.dtype.kind == "f" and self.codes is None
-            if is_plain_float and not self._tolerance.is_stated and self.mismatch is None:
+            if is_plain_float and not self.tolerance.is_stated and self.mismatch is None:
                 wrong = noise.unexplained(self.index, stored, gaps, excess)
             else:
                 wrong = excess > 0
@@ -92,7 +80,7 @@ class _Check:
 
     def __init__(self, runner: Runner, golden: Golden, tolerance: Tolerance, report: Report) -> None:
         self.runner, self.golden, self.tolerance, self.report = runner, golden, tolerance, report
-        self.header = golden.header
+        self.header, self.tensors = golden.header, runner.subgraph.tensors
         self.code_sources, self.variety = code_sources(runner), Variety(runner, tolerance)
 
     def run(self, progress: Callable[[int], None]) -> None:
@@ -102,14 +90,13 @@ class _Check:
         if report.incompatible:
             return
         shapes = [info.shape for info in runner.inputs]
-        outputs = [self._tensor_check(info.name, info.index, info.tensor, shapes) for info in runner.outputs]
+        outputs = [self._tensor_check(info.name, info.index, shapes) for info in runner.outputs]
         self._replay("output", dict(enumerate(outputs)), progress)
         report.mismatches = [output.mismatch for output in outputs if output.mismatch]
         if not outputs:
             report.incompatible.append("the model has no outputs, so the golden pins nothing")
-        report.notes += [
-            f"output {quoted(o.name)} is NaN throughout the golden" for o in outputs if o.is_all_nan
-        ]
+        all_nan = [output.name for output in outputs if output.compared and not output.has_numbers]
+        report.notes += [f"output {quoted(name)} is NaN throughout the golden" for name in all_nan]
         report.notes += self.variety.notes() if report.passed else []
         if report.mismatches and (shared := self._shared_layers()):
             report.shared_layers, report.divergence = len(shared), self._divergence(shared, progress)
@@ -120,26 +107,26 @@ class _Check:
             report.notes.append("atol and rtol have no effect, since plain integers must be equal")
 
     def _divergence(
-        self, shared: dict[int, NodeOutput], progress: Callable[[int], None]
+        self, shared: dict[int, tuple[int, int]], progress: Callable[[int], None]
     ) -> Divergence | None:
         checks = {}
-        for position, layer in shared.items():
-            checks[position] = check = self._tensor_check(layer.tensor.name, layer.tensor_index, layer.tensor)
-            if change := StoredTensor.of(layer.tensor).change_from(self.header.layers[position]):
-                check.mismatch = Mismatch(layer.tensor.name, 0, f"it {change}")
+        for position, (_, index) in shared.items():
+            checks[position] = check = self._tensor_check(self.tensors[index].name, index, None)
+            if change := StoredTensor.of(self.tensors[index]).change_from(self.header.layers[position]):
+                check.mismatch = Mismatch(check.name, 0, f"it {change}")
         self._replay("layer", checks, lambda samples: progress(0))
         found = [
-            Divergence(layer.node, layer.operator, mismatch)
-            for position, layer in shared.items()
+            Divergence(node, self.runner.subgraph.operators[node].name, mismatch)
+            for position, (node, _) in shared.items()
             if (mismatch := checks[position].mismatch)
         ]
         # State carries an error back to earlier nodes, so in a sequence the earliest sample shows its source.
         return min(found, key=lambda first: first.mismatch.sample * self.header.sequence, default=None)
 
-    def _shared_layers(self) -> dict[int, NodeOutput]:
-        """This model's layers that the golden has too, by their position there."""
-        layers, stored = stored_layers(self.runner), [entry.name for entry in self.header.layers]
-        if (names := [layer.tensor.name for layer in layers]) == stored:
+    def _shared_layers(self) -> dict[int, tuple[int, int]]:
+        """This model's `stored_layers` that the golden has too, by their position there."""
+        layers, stored = stored_layers(self.runner.subgraph), [entry.name for entry in self.header.layers]
+        if (names := [self.tensors[index].name for _, index in layers]) == stored:
             return dict(enumerate(layers))
         now, then = Counter(names), Counter(stored)
         positions = {name: position for position, name in enumerate(stored) if now[name] == then[name] == 1}
@@ -147,37 +134,31 @@ class _Check:
             positions[name]: layer for name, layer in zip(names, layers, strict=True) if name in positions
         }
 
-    def _tensor_check(
-        self, name: str, index: int, tensor: Tensor, input_shapes: Sequence[tuple[int, ...]] | None = None
-    ) -> _TensorCheck:
-        return _TensorCheck(name, index, self.code_sources.get(index, tensor), self.tolerance, input_shapes)
+    def _tensor_check(self, name: str, index: int, inputs: Sequence[tuple[int, ...]] | None) -> _TensorCheck:
+        source = self.code_sources.get(index, self.tensors[index])
+        codes = source.quantization if StoredTensor.of(source).scale else None
+        return _TensorCheck(name, codes, inputs, index=index, tolerance=self.tolerance)
 
     def _replay(self, kind: str, checks: dict[int, _TensorCheck], progress: Callable[[int], None]) -> None:
         """Compare each check's tensor with the stored one of `kind` at its position."""
         runner, sequence = self.runner, self.header.sequence
         wanted = [check.index for check in checks.values()]
         noise = FloatNoise(runner, wanted, sequence, on_run=lambda: progress(0))
+        tracer = runner if kind == "output" else runner.with_outputs(wanted)
         split, start = len(runner.inputs), 0
-        stored = Batch(0, ())
-
-        def inputs() -> Iterator[Batch]:
-            nonlocal stored
-            for stored in self.golden.batches(("input", kind), runner):
-                if not self._accepts(stored.arrays[:split]):
+        with restoring(runner.runtime.state_buffers, always=True):
+            for batch in self.golden.batches(("input", kind), runner):
+                inputs, stored = batch._replace(arrays=batch.arrays[:split]), batch.arrays[split:]
+                if not self._accepts(inputs.arrays):
                     return
                 if kind == "output":
-                    self.variety.add(stored.arrays[:split], stored.arrays[split:])
-                yield stored._replace(arrays=stored.arrays[:split])
-
-        for given, actual in run_paired(
-            runner if kind == "output" else runner.with_outputs(wanted), inputs(), sequence
-        ):
-            noise.begin_batch(given)
-            for (position, check), stack in zip(checks.items(), actual.arrays, strict=True):
-                check.judge(start, stored.arrays[split + position][: given.size], stack, noise)
-            # A batch whose outputs differ in shape comes back in parts.
-            stored, start = stored.rows(given.size, stored.size), start + given.size
-            progress(given.size)
+                    self.variety.add(inputs.arrays, stored)
+                for given, actual in run_in_parts(tracer, inputs, start, sequence):
+                    noise.begin_batch(given)
+                    for (position, check), stack in zip(checks.items(), actual.arrays, strict=True):
+                        check.judge(start, stored[position][: given.size], stack, noise)
+                    stored, start = tuple(stack[given.size :] for stack in stored), start + given.size
+                    progress(given.size)
 
     def _accepts(self, stacks: Arrays) -> bool:
         try:

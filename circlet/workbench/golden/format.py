@@ -23,6 +23,7 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.limits import Limits
 from circlet.numerics import Numerics
+from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Model, Tensor
 from circlet.workbench.files import GOLDEN_FORMAT, Path, blamed
@@ -169,6 +170,9 @@ class Golden:
                 described += 1
         if extra := sum(map(bool, map(_ARRAY_KEY.fullmatch, archive.members))) - described:
             raise InputError(f"it holds {extra} array(s) of samples that its description leaves out")
+
+    def samples(self, kinds: Sequence[str]) -> Iterator[Arrays]:
+        return (arrays for batch in self.batches(kinds) for arrays in batch.samples())
 
     def batches(self, kinds: Sequence[str], runner: Runner | None = None) -> Iterator[Batch]:
         """The arrays of these kinds side by side, in batches that suit the runner, or one at a time."""

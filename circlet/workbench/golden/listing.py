@@ -30,8 +30,7 @@ def list_golden(path: Path, everything: bool = False) -> Iterator[str]:
             for position, entry in enumerate(entries):
                 yield f"{kind} {position}: '{printable(entry.name)}', {printable(entry.encoding)}"
         tensors = [(kind, n) for kind, entries in header.entries.items() for n in range(len(entries))]
-        samples = (sample for batch in golden.batches(list(header.entries)) for sample in batch.samples())
-        for number, sample in enumerate(samples):
+        for number, sample in enumerate(golden.samples(list(header.entries))):
             layers = []
             for (kind, position), array in zip(tensors, sample, strict=True):
                 label = f"sample {number} {kind} {position} {list(array.shape)}"
@@ -50,8 +49,7 @@ def golden_document(path: Path, everything: bool = False) -> dict[str, Any]:
     with open_golden(path) as golden:
         samples: list[dict[str, Any]] = [{} for _ in range(golden.header.samples)]
         for kind in golden.header.entries if everything else ["output"]:
-            stored = (arrays for batch in golden.batches([kind]) for arrays in batch.samples())
-            for sample, arrays in zip(samples, stored, strict=True):
+            for sample, arrays in zip(samples, golden.samples([kind]), strict=True):
                 sample[f"{kind}s"] = arrays
         return {**vars(golden.header), "count": len(samples), "samples": samples}
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
+from circlet.schema import Subgraph
 from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.files.npy import create_npz
 from circlet.workbench.golden.format import Header, StoredTensor, model_hash, write_header
-from circlet.workbench.golden.layers import stored_layers
 from circlet.workbench.golden.revision import Revision, compare_goldens
 from circlet.workbench.golden.tolerance import Tolerance
 from circlet.workbench.golden.variety import Variety
@@ -56,7 +56,7 @@ def record_golden(
     if not runner.outputs:
         raise InputError("the model has no outputs, so a golden would pin nothing")
     sequence, variety = sequence or samples.is_sequence, Variety(runner, Tolerance())
-    traced = stored_layers(runner) if layers else []
+    traced = [index for _, index in stored_layers(runner.subgraph) if layers]
     header = Header(
         model_hash(interpreter.model),
         interpreter.numerics,
@@ -65,14 +65,10 @@ def record_golden(
         groups=(),
         inputs=tuple(StoredTensor.of(info.tensor, info.name) for info in runner.inputs),
         outputs=tuple(StoredTensor.of(info.tensor, info.name) for info in runner.outputs),
-        layers=tuple(StoredTensor.of(layer.tensor) for layer in traced),
+        layers=tuple(StoredTensor.of(runner.subgraph.tensors[index]) for index in traced),
     )
-
     if layers:
-        runner = runner.with_outputs(
-            [*(info.index for info in runner.outputs), *(n.tensor_index for n in traced)]
-        )
-
+        runner = runner.with_outputs([*(info.index for info in runner.outputs), *traced])
     groups: list[int] = []
     restarts: list[int] = []
     shapes = None
@@ -86,9 +82,7 @@ def record_golden(
                 if shapes != before:
                     archive.flush()
                     groups.append(0)
-                for key, stack in zip(
-                    header.keys(len(groups) - 1, "input", "output", "layer"), stacks, strict=True
-                ):
+                for key, stack in zip(header.keys(len(groups) - 1, *header.entries), stacks, strict=True):
                     archive.append(key, stack)
                 groups[-1] += inputs.size
                 variety.add(inputs.arrays, results.arrays)
@@ -106,6 +100,16 @@ def record_golden(
     for note in variety.notes():
         notify(note)
     return header
+
+
+def stored_layers(graph: Subgraph) -> list[tuple[int, int]]:
+    """The node and the tensor's index of each layer that a golden stores."""
+    return [
+        (node, index)
+        for node, operator in enumerate(graph.operators)
+        for index in operator.outputs
+        if graph.tensors[index].type.dtype.kind != "c"  # a complex layer shows in the next real one
+    ]
 
 
 def _constant_error(samples: int, resets_state: bool) -> InputError:

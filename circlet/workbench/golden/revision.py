@@ -97,8 +97,7 @@ def compare_goldens(before: Path, after: Path) -> Revision:
 def _samples(path: Path) -> Iterator[_Sample]:
     with open_golden(path) as golden:
         split = len(golden.header.inputs)
-        samples = (arrays for batch in golden.batches(["input", "output"]) for arrays in batch.samples())
-        for number, arrays in enumerate(samples):
+        for number, arrays in enumerate(golden.samples(["input", "output"])):
             yield _Sample(number, arrays[:split], arrays[split:])
 
 

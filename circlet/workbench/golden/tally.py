@@ -63,20 +63,19 @@ class Mismatch:
         )
 
 
+@dataclass
 class Tally:
-    """Builds a `Mismatch` from stacks of samples.
+    """Builds a `Mismatch` from stacks of samples."""
 
-    `codes` is any quantization behind the values. `input_shapes` is given for an output: if it is a row of
-    numbers unlike any input, it is taken for scores. That adds to the report, and decides nothing.
-    """
-
-    def __init__(
-        self, name: str, codes: Quantization | None, input_shapes: Sequence[tuple[int, ...]] | None = None
-    ) -> None:
-        self.name, self.codes, self._input_shapes = name, codes, input_shapes
-        self.compared = 0
-        self._flips: list[Flip] = []
-        self.mismatch: Mismatch | None = None
+    name: str
+    codes: Quantization | None
+    """Any quantization behind the values."""
+    input_shapes: Sequence[tuple[int, ...]] | None
+    """Given for an output: if it is a row of numbers unlike any input, it is taken for scores. That adds to
+    the report, and decides nothing."""
+    compared: int = 0
+    flips: list[Flip] = field(default_factory=list)
+    mismatch: Mismatch | None = None
 
     def is_comparable(self, sample: int, stored: Array, actual: Array) -> bool:
         """Whether the stacks agree in type and shape. If not, that is the mismatch."""
@@ -94,18 +93,18 @@ class Tally:
                 self._count(samples, stored, actual, wrong)
             then, now = self._predictions(stored), self._predictions(actual)
             if then is not None and now is not None:
-                self._flips += [
+                self.flips += [
                     Flip(samples[n], int(then[n]), int(now[n])) for n in np.flatnonzero(then != now).tolist()
                 ]
                 if self.mismatch is not None:
-                    self.mismatch.flips = self._flips
+                    self.mismatch.flips = self.flips
         if self.mismatch is not None:
             self.mismatch.compared = self.compared
 
     def _predictions(self, stack: Array) -> Array | None:
         shape, rows = stack.shape[1:], stack.reshape(len(stack), -1)
         is_row = rows.size and math.prod(shape) == max(shape, default=1)
-        if self._input_shapes is None or shape in self._input_shapes or not is_row:
+        if self.input_shapes is None or shape in self.input_shapes or not is_row:
             return None
         if stack.dtype.kind != "f":
             if self.codes is None or len(self.codes.scale) > 1:

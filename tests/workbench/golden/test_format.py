@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from circlet import CircletError, InputError, Interpreter
-from circlet.workbench.golden import check_golden, read_header, record_golden
+from circlet.workbench.golden import check_golden, record_golden
+from circlet.workbench.golden.format import read_header
 from circlet.workbench.inputs import random_samples
 from tests.support.commands import MODELS, affine, nonzero
 from tests.support.comparisons import (

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from circlet.workbench.golden import compare_goldens, read_header
+from circlet.workbench.golden.format import read_header
+from circlet.workbench.golden.revision import compare_goldens
 from circlet.workbench.preflight import preflight
 from tests.support.commands import affine, call, identity
 from tests.support.comparisons import DIGITS, FLOAT, HURT, INT8, ROWS, check, dense, record
