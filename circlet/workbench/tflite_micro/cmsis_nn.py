@@ -9,18 +9,9 @@ from circlet.workbench.tflite_micro import kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.differences import NARROW_BIAS
 from circlet.workbench.tflite_micro.kernel_memory import Requests, per_channel
-from circlet.workbench.tflite_micro.nodes import (
-    Fault,
-    MicroNode,
-    Rules,
-    aligned,
-    byte_size,
-    scale_count,
-    zero_point,
-)
+from circlet.workbench.tflite_micro.nodes import Fault, MicroNode, aligned, byte_size, scale_count, zero_point
 from circlet.workbench.tflite_micro.refusals import REQUANTIZE
 
-RULES = Rules()
 PER_TENSOR = "set the converter's _experimental_disable_per_channel_quantization_for_dense_layers = True"
 UNGROUP = "use SPLIT, plain convolutions and CONCATENATION"
 _REFERENCE_KERNEL = "link the reference kernel for this operator"
@@ -40,17 +31,37 @@ _MORE_KERNEL_DATA = {
 _HELIUM_CHANNEL_BLOCK = 124
 
 
-@RULES.on("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def _lstm(node: MicroNode) -> Iterator[Fault]:
-    if node.type != "float32":
-        yield Fault(
-            "differs",
-            "the integer kernel starts from zero state on each call, so from the second on its values differ",
-            f"{_REFERENCE_KERNEL}; or, if each call is a whole sequence, reset circlet between calls too",
-        )
+def faults(node: MicroNode) -> Iterator[Fault]:
+    """Those that the reference kernel does not have."""
+    match node.name:
+        case "CONV_2D":
+            yield from narrow_sum_without_bias(node)
+            is_grouped = node.weights.shape[3] != node.x.shape[3]
+            if is_grouped and (node.type == "int16" or node.weights.type.is_packed):
+                yield Fault("differs", "the int16 and int4 kernels know no groups", UNGROUP)
+        case "DEPTHWISE_CONV_2D" if node.weights.type.is_packed and node.x.shape[0] > 1:
+            yield Fault("differs", "the int4 kernel mishandles a batch", "convert with a batch size of 1")
+        case "FULLY_CONNECTED":
+            yield from _fully_connected(node)
+        case "TRANSPOSE_CONV" if node.type != "float32":
+            yield from _transposed_convolution(node)
+        case "BATCH_MATMUL" if len(node.out.shape) > 4:
+            yield Fault("refused", "the kernel takes tensors up to rank 4", "merge batch axes with RESHAPE")
+        case "SOFTMAX" if node.type == "int16" and node.x.shape[-1] == 1:
+            remedy = "use LOGISTIC for one class"
+            yield Fault("differs", "the int16 kernel wraps a probability of 1 to -1", remedy)
+        case "SVDF" if zero_point(node.input(4)):
+            remedy = "use symmetric int16 state"
+            yield Fault("differs", "the kernel mishandles a state with a zero point", remedy)
+        case "UNIDIRECTIONAL_SEQUENCE_LSTM" if node.type != "float32":
+            yield Fault(
+                "differs",
+                "the integer kernel starts from zero state on each call, so from the second on its values "
+                "differ",
+                f"{_REFERENCE_KERNEL}; or, if each call is a whole sequence, reset circlet between calls too",
+            )
 
 
-@RULES.on("FULLY_CONNECTED")
 def _fully_connected(node: MicroNode) -> Iterator[Fault]:
     if node.type == "int16":
         if scale_count(node.weights) > 1:
@@ -83,7 +94,6 @@ def _is_convolution(dense: MicroNode) -> bool:
     )
 
 
-@RULES.on("CONV_2D")
 def narrow_sum_without_bias(node: MicroNode) -> Iterator[Fault]:
     if node.type == "int16" and node.bias is None and node.options["quantized_bias_type"].value != "int32":
         yield Fault(
@@ -91,35 +101,8 @@ def narrow_sum_without_bias(node: MicroNode) -> Iterator[Fault]:
         )
 
 
-@RULES.on("CONV_2D")
-def _groups(node: MicroNode) -> Iterator[Fault]:
-    if node.weights.shape[3] != node.x.shape[3] and (node.type == "int16" or node.weights.type.is_packed):
-        yield Fault("differs", "the int16 and int4 kernels know no groups", UNGROUP)
-
-
-@RULES.on("DEPTHWISE_CONV_2D")
-def _int4_batches(node: MicroNode) -> Iterator[Fault]:
-    if node.weights.type.is_packed and node.x.shape[0] > 1:
-        yield Fault("differs", "the int4 kernel mishandles a batch", "convert with a batch size of 1")
-
-
-@RULES.on("SVDF")
-def _svdf(node: MicroNode) -> Iterator[Fault]:
-    if zero_point(node.input(4)):
-        yield Fault("differs", "the kernel mishandles a state with a zero point", "use symmetric int16 state")
-
-
-@RULES.on("SOFTMAX")
-def _softmax(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int16" and node.x.shape[-1] == 1:
-        yield Fault(
-            "differs", "the int16 kernel wraps a probability of 1 to -1", "use LOGISTIC for one class"
-        )
-
-
-@RULES.on("TRANSPOSE_CONV")
 def _transposed_convolution(node: MicroNode) -> Iterator[Fault]:
-    if node.type != "float32" and node.activation_clamps:
+    if node.activation_clamps:
         yield Fault("differs", "the quantized kernel drops the fused activation", "make it a node of its own")
     if node.type == "int16" and node.bias is None:
         yield Fault("risk", "the int16 kernel reads address 0 if there is no bias", "add a bias of zeros")
@@ -151,12 +134,6 @@ def _misplaces_rows(node: MicroNode) -> bool:
         or left + node.out.shape[2] > columns
         or strides[1] > max(width, strides[0])  # the ring is sized by the wrong stride
     )
-
-
-@RULES.on("BATCH_MATMUL")
-def _batch_matmul(node: MicroNode) -> Iterator[Fault]:
-    if len(node.out.shape) > 4:
-        yield Fault("refused", "the kernel takes tensors up to rank 4", "merge batch axes with RESHAPE")
 
 
 def kernel_data_size(node: MicroNode, build: Build) -> int:

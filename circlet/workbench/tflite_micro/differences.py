@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from circlet.schema import compression
+from circlet.schema import Tensor, compression
 from circlet.workbench.tflite_micro.nodes import (
+    REDUCTIONS,
     Fault,
     MicroNode,
-    Rules,
     elements,
     quantized_alike,
     scale,
@@ -20,7 +20,6 @@ from circlet.workbench.tflite_micro.nodes import (
 )
 from circlet.workbench.tflite_micro.refusals import REQUANTIZE
 
-RULES = Rules()
 _WIDE_BIAS = "convert with int64 biases, which is the converter's default for 16x8"
 NARROW_BIAS = Fault("differs", "the int16 kernel reads an int32 bias as int64", _WIDE_BIAS)
 _MOVES = """
@@ -28,100 +27,32 @@ _MOVES = """
     EXPAND_DIMS FILL GATHER GATHER_ND MAXIMUM MINIMUM MIRROR_PAD PACK PAD PADV2 RESHAPE RESIZE_BILINEAR
     RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SELECT_V2 SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE
     STRIDED_SLICE TRANSPOSE UNPACK
-"""
+""".split()  # noqa: SIM905 - a list of strings would take a line each
 _RECIPE_OUTPUTS = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0), "L2_NORMALIZATION": (1 / 128, 0)}
-_SOFTMAX_SUM_LIMIT = 512
+_SOFTMAX_LIMIT = 512
 _UNWRITTEN = "keep whatever was in the arena, where circlet gives fixed values"
 
 
-@RULES.on(_MOVES)
-def _circle_rescales(node: MicroNode) -> Iterator[Fault]:
-    if node.call.graph.context.model.format == "circle" and node.out.type.dtype.kind in "iu":
+def faults(node: MicroNode) -> Iterator[Fault]:
+    """For a node that circlet runs, and that the kernel does not refuse."""
+    if node.call.graph.context.model.format == "circle":
+        yield from _circle(node)
+    if node.is_weighted:
+        yield from _weighted_layer(node)
+    for check in (_arithmetic, _addressing, _unwritten_outputs):
+        yield from check(node)
+
+
+def _circle(node: MicroNode) -> Iterator[Fault]:
+    """Where a circle file means real values, and the kernel handles bare codes."""
+    if node.name in _MOVES and node.out.type.dtype.kind in "iu":
         sources = [x for x in node.inputs if x and x.type is node.out.type and x.quantization]
         if any(out.quantization and not quantized_alike(x, out) for x in sources for out in node.outputs):
             yield Fault("differs", "the kernel copies codes into another scale without rescaling", REQUANTIZE)
-
-
-@RULES.on("ZEROS_LIKE")
-def _circle_zeros(node: MicroNode) -> Iterator[Fault]:
-    if node.call.graph.context.model.format == "circle" and zero_point(node.out):
+    if node.name == "ZEROS_LIKE" and zero_point(node.out):
         yield Fault("differs", "the kernel writes code 0 instead of the zero point", "use a constant")
 
 
-@RULES.on("GATHER GATHER_ND")
-def _negative_indices(node: MicroNode) -> Iterator[Fault]:
-    if (indices := node.input(1).data) is not None and (indices < 0).any():
-        yield Fault("differs", "the kernel reads outside its input for a negative index", "count from 0")
-
-
-@RULES.on("LOGISTIC TANH L2_NORMALIZATION")
-def _recipe_output(node: MicroNode) -> Iterator[Fault]:
-    wanted, zero = _RECIPE_OUTPUTS[node.name]
-    if node.type == "int8" and (abs(scale(node.out) / wanted - 1) > 1e-3 or zero_point(node.out) != zero):
-        yield Fault(
-            "differs",
-            f"the kernel takes the output to have scale 1/{1 / wanted:.0f} and zero point {zero}",
-            REQUANTIZE,
-        )
-
-
-@RULES.on("RELU6")
-def _relu6(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int16" and not quantized_alike(node.x, node.out):
-        yield Fault("differs", "the kernel disregards the output's scale", "fuse it into the layer before it")
-
-
-@RULES.on("SOFTMAX")
-def _softmax(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int8" and node.x.shape[-1] >= _SOFTMAX_SUM_LIMIT:
-        yield Fault(
-            "risk",
-            f"the kernel fails on a row so flat that its exponentials sum to {_SOFTMAX_SUM_LIMIT} or more",
-            "drop the softmax if only the ranking matters, or compute it in float32",
-        )
-    # The difference of two codes, in the table's units of 10/65535, must fit in 32 bits.
-    if node.type == "int16" and scale(node.x) * node.options["beta"] * 65535**2 / 10 >= 2**31:
-        yield Fault(
-            "differs",
-            "the kernel overflows on inputs this far apart, so a mask can have no effect",
-            "mask with a small number such as -100 instead of -1e9",
-        )
-
-
-@RULES.on("ADD_N CUMSUM")
-def _zero_point_too_many(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int8" and zero_point(node.x):
-        yield Fault("differs", "the kernel subtracts one zero point too many", "use ADD, or float32")
-
-
-@RULES.on("ADD")
-def _int32_activation(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int32" and node.options["fused_activation_function"] != "NONE":
-        yield Fault("differs", "the int32 kernel drops the activation", "follow it with MAXIMUM or MINIMUM")
-
-
-@RULES.on("MUL")
-def _plain_int16(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int16" and node.out.quantization is None:
-        yield Fault("differs", "the int16 kernel needs scales", "multiply in int32")
-
-
-@RULES.on("SignalFftAutoScale")
-def _lowest_sample(node: MicroNode) -> Iterator[Fault]:
-    yield Fault("risk", "the kernel shifts a sample of -32768 out", "clip samples to -32767")
-
-
-@RULES.on("DIV")
-def _small_quotient(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "int8":
-        yield Fault(
-            "risk",
-            "the kernel shifts by more than 31 bits for a small quotient",
-            "multiply by the reciprocal",
-        )
-
-
-@RULES.on("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED")
 def _weighted_layer(node: MicroNode) -> Iterator[Fault]:
     if node.options["fused_activation_function"] == "TANH":
         yield Fault("differs", "the kernel drops a fused TANH", "make it a node of its own")
@@ -162,71 +93,78 @@ def _largest_rescaled_sum(node: MicroNode) -> float:
     return float((sums * 2.0 ** np.frexp(multipliers)[1].clip(0, 64))[magnitudes > 0].max(initial=0))
 
 
-@RULES.on("DEPTHWISE_CONV_2D")
-def _depthwise(node: MicroNode) -> Iterator[Fault]:
-    if node.bias is None:
-        yield Fault("risk", "a build without NDEBUG aborts if there is no bias", "add a bias of zeros")
-    if node.options["depth_multiplier"] * node.x.shape[3] != node.out.shape[3]:
-        yield Fault(
-            "differs", "the kernel trusts depth_multiplier, which contradicts the shapes", "correct it"
-        )
-
-
-@RULES.on("MEAN SUM REDUCE_ALL REDUCE_MAX REDUCE_MIN")
-def _nothing_to_reduce(node: MicroNode) -> Iterator[Fault]:
-    if not elements(node.x) and elements(node.out):
+def _arithmetic(node: MicroNode) -> Iterator[Fault]:
+    """Where a kernel disregards a scale or an option, or overflows."""
+    if node.name in REDUCTIONS and elements(node.out) and not elements(node.x):
         yield Fault("differs", "the kernel mishandles an empty input", "use a constant")
+    match node.name:
+        case "LOGISTIC" | "TANH" | "L2_NORMALIZATION" if node.type == "int8":
+            wanted, zero = _RECIPE_OUTPUTS[node.name]
+            if abs(scale(node.out) / wanted - 1) > 1e-3 or zero_point(node.out) != zero:
+                message = (
+                    f"the kernel takes the output to have scale 1/{1 / wanted:.0f} and zero point {zero}"
+                )
+                yield Fault("differs", message, REQUANTIZE)
+        case "RELU6" if node.type == "int16" and not quantized_alike(node.x, node.out):
+            remedy = "fuse it into the layer before it"
+            yield Fault("differs", "the kernel disregards the output's scale", remedy)
+        case "SOFTMAX" if node.type == "int8" and node.x.shape[-1] >= _SOFTMAX_LIMIT:
+            yield Fault(
+                "risk",
+                f"the kernel fails on a row so flat that its exponentials sum to {_SOFTMAX_LIMIT} or more",
+                "drop the softmax if only the ranking matters, or compute it in float32",
+            )
+        # The difference of two codes, in the table's units of 10/65535, must fit in 32 bits.
+        case "SOFTMAX" if (
+            node.type == "int16" and scale(node.x) * node.options["beta"] * 65535**2 / 10 >= 2**31
+        ):
+            message = "the kernel overflows on inputs this far apart, so a mask can have no effect"
+            yield Fault("differs", message, "mask with a small number such as -100 instead of -1e9")
+        case "ADD_N" | "CUMSUM" if node.type == "int8" and zero_point(node.x):
+            yield Fault("differs", "the kernel subtracts one zero point too many", "use ADD, or float32")
+        case "ADD" if node.type == "int32" and node.options["fused_activation_function"] != "NONE":
+            remedy = "follow it with MAXIMUM or MINIMUM"
+            yield Fault("differs", "the int32 kernel drops the activation", remedy)
+        case "MUL" if node.type == "int16" and node.out.quantization is None:
+            yield Fault("differs", "the int16 kernel needs scales", "multiply in int32")
+        case "DIV" if node.type == "int8":
+            message = "the kernel shifts by more than 31 bits for a small quotient"
+            yield Fault("risk", message, "multiply by the reciprocal")
+        case "MEAN" | "SUM" if node.type != "float32" and _largest_reduced_sum(node) > 2**31:
+            yield Fault("risk", "extreme inputs overflow the kernel's 32-bit sum", "reduce in two stages")
+        case "SignalFftAutoScale":
+            yield Fault("risk", "the kernel shifts a sample of -32768 out", "clip samples to -32767")
 
 
-@RULES.on("MEAN SUM")
-def _long_sum(node: MicroNode) -> Iterator[Fault]:
-    if node.type == "float32":
-        return
+def _largest_reduced_sum(node: MicroNode) -> int:
+    """The same as `_largest_rescaled_sum`, for MEAN and SUM."""
     terms = elements(node.x) // max(elements(node.out), 1)
-    largest = terms * 2 ** (8 * node.x.type.dtype.itemsize - 1)
     gain = scale(node.x) / (scale(node.out) or 1) / (max(terms, 1) if node.name == "MEAN" else 1)
-    if largest * 2 ** max(math.frexp(gain)[1], 0) > 2**31:
-        yield Fault("risk", "extreme inputs overflow the kernel's 32-bit sum", "reduce in two stages")
+    return terms << (8 * node.x.type.dtype.itemsize - 1 + max(math.frexp(gain)[1], 0))
 
 
-@RULES.on("RESIZE_BILINEAR")
-def _far_edge(node: MicroNode) -> Iterator[Fault]:
-    if node.type != "int8":
-        return
-    for size, new in zip(node.x.shape[1:3], node.out.shape[1:3], strict=True):
-        # The kernel's positions are in 1024ths, from a step that it rounds.
-        corner = node.options["align_corners"] and new > 1
-        step = (1024 * (size - corner) + (new - corner) // 2) // (new - corner)
-        last = (new - 1) * step + (step // 2 - 512 if node.options["half_pixel_centers"] else 0)
-        if last // 1024 >= size:
+def _addressing(node: MicroNode) -> Iterator[Fault]:
+    """Where a kernel reads from the wrong place."""
+    match node.name:
+        case "GATHER" | "GATHER_ND" if (indices := node.input(1).data) is not None and (indices < 0).any():
+            yield Fault("differs", "the kernel reads outside its input for a negative index", "count from 0")
+        case "DEPTHWISE_CONV_2D":
+            if node.bias is None:
+                yield Fault(
+                    "risk", "a build without NDEBUG aborts if there is no bias", "add a bias of zeros"
+                )
+            if node.options["depth_multiplier"] * node.x.shape[3] != node.out.shape[3]:
+                message = "the kernel trusts depth_multiplier, which contradicts the shapes"
+                yield Fault("differs", message, "correct it")
+        case "RESIZE_BILINEAR" if node.type == "int8" and any(_passes_far_edge(node, n) for n in (1, 2)):
             yield Fault("differs", "the kernel reads past the image's far edge", "resize by a power of two")
-            return
-
-
-@RULES.on("SPACE_TO_BATCH_ND")
-def _uninitialized_padding(node: MicroNode) -> Iterator[Fault]:
-    if (paddings := node.input(2).data) is None or paddings.any():
-        yield Fault(
-            "differs" if zero_point(node.out) else "risk",
-            "the kernel pads with a value that it never sets, which is 0 only in a fresh arena of zeros",
-            "pad with PAD first, or use the convolution's own dilation",
-        )
-
-
-@RULES.on("TFLite_Detection_PostProcess")
-def _detections(node: MicroNode) -> Iterator[Fault]:
-    if node.options.get("use_regular_nms"):
-        return
-    yield Fault("risk", f"rows beyond the count of detections {_UNWRITTEN}", "read only that many rows")
-    if node.options["max_classes_per_detection"] > 1:
-        yield Fault("differs", "the kernel misplaces several classes for one box", "ask for one class a box")
-
-
-@RULES.on("TFLM_DECODE")
-def _table_axis(node: MicroNode) -> Iterator[Fault]:
-    for ancillary, out in zip(node.inputs[1::2], node.outputs, strict=True):
-        header = ancillary.data.tobytes() if ancillary and ancillary.data is not None else b""
-        if not compression.follows_quantization(out, header):
+        case "SPACE_TO_BATCH_ND" if (paddings := node.input(2).data) is None or paddings.any():
+            yield Fault(
+                "differs" if zero_point(node.out) else "risk",
+                "the kernel pads with a value that it never sets, which is 0 only in a fresh arena of zeros",
+                "pad with PAD first, or use the convolution's own dilation",
+            )
+        case "TFLM_DECODE" if not all(map(_tables_follow_quantization, node.inputs[1::2], node.outputs)):
             yield Fault(
                 "differs",
                 "the kernel takes the look-up tables to follow the quantization, whatever the file says",
@@ -234,19 +172,34 @@ def _table_axis(node: MicroNode) -> Iterator[Fault]:
             )
 
 
-@RULES.on("SignalEnergy")
-def _unwritten_bins(node: MicroNode) -> Iterator[Fault]:
-    if node.options["end_index"] - node.options["start_index"] < elements(node.out):
-        yield Fault(
-            "risk", f"bins outside its range {_UNWRITTEN}", "read only that range, as SignalFilterBank does"
-        )
+def _passes_far_edge(resize: MicroNode, axis: int) -> bool:
+    """The kernel's positions are in 1024ths, from a step that it rounds."""
+    size, new = resize.x.shape[axis], resize.out.shape[axis]
+    corner = resize.options["align_corners"] and new > 1
+    step = (1024 * (size - corner) + (new - corner) // 2) // (new - corner)
+    last = (new - 1) * step + (step // 2 - 512 if resize.options["half_pixel_centers"] else 0)
+    return bool(last // 1024 >= size)
 
 
-@RULES.on("SignalStacker SignalFramer CIRCULAR_BUFFER")
+def _tables_follow_quantization(ancillary: Tensor | None, out: Tensor) -> bool:
+    header = ancillary.data.tobytes() if ancillary and ancillary.data is not None else b""
+    return compression.follows_quantization(out, header)
+
+
 def _unwritten_outputs(node: MicroNode) -> Iterator[Fault]:
-    if node.name != "CIRCULAR_BUFFER" or node.options.get("cycles_max", 0) != 1:
-        yield Fault(
-            "risk",
-            f"on a call that gives no result, the outputs {_UNWRITTEN}",
-            "use them only after a call that reports them valid",
-        )
+    options = node.options
+    match node.name:
+        case "TFLite_Detection_PostProcess" if not options.get("use_regular_nms"):
+            yield Fault(
+                "risk", f"rows beyond the count of detections {_UNWRITTEN}", "read only that many rows"
+            )
+            if options["max_classes_per_detection"] > 1:
+                remedy = "ask for one class a box"
+                yield Fault("differs", "the kernel misplaces several classes for one box", remedy)
+        case "SignalEnergy" if options["end_index"] - options["start_index"] < elements(node.out):
+            remedy = "read only that range, as SignalFilterBank does"
+            yield Fault("risk", f"bins outside its range {_UNWRITTEN}", remedy)
+        case "SignalStacker" | "SignalFramer" | "CIRCULAR_BUFFER":
+            if node.name != "CIRCULAR_BUFFER" or options.get("cycles_max", 0) != 1:
+                remedy = "use them only after a call that reports them valid"
+                yield Fault("risk", f"on a call that gives no result, the outputs {_UNWRITTEN}", remedy)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from circlet.errors import CircletError, ModelError, Origin, quoted
 from circlet.schema import Tensor
@@ -14,11 +15,14 @@ from circlet.workbench.tflite_micro import cmsis_nn, differences, esp_nn, offlin
 from circlet.workbench.tflite_micro.allocator import MicroModel
 from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.kernel_memory import RESHAPING
-from circlet.workbench.tflite_micro.nodes import Fault, Kind, MicroNode, Rules, elements, scale_count
+from circlet.workbench.tflite_micro.nodes import Fault, Kind, MicroNode, elements, scale_count
 from circlet.workbench.tflite_micro.operators import MicroKernel
-from circlet.workbench.tflite_micro.versions import CHANGES, OLDER_ESP_NN, ROUNDED_RATIOS, Change
+from circlet.workbench.tflite_micro.versions import CHANGES, ROUNDED_RATIOS, Change
 
-_KERNEL_RULES = {"reference": Rules(), "cmsis-nn": cmsis_nn.RULES, "esp-nn": esp_nn.RULES}
+if TYPE_CHECKING:
+    from circlet.schema.c_arrays import CArray
+
+_MODEL_ALIGNMENT = 16
 _STATIC_SHAPES = "convert the model with fixed input shapes, batch size included"
 _MISSING_REMEDIES = {
     "DENSIFY": "convert the model without sparsity",
@@ -60,32 +64,30 @@ class Finding:
         return f"{self.label}, with {' or '.join(self.kernels)} kernels: {self.message}"
 
 
-def list_findings(micro: MicroModel, builds: Sequence[Build]) -> tuple[Finding, ...]:
-    """The findings for these builds, in the order of the model."""
-    kernel_sets = [build.kernels for build in builds]
-    found = dict.fromkeys(_file_faults(micro), kernel_sets)
+def list_findings(
+    micro: MicroModel, builds: Sequence[Build], array: CArray | None = None
+) -> tuple[Finding, ...]:
+    """The findings for these builds, in the order of the model. `array` is its declaration, if it is C."""
+    kernel_sets = tuple(build.kernels for build in builds)
+    found = dict.fromkeys(_file_faults(micro, array), kernel_sets)
     for node in micro.nodes:
         faults = list(_node_faults(node))
         # Each stage relies on what those before it have checked.
-        for rules in (refusals.RULES, differences.RULES):
-            if node.error is None and all(fault.kind != "refused" for fault in faults):
-                faults += rules.check(node)
+        for stage in (refusals, differences):
+            faults += stage.faults(node) if _runs(node, faults) else ()
         found |= {(node.origin, fault): kernel_sets for fault in faults}
-        if node.error is None and all(fault.kind != "refused" for fault in faults):
-            for build in builds:
-                for fault in _build_faults(node, build):
-                    found[node.origin, fault] = [*found.get((node.origin, fault), ()), build.kernels]
+        for build in builds if _runs(node, faults) else ():
+            for fault in _build_faults(node, build):
+                if build.kernels not in (known := found.get((node.origin, fault), ())):
+                    found[node.origin, fault] = (*known, build.kernels)
     return tuple(
-        Finding(
-            kind,
-            (*dict.fromkeys(kernels),),
-            at.subgraph,
-            at.node if at.node >= 0 else None,
-            at.label,
-            *advice,
-        )
-        for (at, (kind, *advice)), kernels in found.items()
+        Finding(kind, kernels, at.subgraph, at.node if at.node >= 0 else None, at.label, message, remedy)
+        for (at, (kind, message, remedy)), kernels in found.items()
     )
+
+
+def _runs(node: MicroNode, faults: Sequence[Fault]) -> bool:
+    return node.error is None and all(fault.kind != "refused" for fault in faults)
 
 
 def needed_changes(node: MicroNode, kernels: str | None, after: str = "") -> list[Change]:
@@ -97,9 +99,10 @@ def needed_changes(node: MicroNode, kernels: str | None, after: str = "") -> lis
 
 def _build_faults(node: MicroNode, build: Build) -> Iterator[Fault]:
     if build.library.optimized is None or node.name in build.library.optimized:
-        yield from _KERNEL_RULES[build.kernels].check(node)
-    if (build.kernels, build.vectors) == ("esp-nn", "esp32-s3") and OLDER_ESP_NN in build.esp_nn:
-        yield from esp_nn.OLDER_S3_RULES.check(node)
+        if build.kernels == "cmsis-nn":
+            yield from cmsis_nn.faults(node)
+        elif build.kernels == "esp-nn":
+            yield from esp_nn.faults(node, build)
     for change in needed_changes(node, build.kernels, after=build.library.date)[:1]:
         remedy = "use a newer library" + f", or {cmsis_nn.PER_TENSOR}" * ("per-channel" in change.case)
         yield Fault(change.before, f"this library would {change.failure(node)}", remedy)
@@ -110,7 +113,12 @@ def _build_faults(node: MicroNode, build: Build) -> Iterator[Fault]:
         yield Fault("risk", message, "allow a step when comparing with the board")
 
 
-def _file_faults(micro: MicroModel) -> Iterator[tuple[Origin, Fault]]:
+def _file_faults(micro: MicroModel, array: CArray | None) -> Iterator[tuple[Origin, Fault]]:
+    if array is not None and array.alignment is not None and array.alignment < _MODEL_ALIGNMENT:
+        declared = f"an alignment of only {array.alignment}" if array.alignment > 1 else "no alignment"
+        message = f"it is declared with {declared}, so the linker may put it where reading it faults"
+        remedy = f"declare it alignas({_MODEL_ALIGNMENT}), as -o does"
+        yield Origin(f"the array {quoted(array.name)}"), Fault("risk", message, remedy)
     for origin, error in micro.calls[0].graph.context.problems.items():
         if origin.node < 0:
             yield origin, _not_run(error)
@@ -163,7 +171,7 @@ def _node_faults(node: MicroNode) -> Iterator[Fault]:
         yield _not_run(error)
     else:
         yield from _shape_faults(node, kernel)
-        if any(x.storage is TensorStorage.COMPRESSED for x in node.operands):
+        if node.compressed:
             reads_it = node.is_weighted or node.name in ("ASSIGN_VARIABLE", "CONCATENATION")
             message = "only a few reference kernels, built with USE_TFLM_COMPRESSION, read such constants"
             yield Fault(

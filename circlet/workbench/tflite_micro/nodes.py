@@ -1,10 +1,9 @@
-"""A model's nodes as TFLite Micro's kernels see them, and the rules that judge them."""
+"""A model's nodes as TFLite Micro's kernels see them, and the faults that they can have."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -13,9 +12,11 @@ from circlet.interpreter.call_tree import CallTree, ConfiguredOperator
 from circlet.kernels.quantization.activation import ACTIVATION_RANGES
 from circlet.pal.ir.constants import round_up
 from circlet.schema import Tensor
+from circlet.schema.model import TensorStorage
 from circlet.workbench.tflite_micro.operators import micro_kernel
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+REDUCTIONS = ("MEAN", "SUM", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN")
 
 
 class MicroNode:
@@ -47,6 +48,10 @@ class MicroNode:
     @property
     def operands(self) -> list[Tensor]:
         return [*filter(None, self.inputs), *self.outputs]
+
+    @property
+    def compressed(self) -> list[Tensor]:
+        return [x for x in self.operands if x.storage is TensorStorage.COMPRESSED]
 
     @property
     def x(self) -> Tensor:
@@ -138,25 +143,3 @@ class Fault(NamedTuple):
     kind: Kind
     message: str
     remedy: str
-
-
-Rule: TypeAlias = Callable[[MicroNode], Iterator[Fault]]
-
-
-class Rules:
-    """Checks by operator. Each is given only nodes that circlet runs, in types that a kernel has."""
-
-    def __init__(self) -> None:
-        self._by_operator: defaultdict[str, list[Rule]] = defaultdict(list)
-
-    def on(self, operators: str) -> Callable[[Rule], Rule]:
-        def register(rule: Rule) -> Rule:
-            for name in operators.split():
-                self._by_operator[name].append(rule)
-            return rule
-
-        return register
-
-    def check(self, node: MicroNode) -> Iterator[Fault]:
-        for rule in self._by_operator.get(node.name, ()):
-            yield from rule(node)

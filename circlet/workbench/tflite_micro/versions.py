@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
-from circlet.schema.model import TensorStorage
 from circlet.workbench.tflite_micro.nodes import (
     WEIGHTED,
     Kind,
@@ -128,7 +127,7 @@ _CASES: dict[str, Callable[[MicroNode], bool]] = {
     ),
     "with broadcasting above rank 4": lambda n: len(n.out.shape) > 4 and _broadcasts(n),
     "with a zero point in its weights": lambda n: bool(zero_point(n.weights)),
-    "with compressed constants": lambda n: any(x.storage is TensorStorage.COMPRESSED for x in n.operands),
+    "with compressed constants": lambda n: bool(n.compressed),
     "with adj_x": lambda n: n.options["adj_x"],
     "with half-pixel centres, by a fraction": lambda n: (
         n.options["half_pixel_centers"]
