@@ -27,9 +27,10 @@ from circlet.compat.errors import (
 from circlet.compat.slots import Slots, detached, quantization_parameters
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.schema.source import read_source
-from circlet.workbench.loading import call_each_subgraph, examine
+from circlet.workbench.loading import examine
 from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena
-from circlet.workbench.tflite_micro.offline_plan import tensor_arenas
+from circlet.workbench.tflite_micro.builds import Build
+from circlet.workbench.tflite_micro.offline_plan import carried_offsets
 
 _OK = 0
 """The status that the wheel's calls return."""
@@ -126,8 +127,8 @@ class Interpreter:
 
     @cached_property
     def _arena(self) -> TensorArena:
-        micro = MicroModel(call_each_subgraph(examine(self._interpreter.model, self._interpreter.limits)))
-        return tensor_arenas(micro, "reference", "host")[0]
+        micro = MicroModel(examine(self._interpreter.model, self._interpreter.limits))
+        return micro.arena(Build("reference", "host"), carried_offsets(micro.model))
 
     def _check_arena(self, size: int) -> None:
         if size < self._arena.activations:

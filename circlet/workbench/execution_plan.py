@@ -27,11 +27,6 @@ _WITH_TEMPORARIES = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_PROD", "TRANSPOSE_CONV
 _OFFSET_LIMIT = 2**31
 
 
-class ExecutionPlan(NamedTuple):
-    file: bytes
-    buffer_bytes: int
-
-
 class _Node(NamedTuple):
     """One of luci's. Its `place` is an index into the subgraph's list of that `kind`."""
 
@@ -41,7 +36,7 @@ class _Node(NamedTuple):
     """For an "operand" that the file leaves out, its position among those of operator `place`."""
 
 
-def with_execution_plan(model: Model, call: CallTree) -> ExecutionPlan:
+def with_execution_plan(model: Model, call: CallTree) -> tuple[bytes, int]:
     """The model's file with a plan, and the size of the buffer that it needs."""
     graph = model.subgraphs[0]
     writers = {index: place for place, op in enumerate(graph.operators) for index in op.outputs}
@@ -69,7 +64,7 @@ def with_execution_plan(model: Model, call: CallTree) -> ExecutionPlan:
     # After their count, each entry has a node's number, how many words follow, its turn and its offset.
     words = [word for turn, offset in enumerate(plan.offsets) for word in (turn, 2, turn, offset)]
     table = np.array([len(order), *words], "<u4").tobytes()
-    return ExecutionPlan(with_metadata(model, METADATA_NAME, table), plan.size)
+    return with_metadata(model, METADATA_NAME, table), plan.size
 
 
 def _arguments(graph: Subgraph, writers: dict[int, int], node: _Node) -> list[_Node]:

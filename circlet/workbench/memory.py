@@ -13,7 +13,7 @@ from circlet.interpreter.runtime import Runtime
 from circlet.limits import Limits
 from circlet.pal.memory.planner import Plan
 from circlet.workbench.execution_plan import with_execution_plan
-from circlet.workbench.loading import call_each_subgraph, examine
+from circlet.workbench.loading import examine
 from circlet.workbench.results import Result, Table
 from circlet.workbench.tflite_micro import offline_plan
 from circlet.workbench.tflite_micro.allocator import MicroModel, Offsets, TensorArena
@@ -112,20 +112,11 @@ class MemoryPlan(Result):
             ["kernels", "target", "arena", "activations"],
             ((arena.kernels, arena.target, arena.size, arena.activations) for arena in self.arenas),
         )
-        places = [moment.place for moment in self.timeline]
-        yield Table(
-            ["offset", "bytes", "from", "to", "tensors"],
-            (
-                (
-                    b.offset,
-                    b.size,
-                    places[b.first_use],
-                    places[b.last_use],
-                    ", ".join(t.name for t in b.tensors),
-                )
-                for b in self.buffers
-            ),
-        )
+        rows = []
+        for buffer in self.buffers:
+            first, last = (self.timeline[time].place for time in (buffer.first_use, buffer.last_use))
+            rows.append((buffer.offset, buffer.size, first, last, ", ".join(t.name for t in buffer.tensors)))
+        yield Table(["offset", "bytes", "from", "to", "tensors"], rows)
 
 
 def plan_memory(
@@ -172,13 +163,16 @@ def with_offline_plan(
 
 def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[MemoryPlan, CallTree, Offsets]:
     """The plan, the inference that it is for, and the best offsets for TFLite Micro."""
-    graph, calls = runtime.graphs[0], call_each_subgraph(runtime)
-    micro, arena = MicroModel(calls), plan_arena(calls[0])
-    can_carry = not offline_plan.why_no_offline_plan(runtime.context)
-    offsets = offline_plan.best_offsets(micro, kernels, target) if can_carry else {}
-    arenas = offline_plan.tensor_arenas(micro, kernels, target)
-    if carried := offline_plan.carried_offsets(runtime.model):
+    micro, chosen = MicroModel(runtime), builds(kernels, target)
+    calls, graph, carried = micro.calls, runtime.graphs[0], offline_plan.carried_offsets(runtime.model)
+    arenas, arena = micro.arenas(chosen, carried), plan_arena(calls[0])
+    if carried:
         arena = _smaller_layout(arena, micro, carried)
+    offsets, firmware = Offsets(), None
+    if not offline_plan.why_no_offline_plan(runtime.context):
+        offsets = offline_plan.best_offsets(micro, kernels, target)
+        default, planned = (micro.arena(chosen[0], plan).activations for plan in ({}, offsets))
+        firmware = Firmware(default, planned, micro.arenas(chosen, offsets)[0].size, kernels)
 
     def described(name: TensorId) -> PlannedTensor:
         call = calls[name.subgraph]
@@ -186,14 +180,8 @@ def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[Memor
         return PlannedTensor(*name, tensor.name, tensor.type.value, call.shape(name.tensor))
 
     timeline = tuple(
-        Moment(
-            time,
-            origin.label,
-            origin.subgraph,
-            origin.node if origin.node >= 0 else None,
-            min(live, arena.size),
-        )
-        for time, (origin, live) in enumerate(zip(arena.timeline, arena.live_bytes, strict=True))
+        Moment(time, at.label, at.subgraph, at.node if at.node >= 0 else None, min(live, arena.size))
+        for time, (at, live) in enumerate(zip(arena.timeline, arena.live_bytes, strict=True))
     )
     state = list_state(runtime)
     plan = MemoryPlan(
@@ -204,7 +192,7 @@ def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[Memor
         peak=timeline[arena.peak_time],
         state_size=sum(item.size for item in state),
         state=state,
-        tflite_micro=_firmware(micro, offsets, kernels, target) if can_carry else None,
+        tflite_micro=firmware,
         carried_size=offline_plan.carried_size(runtime.model),
         assumed=tuple(map(described, arena.assumed)),
         is_dynamic=any(-1 in graph.tensors[index].shape_signature for index in graph.subgraph.inputs),
@@ -233,14 +221,6 @@ def _state_name(runtime: Runtime, key: Hashable) -> str | None:
         case ("variable", int(number)):
             return list(runtime.context.resources)[number][1] or f"resource variable {number}"
     return None
-
-
-def _firmware(micro: MicroModel, offsets: Offsets, kernels: Kernels, target: str | None) -> Firmware:
-    build = builds(kernels, target)[0]
-    default, planned = (micro.arena(build, plan).activations for plan in ({}, offsets))
-    return Firmware(
-        default, planned, offline_plan.tensor_arenas(micro, kernels, target, offsets)[0].size, kernels
-    )
 
 
 def _smaller_layout(ours: Arena, micro: MicroModel, carried: Offsets) -> Arena:

@@ -31,7 +31,7 @@ from circlet.workbench.memory import list_state
 from circlet.workbench.tflite_micro.allocator import MicroModel
 from circlet.workbench.tflite_micro.builds import Kernels, builds
 from circlet.workbench.tflite_micro.findings import list_findings
-from circlet.workbench.tflite_micro.offline_plan import carried_size, tensor_arenas
+from circlet.workbench.tflite_micro.offline_plan import carried_offsets, carried_size
 from circlet.workbench.tflite_micro.operators import micro_kernel
 
 
@@ -49,9 +49,9 @@ def inspect_model(
     `details` has the weights summed up too: of every node, or of some, such as [3, "2:5"].
     """
     runtime = examine(model, limits)
-    calls = call_each_subgraph(runtime)
-    micro = MicroModel(calls)
-    arenas, findings = tensor_arenas(micro, kernels, target), list_findings(micro, builds(kernels, target))
+    micro, chosen = MicroModel(runtime), builds(kernels, target)
+    arenas, findings = micro.arenas(chosen, carried_offsets(micro.model)), list_findings(micro, chosen)
+    calls = micro.calls
     if input_shapes is not None:
         _require_consistent(runtime, input_shapes)
         calls = call_each_subgraph(runtime, input_shapes)
@@ -164,7 +164,7 @@ def _node(call: CallTree, node: ConfiguredOperator) -> NodeSummary:
         tuple(operand(index) if index >= 0 else None for index in operator.inputs),
         tuple(map(operand, operator.outputs)),
         _multiply_adds(node),
-        _weight_bytes(tensors[index] for index in operator.inputs if index >= 0),
+        _weight_bytes(_inputs(call, node)),
         _plain(operator.options),
     )
 
@@ -189,11 +189,15 @@ def _weight_bytes(tensors: Iterable[Tensor]) -> int:
     return sum({array.ctypes.data: array.nbytes for array in arrays if array.size}.values())
 
 
+def _inputs(call: CallTree, node: ConfiguredOperator) -> list[Tensor]:
+    return [call.graph.tensors[index] for index in node.bound.operator.inputs if index >= 0]
+
+
 def _operators(calls: Iterable[CallTree]) -> tuple[OperatorUse, ...]:
     uses = defaultdict(list)
     for call in calls:
         for node in call.operators:
-            uses[node.bound.operator.name, node.bound.operator.is_custom].append((call.graph.tensors, node))
+            uses[node.bound.operator.name, node.bound.operator.is_custom].append((call, node))
     return tuple(
         OperatorUse(
             *key,
@@ -201,12 +205,7 @@ def _operators(calls: Iterable[CallTree]) -> tuple[OperatorUse, ...]:
             version=max(node.bound.operator.version for _, node in found),
             resolver_method=kernel.method if (kernel := micro_kernel(*key)) else None,
             multiply_adds=sum(_multiply_adds(node) or 0 for _, node in found),
-            weight_bytes=_weight_bytes(
-                tensors[index]
-                for tensors, node in found
-                for index in node.bound.operator.inputs
-                if index >= 0
-            ),
+            weight_bytes=_weight_bytes(tensor for call, node in found for tensor in _inputs(call, node)),
         )
         for key, found in sorted(uses.items())
     )

@@ -161,24 +161,12 @@ class ModelSummary(Result):
     def _tables(self) -> Iterator[Table]:
         yield Table(["problem"], ([problem.message] for problem in self.problems))
         for role, side in (("input", self.inputs), ("output", self.outputs)):
-            yield Table(
-                [role, "type", "shape", "scale", "zero point"],
-                (
-                    (t.name, t.type, list(t.shape), list(t.scale) or None, list(t.zero_point) or None)
-                    for t in side
-                ),
-            )
-        yield Table(
-            ["node", "operator", "outputs", "multiply-adds", "weight bytes", "name"],
-            (
-                (
-                    n.place,
-                    n.label,
-                    " ".join(str(list(o.shape)) for o in n.outputs),
-                    n.multiply_adds,
-                    n.weight_bytes,
-                    n.name,
-                )
-                for n in self.nodes
-            ),
-        )
+            tensors = [
+                (t.name, t.type, [*t.shape], [*t.scale] or None, [*t.zero_point] or None) for t in side
+            ]
+            yield Table([role, "type", "shape", "scale", "zero point"], tensors)
+        nodes = []
+        for node in self.nodes:
+            shapes = " ".join(str(list(output.shape)) for output in node.outputs)
+            nodes.append((node.place, node.label, shapes, node.multiply_adds, node.weight_bytes, node.name))
+        yield Table(["node", "operator", "outputs", "multiply-adds", "weight bytes", "name"], nodes)

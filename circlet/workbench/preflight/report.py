@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from circlet.errors import quoted
 from circlet.interpreter.interpreter import ModelSource
 from circlet.limits import Limits
 from circlet.schema import Model
 from circlet.schema.source import model_array
-from circlet.workbench.loading import call_each_subgraph, examine
+from circlet.workbench.loading import examine
 from circlet.workbench.results import Result, Table
 from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena, arena_table
 from circlet.workbench.tflite_micro.builds import Build, Kernels, builds, is_available
 from circlet.workbench.tflite_micro.findings import Finding, list_findings, needed_changes
+from circlet.workbench.tflite_micro.nodes import MicroNode
 from circlet.workbench.tflite_micro.offline_plan import carried_offsets
-from circlet.workbench.tflite_micro.versions import CURRENT, CURRENT_KERNELS, LIBRARIES, ROUNDED_INT8_RATIOS
+from circlet.workbench.tflite_micro.versions import (
+    CURRENT,
+    CURRENT_KERNELS,
+    LIBRARIES,
+    ROUNDED_INT8_RATIOS,
+    Change,
+)
 
-_MODEL_ALIGNMENT = 16
 _FAILURES = {
     "refused": "TFLite Micro would refuse this model",
     "differs": "TFLite Micro would give other values than circlet",
@@ -103,8 +108,8 @@ def preflight(
         esp_nn: the version of ESP-NN that the project pins. By default the answers hold for each.
     """
     chosen = builds(kernels, target, library, esp_nn)
-    micro = MicroModel(call_each_subgraph(examine(model, limits)))
-    findings = (*_alignment_findings(model, chosen), *list_findings(micro, chosen))
+    micro = MicroModel(examine(model, limits))
+    findings = list_findings(micro, chosen, None if isinstance(model, Model) else model_array(model))
     arenas = micro.arenas(chosen, carried_offsets(micro.model))
     fits = arena_budget is None or arenas[0].size <= arena_budget
     return Preflight(
@@ -123,21 +128,6 @@ def preflight(
     )
 
 
-def _alignment_findings(model: ModelSource, chosen: Sequence[Build]) -> Iterator[Finding]:
-    array = None if isinstance(model, Model) else model_array(model)
-    if array is not None and array.alignment is not None and array.alignment < _MODEL_ALIGNMENT:
-        declared = f"an alignment of only {array.alignment}" if array.alignment > 1 else "no alignment"
-        yield Finding(
-            "risk",
-            tuple(build.kernels for build in chosen),
-            0,
-            None,
-            f"the array {quoted(array.name)}",
-            f"it is declared with {declared}, so the linker may put it where reading it faults",
-            f"declare it alignas({_MODEL_ALIGNMENT}), as -o does",
-        )
-
-
 def _versions(chosen: Sequence[Build]) -> Iterator[tuple[str, str]]:
     yield from chosen[0].library.sources
     for build in chosen:
@@ -150,8 +140,7 @@ def _versions(chosen: Sequence[Build]) -> Iterator[tuple[str, str]]:
 def _oldest(micro: MicroModel, chosen: Sequence[Build]) -> str:
     # What only ESP-NN's kernels lacked has no date in TFLite Micro itself. `too_old` tells of it.
     kernels = "cmsis-nn" if any(build.kernels == "cmsis-nn" for build in chosen) else "reference"
-    needs = [(c, node) for node in micro.nodes for c in needed_changes(node, kernels) if c.before != "risk"]
-    if not needs:
+    if not (needs := _needs(micro, kernels)):
         return "any TFLite Micro since February 2023, which is as far back as circlet knows"
     change, node = max(needs, key=lambda need: need[0].date)
     version = f"of {change.date} ({change.commit})" if change.commit else "newer than Arduino's"
@@ -167,13 +156,12 @@ def _too_old(micro: MicroModel, chosen: str, target: str | None) -> Iterator[tup
     for name, library in LIBRARIES.items():
         if library.date >= LIBRARIES[chosen].date or not is_available(library, target):
             continue
-        lacks = [
-            (change, node)
-            for node in micro.nodes
-            for change in needed_changes(node, library.kernels, after=library.date)
-            if change.before != "risk"
-        ]
-        if lacks:
+        if lacks := _needs(micro, library.kernels, after=library.date):
             change, node = min(lacks, key=lambda lack: lack[0].before != "refused")
             title = " and ".join(map(" ".join, library.sources))
             yield name, f"{title} would {change.failure(node)}"
+
+
+def _needs(micro: MicroModel, kernels: str | None, after: str = "") -> list[tuple[Change, MicroNode]]:
+    """The changes since a date without which a node fails."""
+    return [(c, n) for n in micro.nodes for c in needed_changes(n, kernels, after) if c.before != "risk"]

@@ -18,16 +18,17 @@ from typing import NamedTuple
 import numpy as np
 
 from circlet.interpreter.arena import ALIGNMENT, TensorId
-from circlet.interpreter.call_tree import CallTree
+from circlet.interpreter.runtime import Runtime
 from circlet.pal.memory.planner import Block
 from circlet.schema import Tensor
 from circlet.schema.checks import called_subgraphs
 from circlet.schema.model import TensorStorage
+from circlet.workbench.loading import call_each_subgraph
 from circlet.workbench.results import Table
 from circlet.workbench.tflite_micro import arduino, cmsis_nn, esp_nn, kernel_memory
 from circlet.workbench.tflite_micro.builds import Build
 from circlet.workbench.tflite_micro.kernel_memory import shape_size
-from circlet.workbench.tflite_micro.nodes import MicroNode, aligned, byte_size, scale_count
+from circlet.workbench.tflite_micro.nodes import REDUCTIONS, MicroNode, aligned, byte_size, scale_count
 from circlet.workbench.tflite_micro.versions import ARDUINO, CURRENT
 
 Offsets = dict[TensorId, int]
@@ -39,8 +40,7 @@ _OLDER_MARGIN = 256
 """For an older library, whose kernels' structures differ from today's by a few bytes."""
 _SCRATCH_REQUESTS_AHEAD = 12
 _PLANNER_BYTES_PER_BUFFER = 40
-_DESCRIBED_TWICE = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "AVERAGE_POOL_2D", "TANH"}
-_DESCRIBED_TWICE |= {"MEAN", "SUM", "REDUCE_ALL", "REDUCE_MAX", "REDUCE_MIN"}
+_DESCRIBED_TWICE = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "AVERAGE_POOL_2D", "TANH", *REDUCTIONS}
 
 
 class _Structures(NamedTuple):
@@ -126,11 +126,11 @@ class _Ledger:
 
 
 class MicroModel:
-    """A model as TFLite Micro allocates it. `calls` has one call of each subgraph, in order."""
+    """A model as TFLite Micro allocates it, at the shapes that the file stores."""
 
-    def __init__(self, calls: Sequence[CallTree]) -> None:
-        self.calls, self.model = calls, calls[0].graph.context.model
-        self._graphs = [[MicroNode(call, operator) for operator in call.operators] for call in calls]
+    def __init__(self, runtime: Runtime) -> None:
+        self.calls, self.model = call_each_subgraph(runtime), runtime.model
+        self._graphs = [[MicroNode(call, operator) for operator in call.operators] for call in self.calls]
         self.nodes = [node for graph in self._graphs for node in graph]
         self._tensor_times: dict[TensorId, list[int]] = {}
         self._node_times: dict[MicroNode, list[int]] = {}
@@ -193,9 +193,7 @@ class MicroModel:
             ledger.keep(sizes.resource_variable * len(self.resource_variables))
         ledger.keep(sizes.subgraph * len(self.calls) + sizes.eval_tensor * self._tensor_count, word)
         ledger.keep(sizes.node * len(self.nodes), word)
-        if compressed := sum(
-            x.storage is TensorStorage.COMPRESSED for node in self.nodes for x in node.operands
-        ):
+        if compressed := sum(len(node.compressed) for node in self.nodes):
             # The list of such tensors, and the larger kernel structures of a build that reads them.
             ledger.keep(word * self._tensor_count + 64 * compressed + build.sized(16, 0) * len(self.nodes))
         for node in self.nodes:
@@ -208,10 +206,6 @@ class MicroModel:
         allocated = set()
         for node in (node for node in self.nodes if node.kernel and node.error is None):
             persistent, scratch = _kernels(ledger.build).requests(node, ledger.build)
-            scratch = [
-                *scratch,
-                *(byte_size(x) for x in node.operands if x.storage is TensorStorage.COMPRESSED),
-            ]
             for size in persistent:
                 ledger.keep(size)
             if node.name == "ASSIGN_VARIABLE":
@@ -219,7 +213,8 @@ class MicroModel:
                 if variable is not None and variable not in allocated:
                     allocated.add(variable)
                     ledger.keep_state(byte_size(node.input(1)))
-            ledger.scratch += [Block(size, *self._node_times.get(node, (_NEVER, _NEVER))) for size in scratch]
+            times = self._node_times.get(node, (_NEVER, _NEVER))
+            ledger.scratch += [Block(size, *times) for size in (*scratch, *map(byte_size, node.compressed))]
             ledger.borrow(sum(map(ledger.description, _described(node))))
         return ledger
 

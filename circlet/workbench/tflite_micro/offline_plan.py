@@ -16,7 +16,7 @@ from circlet.interpreter.call_tree import CallTree, ConfiguredOperator
 from circlet.interpreter.context import Context
 from circlet.pal.memory import planner
 from circlet.schema import Model, with_metadata
-from circlet.workbench.tflite_micro.allocator import MicroModel, Offsets, TensorArena
+from circlet.workbench.tflite_micro.allocator import MicroModel, Offsets
 from circlet.workbench.tflite_micro.builds import TARGETS, Kernels, builds
 from circlet.workbench.tflite_micro.nodes import aligned, byte_size
 
@@ -64,14 +64,6 @@ class _TfliteMicro(Device):
         return max(call.size(tensor), byte_size(call.graph.tensors[tensor]))
 
 
-def tensor_arenas(
-    micro: MicroModel, kernels: Kernels, target: str | None, offsets: Offsets | None = None
-) -> tuple[TensorArena, ...]:
-    """What each build needs with this plan, or for the file as it is. The largest comes first."""
-    offsets = carried_offsets(micro.model) if offsets is None else offsets
-    return micro.arenas(builds(kernels, target), offsets)
-
-
 def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Offsets:
     """The plan with the smallest arena, among those that need no more than the file as it is.
 
@@ -88,7 +80,7 @@ def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Off
     before = {build: micro.arena(build, carried).size for build in affected.values()}
 
     def need(offsets: Offsets) -> tuple[int, int]:
-        arenas = tensor_arenas(micro, kernels, target, offsets)
+        arenas = micro.arenas(builds(kernels, target), offsets)
         return arenas[0].size, sum(arena.activations for arena in arenas)
 
     def is_harmless(offsets: Offsets) -> bool:
@@ -103,13 +95,9 @@ def why_no_offline_plan(context: Context) -> str | None:
     """Why the model cannot carry a plan, if so. Operators that only firmware knows are no obstacle."""
     if context.model.format != "tflite":
         return "the plan is metadata of .tflite files, and this is a circle file"
-    if is_for_npu(context.model):
+    if any(operator.name == "ethos-u" for graph in context.model.subgraphs for operator in graph.operators):
         return "Vela has compiled this model's offsets into the NPU's commands"
     return next((str(error) for error in context.problems.values() if isinstance(error, ModelError)), None)
-
-
-def is_for_npu(model: Model) -> bool:
-    return any(operator.name == "ethos-u" for graph in model.subgraphs for operator in graph.operators)
 
 
 def encode(model: Model, offsets: Offsets) -> bytes:
