@@ -17,7 +17,7 @@ from circlet.pal.interface import Arrays, restoring
 from circlet.workbench.results import Result, Table
 
 _WARM_UP_SHARE, _PROFILE_SHARE = 0.1, 0.2
-"""Of the time that is given to latency."""
+"""The time for warming up and for profiling, as shares of that for measuring latency."""
 _MOST_RUNS, _MOST_PROFILES = 1_000_000, 200
 
 

@@ -54,7 +54,7 @@ class FloatNoise:
         self._history: list[Arrays] = []
         self._inputs = Batch(0, ())
         self._trials: dict[int, Iterator[tuple[int, Mapping[int, Array]]]] = {}
-        """Those that are on their way through the history."""
+        """In a sequence, the trials that are under way. Each gives its next sample of `_history`."""
         self._results: dict[tuple[int, int], Mapping[int, Array]] = {}
 
     def begin_batch(self, inputs: Batch) -> None:

@@ -18,7 +18,7 @@ _FAR_OFF = 10 / 255
 _DWARFING = 32.0
 """Beside values this large, a row or column that stays within 1 counts as scores."""
 _FEWEST_SCORES = 32
-"""With fewer values in it, that could be chance."""
+"""The least size of such a row or column. A shorter one could stay within 1 by chance."""
 _SCORE_ERROR = 0.1
 """Scores that are all near zero have a low SQNR anyway, so one must also be off by this much."""
 _MOST_QUANTITIES = 16

@@ -40,7 +40,7 @@ _FUSIBLE = {"RELU", "RELU6", "RELU_N1_TO_1", "TANH", "ADD", "SUB", "MUL", "DIV",
 
 class Match(NamedTuple):
     tensor: int
-    """A's."""
+    """The index of the counterpart in A."""
     is_certain: bool = True
     """False if the two merely resemble each other, so that a difference may only show a wrong pair."""
 
@@ -109,6 +109,8 @@ def _structure(runner: Runner) -> list[Hashable]:
 
 
 class _Side:
+    """One model's layers, with their wiring and their values on the first samples."""
+
     def __init__(self, runner: Runner, stacks: Mapping[int, Array]) -> None:
         self.layers = layers_of(runner)
         self._graph, self._stacks = runner.subgraph, stacks

@@ -28,7 +28,7 @@ class RunPair(NamedTuple):
     """Both sides' layers for some consecutive samples."""
 
     inputs: Batch
-    """A's."""
+    """The samples, as A takes them."""
     a: Stacks
     b: Stacks
 

@@ -11,7 +11,7 @@ Kernels: TypeAlias = Literal["any", "reference", "cmsis-nn", "esp-nn"]
 
 class Cpu(NamedTuple):
     kernels: KernelSet
-    """Those that are made for it. Others run there as portable C."""
+    """The optimized kernels for this CPU. Others run on it as portable C."""
     vectors: Literal["dsp", "helium", "mac16", "esp32-s3"] | None = None
     pointer_bytes: int = 4
 

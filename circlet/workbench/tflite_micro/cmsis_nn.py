@@ -32,7 +32,7 @@ _HELIUM_CHANNEL_BLOCK = 124
 
 
 def faults(node: MicroNode) -> Iterator[Fault]:
-    """Those that the reference kernel does not have."""
+    """The faults of a node with CMSIS-NN, beyond those that it has with the reference kernel."""
     match node.name:
         case "CONV_2D":
             yield from narrow_sum_without_bias(node)
@@ -177,7 +177,7 @@ def _if_any(size: int) -> list[int]:
 
 
 def _columns(window: int, helium: bool) -> int:
-    """Windows copied side by side: two as int16, or four as int8."""
+    """The bytes of an im2col buffer: two windows as int16, or with Helium four as int8."""
     return 4 * aligned(window, 16 if helium else 4)
 
 

@@ -34,7 +34,7 @@ _UNWRITTEN = "keep whatever was in the arena, where circlet gives fixed values"
 
 
 def faults(node: MicroNode) -> Iterator[Fault]:
-    """For a node that circlet runs, and that the kernel does not refuse."""
+    """Where the reference kernel differs on a node. It must be one that both circlet and the kernel run."""
     if node.call.graph.context.model.format == "circle":
         yield from _circle(node)
     if node.is_weighted:
@@ -77,7 +77,7 @@ def _weighted_layer(node: MicroNode) -> Iterator[Fault]:
 
 
 def _largest_rescaled_sum(node: MicroNode) -> float:
-    """Over all inputs, after the left shift that a multiplier above 1 begins with."""
+    """The largest sum that any input gives, after the left shift that a multiplier above 1 begins with."""
     weights, bias = node.weights, node.bias
     if weights.data is None or weights.quantization is None or not weights.data.size:
         return 0
@@ -173,7 +173,7 @@ def _addressing(node: MicroNode) -> Iterator[Fault]:
 
 
 def _passes_far_edge(resize: MicroNode, axis: int) -> bool:
-    """The kernel's positions are in 1024ths, from a step that it rounds."""
+    """Whether the last position is outside the image. Positions are in 1024ths, from a rounded step."""
     size, new = resize.x.shape[axis], resize.out.shape[axis]
     corner = resize.options["align_corners"] and new > 1
     step = (1024 * (size - corner) + (new - corner) // 2) // (new - corner)

@@ -18,7 +18,7 @@ _WITH_SCRATCH = ("CONV_2D", "DEPTHWISE_CONV_2D", "SOFTMAX")
 
 
 def faults(node: MicroNode, build: Build) -> Iterator[Fault]:
-    """Those that the reference kernel does not have."""
+    """The faults of a node with ESP-NN, beyond those that it has with the reference kernel."""
     match node.name:
         case "CONV_2D":
             yield from cmsis_nn.narrow_sum_without_bias(node)

@@ -37,7 +37,7 @@ _NEEDED_OPTIONS |= dict.fromkeys(("SignalRfft", "SignalIrfft", "SignalOverlapAdd
 
 
 def faults(node: MicroNode) -> Iterator[Fault]:
-    """For a node that circlet runs, in types that a kernel has."""
+    """Why the reference kernel refuses a node. It must be one that circlet runs, in the kernel's types."""
     for check in (_operands, _scales, _signal_options):
         yield from check(node)
 
@@ -139,7 +139,7 @@ def _scales(node: MicroNode) -> Iterator[Fault]:
 
 
 def _common_scale(node: MicroNode) -> Iterator[Fault]:
-    """For a kernel that moves its inputs to one finer scale."""
+    """The scales that a kernel cannot take if it moves its inputs to a common, finer one."""
     summed = [x for x in node.inputs if x and x.type is node.x.type]
     scales, headroom = list(map(scale, summed)), 2**15 if node.type == "int16" else 2**20
     if 0 in scales:

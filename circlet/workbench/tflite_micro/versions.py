@@ -33,7 +33,7 @@ class Library(NamedTuple):
     sources: tuple[tuple[str, str], ...]
     """The name and version of each package that it stands for."""
     date: str
-    """Of the TFLite Micro that it holds."""
+    """The date of the TFLite Micro sources that it holds."""
     kernels: KernelSet | None = None
     """The kernels that it always links, if it leaves no choice."""
     optimized: tuple[str, ...] | None = None
@@ -90,7 +90,7 @@ class Change(NamedTuple):
     before: Kind = "refused"
     """What becomes of such a node without it."""
     kernels: KernelSet | None = None
-    """If it concerns only these."""
+    """The only set of kernels that it concerns, or None for all."""
 
     def concerns(self, node: MicroNode) -> bool:
         name = "Signal" if node.name.startswith("Signal") else node.name

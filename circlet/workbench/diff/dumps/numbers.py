@@ -56,7 +56,7 @@ def is_hexadecimal(texts: Sequence[str]) -> bool:
 
 
 def require_one_reading(texts: Sequence[str]) -> None:
-    """For digits in a hexadecimal log. Unless they are bytes or padded words, they may be decimal."""
+    """Refuse bare digits in a hexadecimal log that may be decimal: all but bytes and padded words."""
     words = {word for text in texts for word in text.split()}
     if set(map(len, words)) not in ({2}, {4}, {8}, {16}) and any(1 < len(word) < 16 for word in words):
         raise InputError(

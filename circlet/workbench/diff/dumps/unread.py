@@ -74,7 +74,7 @@ def _are_rows(texts: Sequence[str], above: str, sizes: Collection[int]) -> bool:
 
 
 def _follow_a_name(text: str, names: Collection[str], sizes: Collection[int]) -> bool:
-    """After a layer's name, even two garbled numbers may be values; or one, as for a regressor."""
+    """Whether numbers follow a layer's name. Two garbled ones suffice, or one for a tensor of one value."""
     words = re.finditer(r"""[^\s"'\[=,(]+""", text)
     name = _MENTION.search(text) or next((word for word in words if word[0].rstrip(":") in names), None)
     rest = text[name.end() :] if name else ""
