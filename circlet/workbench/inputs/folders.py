@@ -37,12 +37,17 @@ class LeftOut:
         ]
 
 
-def folder_files(folder: str, format: str | None, left_out: LeftOut) -> list[File]:
-    """The data files at any depth. The rest are added to `left_out`."""
+def files_under(folder: str, hidden: list[str]) -> list[str]:
+    """The paths of all files at any depth, also behind links. Hidden ones are added to `hidden` instead."""
     try:
-        paths = in_numeric_order(_walk(folder, (), left_out.hidden))
+        return in_numeric_order(_walk(folder, (), hidden))
     except OSError as error:
         raise InputError(f"cannot read {quoted(error.filename)}: {error.strerror}") from None
+
+
+def folder_files(folder: str, format: str | None, left_out: LeftOut) -> list[File]:
+    """The data files at any depth. The rest are added to `left_out`."""
+    paths = files_under(folder, left_out.hidden)
     if (truth := left_out.truth) is not None and len(paths) > 1:
         name = os.path.basename(truth)
         paths = [path for path in paths if not (path.endswith(name) and os.path.samefile(path, truth))]

@@ -30,6 +30,7 @@ from circlet.workbench.diff.dumps.unread import unread_values
 from circlet.workbench.files import Path, blaming
 from circlet.workbench.files.npy import ArrayReader, NpzReader, open_npz, read_elements
 from circlet.workbench.inputs.blocks import flat_reader, require_numbers
+from circlet.workbench.inputs.folders import files_under
 
 LOG_EXTENSIONS = (".log", ".txt")
 _RAW, _TEXT = (".bin", ".raw"), (*LOG_EXTENSIONS, ".csv")
@@ -76,23 +77,20 @@ def open_streams(
 def _from_folder(folder: str, names: DumpNames, inputs: Collection[str]) -> _Found:
     read = set(map(os.path.realpath, inputs))
     stems = {}
-    for parent, subfolders, files in os.walk(folder):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for file in sorted(files):
-            path = os.path.join(parent, file)
-            if file.startswith(".") or file.endswith(_NO_TENSORS) or os.path.realpath(path) in read:
-                continue
-            name = os.path.relpath(path, folder)
-            stem = os.path.splitext(name)[0]
-            with blaming(f"{quoted(name)} in the dump"):
-                if names.layer(stem) is not None or not _is_prose(path):
-                    stems[name] = stem
+    for path in files_under(folder, hidden=[]):
+        if path.endswith(_NO_TENSORS) or os.path.realpath(path) in read:
+            continue
+        name = os.path.relpath(path, folder)
+        stem = os.path.splitext(name)[0]
+        with blaming(f"{quoted(name)} in the dump"):
+            if names.layer(stem) is not None or not _is_prose(path):
+                stems[name] = stem
     return _named(stems, partial(_from_file, folder), names)
 
 
 def _is_prose(path: str) -> bool:
     """Whether a file is text without values, such as a README."""
-    if not path.lower().endswith(_PROSE) or not os.path.isfile(path):
+    if not path.lower().endswith(_PROSE):
         return False
     text = read_text(path)
     return not count_numbers(spaced(text)) and not any(unread_values(enumerate(text.splitlines(), 1), (), ()))

@@ -15,6 +15,7 @@ from tests.support.comparisons import (
     INT8,
     loaded,
 )
+from tests.support.links import symlink
 
 
 def test_a_dump_in_every_form_shows_where_the_device_parts(device, tmp_path):
@@ -199,6 +200,19 @@ def test_a_file_that_is_meant_for_a_layer_is_never_skipped(device, tmp_path, nam
     (tensors["hidden"] ^ 1).tofile(tmp_path / name)
     with pytest.raises(InputError, match=Path(name).name):
         diff_dump(interpreter, tmp_path, samples)
+
+
+def test_a_linked_subfolder_is_not_skipped(device, tmp_path):
+    interpreter, samples, tensors = device
+    for folder, name, values in (
+        ("dump", "node0", tensors["conv"]),
+        ("more", "node3", tensors["hidden"] ^ 1),
+    ):
+        (tmp_path / folder).mkdir()
+        values.tofile(tmp_path / folder / f"{name}.bin")
+    symlink(tmp_path / "more", tmp_path / "dump" / "more")
+    with pytest.raises(InputError, match="node3"):
+        diff_dump(interpreter, tmp_path / "dump", samples)
 
 
 def test_a_log_in_a_folder_is_read(device, tmp_path):
