@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from circlet.errors import printable
@@ -14,6 +14,11 @@ _LONGEST_TEXT = 200
 class Table(NamedTuple):
     headers: Sequence[str]
     rows: Iterable[Sequence[object]]
+
+
+def table_of(records: Sequence[Mapping[str, object]]) -> Table:
+    """A table of records that all have the same keys."""
+    return Table(list(records[0]) if records else [], (list(record.values()) for record in records))
 
 
 class Result:

@@ -16,7 +16,6 @@ from circlet.workbench.outputs.classifier import Classifier, Ranking
 from circlet.workbench.outputs.detections import Detector
 from circlet.workbench.outputs.writers import json_records
 from circlet.workbench.tasks import Outcome, Task, TaskOptions, choose_task
-from circlet.workbench.tasks.task import placements_of
 
 _DEFAULT_TOP = 5
 _SHOWN_ROWS = 100
@@ -81,7 +80,7 @@ class TaskPresenter(Presenter):
         self._task, self._samples = task, samples
 
     def take(self, start: int, inputs: Batch, outputs: Batch) -> None:
-        self._results = self._task.results(inputs, outputs, placements_of(self._samples, start, outputs.size))
+        self._results = self._task.results(inputs, outputs, self._samples, start)
 
     def lines(self, names: list[str]) -> list[str]:
         if not self._samples.is_stack:

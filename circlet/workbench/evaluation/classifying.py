@@ -13,8 +13,7 @@ from circlet.interpreter.runner import Runner
 from circlet.workbench.evaluation.decision_rule import DecisionRule
 from circlet.workbench.evaluation.results import Evaluation, Predictions
 from circlet.workbench.evaluation.runs import Run
-from circlet.workbench.evaluation.true_classes import TrueClasses
-from circlet.workbench.evaluation.truth import Truth, rows_of_samples
+from circlet.workbench.evaluation.true_classes import ClassNames, Meaning, TrueClasses
 from circlet.workbench.outputs.averaging import MovingAverage
 from circlet.workbench.outputs.classifier import Classifier
 from circlet.workbench.outputs.labels import Labels
@@ -30,31 +29,32 @@ def classifiers_of(runners: Sequence[Runner], labels: Labels | None, scores: str
     other = Classifier(runners[1], labels, name)
     if other.classes != first.classes and not (other.is_index or first.is_index):
         raise InputError(f"the model scores {first.classes} classes, and the other {other.classes}")
-    if other.labels and first.labels and other.labels != first.labels:
-        raise InputError(
-            "the two models' metadata label their classes differently; if they agree, pass --labels"
-        )
     return [first, other]
 
 
-def class_count(classifiers: Sequence[Classifier]) -> int | None:
-    """The number of classes. None if the models give class indices, and nothing labels them."""
+def classify(rules: Sequence[DecisionRule], runs: Sequence[Run], meaning: Meaning | None) -> list[Evaluation]:
+    """An evaluation of each model."""
+    classifiers = [rule.classifier for rule in rules]
     counts = [len(each.labels or ()) if each.is_index else max(each.classes, 2) for each in classifiers]
-    return max(counts) or None
+    known = ClassNames(max(counts) or None, classifiers[0].labels, meaning).read(runs[0])
+    results = [_evaluation(rule, run, known) for rule, run in zip(rules, runs, strict=True)]
+    # A class index can lie beyond the classes that the truth shows.
+    last, count = max(int(each.predictions.classes.max()) for each in results), len(known.labels)
+    if last >= count and known.is_alphabetical:
+        raise InputError(f"the truth names {count} class(es), but the model gives {last}; pass --labels")
+    labels = [*known.labels, *map(str, range(count, last + 1))]
+    found, *others = (replace(each, labels=labels) for each in results)
+    order_notes = _order_notes(found) if known.is_alphabetical else []
+    notes = [*known.truth.notes, *classifiers[0].notes, *order_notes, *found.notes]
+    return [replace(found, notes=notes), *others]
 
 
-def classify(
-    run: Run, classifier: Classifier, rule: DecisionRule, average: int, truth: Truth, known: TrueClasses
-) -> Evaluation:
-    parts, counts, smoothed = [], [], MovingAverage(average, run.samples)
-    predict = Predictions.of_classes if classifier.is_index else rule.predict
-    for _, outputs in run.batches():
-        arrays = outputs.arrays
-        found = classifier.indices(arrays) if classifier.is_index else smoothed(classifier.scores(arrays))
-        parts.append(predict(found.reshape(-1, found.shape[-1])))
-        counts += [found.shape[1]] * outputs.size
-    made, names, files, notes = Predictions.joined(parts), run.names(counts), run.samples.files, []
-    rows, is_by_file = rows_of_samples(truth._replace(values=known.classes), run.samples, counts)
+def _evaluation(rule: DecisionRule, run: Run, known: TrueClasses) -> Evaluation:
+    classifier, truth, smoothed = rule.classifier, known.truth, MovingAverage(rule.average, run.samples)
+    read = classifier.indices if classifier.is_index else classifier.scores
+    made = Predictions.joined(map(rule.predict, run.rows(lambda _, outputs: smoothed(read(outputs.arrays)))))
+    names, files, notes = run.names(), run.samples.files, []
+    rows, is_by_file = run.truth_rows(truth)
     if truth.rows_are is None and len(files) > 1:
         first = ", ".join(os.path.basename(file.path) for file in files[:3])
         notes.append(f"matched the truth to the files in their order, with 9 before 10: {quoted(first)}...")
@@ -70,19 +70,11 @@ def classify(
                 f"judged each of the {len(rows):,} samples in {len(files):,} file(s) by its file's class"
             )
     return Evaluation(
-        known.labels, names, known.classes[rows], made, rule.threshold, notes=notes, paths=run.samples.paths
+        known.labels, names, truth.values[rows], made, rule.threshold, notes=notes, paths=run.samples.paths
     )
 
 
-def with_all_classes(results: list[Evaluation], known: TrueClasses) -> list[Evaluation]:
-    """A class index can lie beyond the classes that the truth shows."""
-    last, count = max(int(each.predictions.classes.max()) for each in results), len(known.labels)
-    if last >= count and known.is_alphabetical:
-        raise InputError(f"the truth names {count} class(es), but the model gives {last}; pass --labels")
-    return [replace(each, labels=[*known.labels, *map(str, range(count, last + 1))]) for each in results]
-
-
-def order_notes(found: Evaluation) -> list[str]:
+def _order_notes(found: Evaluation) -> list[str]:
     """Notes for classes that were numbered alphabetically: that order, and any that suits better."""
     notes = [f"numbered the classes alphabetically, {quoted(', '.join(found.labels))}; --labels overrides it"]
     usual_truth = found.confusion.argmax(axis=0).tolist()

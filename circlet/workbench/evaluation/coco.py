@@ -14,7 +14,7 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.matching import rows_of_files
-from circlet.workbench.evaluation.report import Job
+from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.files import blaming
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.formats.json_documents import load_json
@@ -30,17 +30,17 @@ Record = dict[str, Any]
 class Annotations:
     """The COCO annotations of the data's pictures. A picture's `image_id` is its position in the data."""
 
-    def __init__(self, job: Job) -> None:
-        (path, key), self._paths = job.request.locate(), job.run.samples.file_paths
-        job.request.refuse_match()
-        if path is None or key is not None or not self._paths or job.run.samples.files[0].format != "image":
+    def __init__(self, run: Run) -> None:
+        (path, key), self._paths = run.request.locate(), run.samples.file_paths
+        run.request.refuse_match()
+        if path is None or key is not None or not self._paths or run.samples.files[0].format != "image":
             raise InputError(
                 "this task is scored on picture files, against COCO's JSON; give that with --truth"
             )
         with blaming(f"the truth in {quoted(path)}"):
             document = load_json(File(path, "json"))
             try:
-                self._read(document, job.request.partial)
+                self._read(document, run.request.partial)
             except (KeyError, OverflowError, TypeError, ValueError) as error:
                 lack = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
                 raise InputError(

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
-from circlet.workbench.evaluation import classifying
-from circlet.workbench.evaluation.decision_rule import decision_rule
-from circlet.workbench.evaluation.report import Job, Report
+from circlet.workbench.evaluation.classifying import classifiers_of, classify
+from circlet.workbench.evaluation.decision_rule import DecisionRule
+from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.results import Evaluation
-from circlet.workbench.evaluation.runs import plan_runs
-from circlet.workbench.evaluation.true_classes import ClassNames, Meaning
+from circlet.workbench.evaluation.runs import Run, plan_runs
+from circlet.workbench.evaluation.true_classes import Meaning
 from circlet.workbench.evaluation.truth import TruthRequest, TruthSource
 from circlet.workbench.inputs import ReadOptions
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.outputs.labels import Labels
 from circlet.workbench.tasks import TaskOptions, choose_task
+
+_Found = TypeVar("_Found", Evaluation, Report)
 
 
 def evaluate(
@@ -64,7 +67,7 @@ def evaluate(
         sequence: carry state from each sample to the next. A front end implies it, for a model with state.
         progress: called with each number of samples done, and with how many are expected in all.
     """
-    options, request = options or ReadOptions(), TruthRequest(truth, match, partial)
+    request = TruthRequest(truth, match, partial, options or ReadOptions())
     runners = [runner] if against is None else [runner, against]
     settings = TaskOptions(labels, scores, threshold, top, iou, anchors)
     if chosen := choose_task(runner, task, settings):
@@ -75,20 +78,28 @@ def evaluate(
         # Converters rename outputs, so a name need not hold for the other model's only one.
         theirs = settings._replace(scores=None) if len(runners[-1].outputs) == 1 else settings
         tasks = [chosen] if against is None else [chosen, type(chosen)(against, theirs)]
-        runs = plan_runs(runners, data, options, request.locate(), sequence, progress)
-        return score(tasks, [Job(run, request, options) for run in runs])
-    classifiers = classifying.classifiers_of(runners, labels, scores)
-    rules = [decision_rule(each, top, threshold, average) for each in classifiers]
-    runs = plan_runs(runners, data, options, request.locate(), sequence, progress)
-    names = ClassNames(classifying.class_count(classifiers), classifiers[0].labels, truth_as)
-    answers, known = names.read(request, runs[0], options)
-    results = [
-        classifying.classify(*each, average, answers, known)
-        for each in zip(runs, classifiers, rules, strict=True)
-    ]
-    if results[-1].samples != results[0].samples:
+        _require_same_labels(tasks[0].labels, tasks[-1].labels)
+        runs = plan_runs(runners, data, request, sequence, progress)
+        return _compared(score(tasks, runs), runs, chosen.notes)
+    classifiers = classifiers_of(runners, labels, scores)
+    _require_same_labels(classifiers[0].labels, classifiers[-1].labels)
+    rules = [DecisionRule(each, top, threshold, average) for each in classifiers]
+    runs = plan_runs(runners, data, request, sequence, progress)
+    return _compared(classify(rules, runs, truth_as), runs)
+
+
+def _require_same_labels(ours: list[str] | None, theirs: list[str] | None) -> None:
+    if ours and theirs and ours != theirs:
+        raise InputError(
+            "the two models' metadata label their classes differently; if they agree, pass --labels"
+        )
+
+
+def _compared(results: list[_Found], runs: list[Run], notes: Sequence[str] = ()) -> _Found:
+    """The first model's result, against any second, with everything that was assumed on the way."""
+    found: _Found = results[0]
+    if results[-1].samples != found.samples:
         raise InputError("the two models cut the data into different numbers of samples")
-    found, *others = classifying.with_all_classes(results, known)
-    notes = [*(note for run in runs for note in run.notes()), *answers.notes, *classifiers[0].notes]
-    notes += [*(classifying.order_notes(found) if known.is_alphabetical else ()), *found.notes]
-    return replace(found, against=next(iter(others), None), notes=[*dict.fromkeys(notes)])
+    notes = [*dict.fromkeys([*(note for run in runs for note in run.notes()), *notes, *found.notes])]
+    against = results[1] if len(results) > 1 else None
+    return replace(found, against=against, notes=notes, paths=runs[0].samples.paths)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.matching import rows_of_files
 from circlet.workbench.evaluation.metrics import ratio
-from circlet.workbench.evaluation.report import Job, Report
-from circlet.workbench.evaluation.truth import read_truth
+from circlet.workbench.evaluation.report import Report
+from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.files import blaming
 from circlet.workbench.inputs.folders import LeftOut, folder_files
 from circlet.workbench.inputs.formats import format_of
@@ -23,16 +23,15 @@ _VOID = 255
 """As in PASCAL VOC and Cityscapes, a pixel that has no true class."""
 
 
-def score_masks(task: Mask, job: Job) -> Report:
+def score_masks(task: Mask, run: Run) -> Report:
     if task.classes > _VOID:
         raise InputError(f"masks are scored for up to {_VOID} classes, and the model has {task.classes}")
-    notes: list[str] = []
-    masks, samples = _true_masks(task, job, notes), job.run.samples
+    masks, notes = _true_masks(run)
     tallies, cropped = [], 0
-    for sample, (arrays, placement) in enumerate(job.run.pictures(task)):
+    for sample, (arrays, placement) in enumerate(run.pictures(task)):
         if sample >= len(masks) or placement.frame:
             raise InputError(f"the truth has {len(masks):,} mask(s), but the data has more samples")
-        with blaming(f"the true mask of {quoted(samples.file_name(sample))}"):
+        with blaming(f"the true mask of {quoted(run.samples.file_name(sample))}"):
             true = _checked(masks[sample], task.classes or _VOID)
             made = _aligned(task.classify(arrays), true, placement)
         if made.max() >= _VOID:
@@ -44,7 +43,7 @@ def score_masks(task: Mask, job: Job) -> Report:
     if len(tallies) < len(masks):
         raise InputError(f"the truth has {len(masks):,} mask(s), but the data has {len(tallies):,} sample(s)")
     notes += [f"left out {cropped:,} pixel(s) that were cropped away"] * bool(cropped)
-    return _report(task, job.run.names([1] * len(tallies)), np.hstack(tallies), notes)
+    return _report(task, run.names(), np.hstack(tallies), notes)
 
 
 def _report(task: Mask, names: Sequence[str], tallies: Array, notes: list[str]) -> Report:
@@ -72,32 +71,24 @@ def _report(task: Mask, names: Sequence[str], tallies: Array, notes: list[str]) 
     return Report(task.name, metrics, names, {"wrong_share": wrong}, wrong, classes, notes=notes)
 
 
-def _true_masks(task: Mask, job: Job, notes: list[str]) -> Sequence[str] | Array:
-    """For each sample an array, or the path of a picture."""
-    source, paths = job.request.source, job.run.samples.file_paths
+def _true_masks(run: Run) -> tuple[Sequence[str] | Array, list[str]]:
+    """For each sample an array or the path of a picture; and notes."""
+    source, paths = run.request.source, run.samples.file_paths
     if source is None:
         raise InputError("the true masks are missing; give a folder or an array of them with --truth")
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "?"
-    if os.path.isdir(name):
-        job.request.refuse_match()
-        pictures = set(paths)  # which may lie beside their masks
-        masks = [file.path for file in folder_files(name, None, LeftOut()) if file.path not in pictures]
-        return [
-            masks[row]
-            for row in rows_of_files(
-                list(_stems(masks, name)), paths, lambda n: quoted(masks[n]), job.request.partial
-            )
-        ]
-    if format_of(name) == "image":
-        return [name]
-    truth = read_truth(job.request, task.runner, job.run.samples, job.options, lambda column: True)
-    notes += truth.notes
-    is_lone = truth.values.squeeze().ndim == 2 and len(truth.values) > 1
-    return truth.values[None] if is_lone else truth.values
-
-
-def _stems(paths: Sequence[str], folder: str) -> Iterable[str]:
-    return (os.path.splitext(os.path.relpath(path, folder))[0].removesuffix("_mask") for path in paths)
+    if not os.path.isdir(name) and format_of(name) != "image":
+        truth = run.truth()
+        is_lone = truth.values.squeeze().ndim == 2 and len(truth.values) > 1
+        return truth.values[None] if is_lone else truth.values, [*truth.notes]
+    run.request.refuse_match()
+    if not os.path.isdir(name):
+        return [name], []
+    pictures = set(paths)  # which may lie beside their masks
+    masks = [file.path for file in folder_files(name, None, LeftOut()) if file.path not in pictures]
+    stems = [os.path.splitext(os.path.relpath(mask, name))[0].removesuffix("_mask") for mask in masks]
+    rows = rows_of_files(stems, paths, lambda n: quoted(masks[n]), run.request.partial)
+    return [masks[row] for row in rows], []
 
 
 def _checked(source: str | Array, classes: int) -> Array:

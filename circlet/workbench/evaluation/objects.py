@@ -10,7 +10,8 @@ import numpy as np
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.coco import Annotations, Record, require_pycocotools
 from circlet.workbench.evaluation.metrics import ratio
-from circlet.workbench.evaluation.report import Job, Report
+from circlet.workbench.evaluation.report import Report
+from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.tasks.objects import ObjectDetector, Objects, overlaps
 
@@ -24,15 +25,15 @@ Closeness = Callable[[Array, Array, Placement], Array]
 """For each found box and each true one, a figure that is 0 or more if they match, and higher the better."""
 
 
-def score_detector(task: ObjectDetector, job: Job) -> Report:
-    has_boxes, truth = task.name != "fomo", Annotations(job)
+def score_detector(task: ObjectDetector, run: Run) -> Report:
+    has_boxes, truth = task.name != "fomo", Annotations(run)
     if has_boxes:
         require_pycocotools()
     categories = truth.category_ids(task.labels, range(task.first_class, task.classes))
     records: list[Record] = []
     hits, false, missed = Counter[int](), Counter[int](), Counter[int]()
     mistakes, unlisted = [], 0
-    for sample, (arrays, placement) in enumerate(job.run.pictures(task)):
+    for sample, (arrays, placement) in enumerate(run.pictures(task)):
         truth.check(sample, placement)
         found = task.find(arrays, placement, min(_WEAKEST, task.threshold) if has_boxes else task.threshold)
         is_listed = np.array([number in categories for number in found.classes.tolist()], bool)
@@ -63,7 +64,7 @@ def score_detector(task: ObjectDetector, job: Job) -> Report:
         *truth.notes,
         *[f"left out {unlisted:,} object(s) of classes that the truth does not list"] * (unlisted > 0),
     ]
-    names, badness = job.run.samples.file_paths, columns["mistakes"]
+    names, badness = run.samples.file_paths, columns["mistakes"]
     return Report(task.name, metrics, names, columns, badness, by_class, task.threshold, notes=notes)
 
 

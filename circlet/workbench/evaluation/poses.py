@@ -7,12 +7,13 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.coco import Annotations, Record, require_pycocotools
-from circlet.workbench.evaluation.report import Job, Report
+from circlet.workbench.evaluation.report import Report
+from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.tasks.keypoints import BODY, Keypoints
 
 
-def score_poses(task: Keypoints, job: Job) -> Report:
-    truth = Annotations(job)
+def score_poses(task: Keypoints, run: Run) -> Report:
+    truth = Annotations(run)
     require_pycocotools()
     people: list[list[Record]] = [
         [person for person in picture if person["num_keypoints"]] for picture in truth.of_picture
@@ -22,7 +23,7 @@ def score_poses(task: Keypoints, job: Job) -> Report:
         raise InputError(f"the model and one category of the truth must have COCO's {len(BODY)} keypoints")
     ((category, _),) = kinds
     records, distances = list[Record](), []
-    for sample, (arrays, placement) in enumerate(job.run.pictures(task)):
+    for sample, (arrays, placement) in enumerate(run.pictures(task)):
         truth.check(sample, placement)
         points = task.points(arrays, placement)
         found = {
@@ -40,23 +41,21 @@ def score_poses(task: Keypoints, job: Job) -> Report:
             each["keypoints"] = each["keypoints"] or [0] * 3 * len(BODY)
     metrics, errors = truth.average_precisions(records, "keypoints")[0], np.array(distances, np.float64)
     metrics["distance"] = float(errors[list(map(bool, people))].mean())
-    names = job.run.samples.file_paths
+    names = run.samples.file_paths
     return Report(task.name, metrics, names, {"distance": errors}, errors, notes=truth.notes)
 
 
-def compare_poses(tasks: list[Keypoints], jobs: list[Job]) -> Report:
+def compare_poses(tasks: list[Keypoints], runs: list[Run]) -> Report:
     """The other model's points stand for the truth."""
     ours, theirs = (
-        np.array([task.points(*sample) for sample in job.run.pictures(task)])
-        for task, job in zip(tasks, jobs, strict=True)
+        np.array([task.points(*sample) for sample in run.pictures(task)])
+        for task, run in zip(tasks, runs, strict=True)
     )
     if ours.shape != theirs.shape:
         raise InputError("the two models give different numbers of points")
     errors = np.array(list(map(_distance, ours, theirs)))
-    names, notes = jobs[0].run.names([1] * len(errors)), ["took the other model's points for the truth"]
-    return Report(
-        tasks[0].name, {"distance": float(errors.mean())}, names, {"distance": errors}, errors, notes=notes
-    )
+    metrics, notes = {"distance": float(errors.mean())}, ["took the other model's points for the truth"]
+    return Report(tasks[0].name, metrics, runs[0].names(), {"distance": errors}, errors, notes=notes)
 
 
 def _distance(points: Array, others: Array) -> float:

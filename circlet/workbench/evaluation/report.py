@@ -1,19 +1,15 @@
-"""How well a model does a task other than classifying."""
+"""The result of evaluating a model on a task other than classifying."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from circlet.pal.ir.views import Array
-from circlet.workbench.evaluation.runs import Run
-from circlet.workbench.evaluation.truth import TruthRequest
-from circlet.workbench.inputs import ReadOptions
-from circlet.workbench.results import Result, Table
-from circlet.workbench.tasks.task import table_of
+from circlet.workbench.results import Result, Table, table_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +72,3 @@ class Report(Result):
         order = np.argsort(-keys, kind="stable")[: np.count_nonzero(keys > 0)][:count]
         cells = zip(order.tolist(), *(column[order].tolist() for column in columns.values()), strict=True)
         return [{"name": self.names[n], **dict(zip(columns, row, strict=True))} for n, *row in cells]
-
-
-class Job(NamedTuple):
-    """What a task's scoring function gets beside the task."""
-
-    run: Run
-    request: TruthRequest
-    options: ReadOptions
-    """How the data is read."""

@@ -29,11 +29,6 @@ class Predictions:
     def classes(self) -> Array:
         return self.ranked[:, 0]
 
-    @staticmethod
-    def of_classes(classes: Array) -> Predictions:
-        unknown = np.full(classes.size, np.nan)
-        return Predictions(classes.reshape(-1, 1), unknown, unknown)
-
     def take(self, rows: Array) -> Predictions:
         return Predictions(self.ranked[rows], self.scores[rows], self.margins[rows])
 

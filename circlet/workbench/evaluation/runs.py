@@ -4,49 +4,70 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.comparing.shared_inputs import input_converter
-from circlet.workbench.inputs import Batch, ReadOptions, Samples, read_samples
+from circlet.workbench.evaluation.truth import Truth, TruthRequest, read_truth
+from circlet.workbench.evaluation.truth_tables import IsHeading
+from circlet.workbench.inputs import Batch, Samples, read_samples
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.running import run_paired, state_notes
-from circlet.workbench.tasks.task import PictureTask, placements_of
+from circlet.workbench.tasks.task import PictureTask
 
 
-class Run(NamedTuple):
-    """One model's pass over the data."""
+@dataclass
+class Run:
+    """One model's pass over the data, and where the truth about that data is."""
 
     runner: Runner
     samples: Samples
     reader: Runner
     """The model that `samples` are read for."""
+    request: TruthRequest
     sequence: bool
     advance: Callable[[int], None]
+    counts: list[int] = field(default_factory=list)
+    """The number of results in each sample so far, since an open batch axis takes many at once."""
 
-    def batches(self) -> Iterator[tuple[Batch, Batch]]:
-        """Each batch of inputs, with its outputs."""
-        batches = self.samples.batches()
-        if self.reader is not self.runner:
-            convert = input_converter(self.reader, self.runner)
-            batches = (batch._replace(arrays=convert(batch.arrays)) for batch in batches)
-        for inputs, outputs in run_paired(self.runner, batches, self.sequence or self.samples.is_sequence):
-            yield inputs, outputs
-            self.advance(outputs.size)
+    def rows(self, results: Callable[[Batch, Batch], Array]) -> Iterator[Array]:
+        """Each batch's `results`, made from its inputs and outputs as [samples, rows, values], as a table."""
+        for inputs, outputs in self._batches():
+            stack = results(inputs, outputs)
+            self.counts += [stack.shape[1]] * outputs.size
+            yield stack.reshape(-1, stack.shape[2])
 
     def pictures(self, task: PictureTask) -> Iterator[tuple[Sequence[Array], Placement]]:
         """The real values of each sample's outputs, and where the input lay in its picture."""
-        count = 0
-        for _, outputs in self.batches():
-            yield from task.placed(outputs, placements_of(self.samples, count, outputs.size))
-            count += outputs.size
+        for _, outputs in self._batches():
+            yield from task.placed(outputs, self.samples, len(self.counts))
+            self.counts += [1] * outputs.size
 
-    def names(self, counts: Sequence[int]) -> list[str]:
-        """What to call each result of a finished pass, which had `counts` of them for each sample."""
-        samples = self.samples
+    def truth(self, is_heading: IsHeading = lambda column: True) -> Truth:
+        return read_truth(self.request, self.runner, self.samples, is_heading)
+
+    def truth_rows(self, truth: Truth) -> tuple[Array, bool]:
+        """For each result of a finished pass, its row of the truth; and whether the rows are files."""
+        samples, total, rows = self.samples, sum(self.counts), len(truth.values)
+        has_files = len(samples.files) > 1 or samples.are_recordings
+        if truth.rows_are == "files" or (truth.rows_are is None and has_files and rows == len(samples.files)):
+            if len(self.counts) == rows:
+                return np.repeat(np.arange(rows), self.counts), True
+            positions = {path: position for position, path in enumerate(samples.file_paths)}
+            sources = [positions[samples.origin(n).path or ""] for n in range(len(self.counts))]
+            return np.repeat(sources, self.counts), True
+        if rows != total:
+            raise InputError(f"the truth has {rows:,} answer(s), but the data has {total:,} sample(s)")
+        return np.arange(total), False
+
+    def names(self) -> list[str]:
+        """What to call each result of a finished pass."""
+        samples, counts = self.samples, self.counts
         names = list(map(samples.title if samples.are_recordings else samples.name, range(len(counts))))
         if max(counts) == 1:
             return names
@@ -58,23 +79,36 @@ class Run(NamedTuple):
         states = state_notes(self.runner, self.samples, self.sequence)
         return [*(shared if self.reader is not self.runner else ()), *states, *self.samples.notes()]
 
+    def _batches(self) -> Iterator[tuple[Batch, Batch]]:
+        """Each batch of inputs, with its outputs."""
+        batches = self.samples.batches()
+        if self.reader is not self.runner:
+            convert = input_converter(self.reader, self.runner)
+            batches = (batch._replace(arrays=convert(batch.arrays)) for batch in batches)
+        for inputs, outputs in run_paired(self.runner, batches, self.sequence or self.samples.is_sequence):
+            yield inputs, outputs
+            self.advance(outputs.size)
+
 
 def plan_runs(
     runners: Sequence[Runner],
     data: Sources,
-    options: ReadOptions,
-    truth: tuple[str | None, str | None],
+    request: TruthRequest,
     sequence: bool,
     progress: Callable[[int, int], None],
 ) -> list[Run]:
-    """Each model reads the files for itself, as it would alone, unless they have a meaning for only one of
+    """A run for each model.
+
+    Each model reads the files for itself, as it would alone, unless they have a meaning for only one of
     the two: its codes, or pixels whose range only its scale shows.
     """
+    if request.source is None:
+        request.refuse_match()
     read: dict[Runner, Samples] = {}
-    errors = []
+    errors, truth = [], request.locate()
     for runner in runners:
         try:
-            read[runner] = read_samples(runner, data, options, truth=truth)
+            read[runner] = read_samples(runner, data, request.options, truth=truth)
         except InputError as error:
             errors.append(error)
     shapes = {tuple(info.shape for info in runner.inputs) for runner in runners}
@@ -86,6 +120,6 @@ def plan_runs(
     source = next((runner for runner in read if errors or read[runner].are_codes), None)
     total = len(runners) * next(iter(read.values())).expected
     return [
-        Run(runner, read[source or runner], source or runner, sequence, lambda done: progress(done, total))
-        for runner in runners
+        Run(each, read[source or each], source or each, request, sequence, lambda done: progress(done, total))
+        for each in runners
     ]

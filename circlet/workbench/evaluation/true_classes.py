@@ -11,8 +11,7 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.runs import Run
-from circlet.workbench.evaluation.truth import Truth, TruthRequest, read_truth
-from circlet.workbench.inputs import ReadOptions, Samples
+from circlet.workbench.evaluation.truth import Truth
 from circlet.workbench.inputs.formats.cells import number_in
 from circlet.workbench.outputs.labels import HEADING, MOST_CLASSES, folded
 
@@ -21,7 +20,8 @@ Meaning = Literal["labels", "indices"]
 
 
 class TrueClasses(NamedTuple):
-    classes: Array
+    truth: Truth
+    """Its values are class numbers."""
     labels: list[str]
     is_alphabetical: bool
     """Nothing gave the order of the named classes, so it is that of Keras and torchvision."""
@@ -36,14 +36,10 @@ class ClassNames:
         self._count, self._labels, self._meaning = count, list(labels or ()), meaning
         self._known = [folded(label) for label in self._labels]
 
-    def read(self, request: TruthRequest, run: Run, options: ReadOptions) -> tuple[Truth, TrueClasses]:
-        """The truth as its source spells it, and as class numbers. `options` are those of the data."""
-        if request.source is None:
-            request.refuse_match()
-            truth = self.of_paths(run.samples, request.partial)
-        else:
-            truth = read_truth(request, run.runner, run.samples, options, self._is_heading)
-        return truth, self._numbered(truth, run.samples.expected, are_paths=request.source is None)
+    def read(self, run: Run) -> TrueClasses:
+        are_paths = run.request.source is None
+        truth = self.of_paths(run) if are_paths else run.truth(self._is_heading)
+        return self._numbered(truth, run.samples.expected, are_paths)
 
     def _is_heading(self, column: Sequence[str]) -> bool:
         """Whether the first of these words cannot be a class."""
@@ -52,15 +48,15 @@ class ClassNames:
         is_one_too_many = len(set(column)) > (self._count or len(column))
         return len(self._known) > 1 or is_one_too_many or HEADING.fullmatch(column[0]) is not None
 
-    def of_paths(self, samples: Samples, partial: bool) -> Truth:
+    def of_paths(self, run: Run) -> Truth:
         """The class that each file's folder names or, with one file for each class, its own name."""
-        paths = samples.file_paths
+        paths, unread = run.samples.file_paths, [] if run.request.partial else run.samples.unread
         parents = list(map(os.path.dirname, paths))
         folders = {parent: os.path.abspath(parent) for parent in set(parents)}
         root = os.path.commonpath(list(folders.values())) if paths else ""
         if len(set(folders.values())) <= 1:
             names = self._in_one_folder(paths, os.path.basename(root))
-            _refuse_unread([] if partial or len(set(names)) > 1 else samples.unread)
+            _refuse_unread([] if len(set(names)) > 1 else unread)
             return Truth(np.array(names), "files")
         outer = {key: os.path.relpath(folder, root).split(os.sep)[0] for key, folder in folders.items()}
         names = [outer[parent] for parent in parents]
@@ -75,8 +71,7 @@ class ClassNames:
                 "give the folder that holds the classes, or name them with --labels"
             )
         # Beside the classes' folders there may be a licence, but inside them every file is a sample.
-        unread = [path for path in samples.unread if os.path.dirname(os.path.abspath(path)) != root]
-        _refuse_unread([] if partial else unread)
+        _refuse_unread([path for path in unread if os.path.dirname(os.path.abspath(path)) != root])
         return Truth(np.array(names), "files")
 
     def _numbered(self, truth: Truth, expected: int, are_paths: bool) -> TrueClasses:
@@ -108,7 +103,8 @@ class ClassNames:
             classes, labels, is_alphabetical = list(range(count)), names, True
         if len(labels) == 1:
             labels = [f"not {labels[0]}", labels[0]]
-        return TrueClasses(np.array(classes)[places], labels or list(map(str, range(count))), is_alphabetical)
+        truth = truth._replace(values=np.array(classes)[places])
+        return TrueClasses(truth, labels or list(map(str, range(count))), is_alphabetical)
 
     def _in_one_folder(self, paths: Sequence[str], folder: str) -> list[str]:
         stems = [os.path.splitext(os.path.basename(path))[0] for path in paths]

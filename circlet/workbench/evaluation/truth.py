@@ -1,4 +1,4 @@
-"""Finds the true answer of each sample or file: in an array, a file of its own, the data, or the paths."""
+"""Finds the true answer of each sample or file: in an array, a file of its own, or the data."""
 
 from __future__ import annotations
 
@@ -40,8 +40,10 @@ class TruthRequest(NamedTuple):
     """What the user said of the truth. `evaluate` describes the fields."""
 
     source: TruthSource
-    match: str | None = None
-    partial: bool = False
+    match: str | None
+    partial: bool
+    options: ReadOptions
+    """How the data is read, whose files may hold the truth too."""
 
     def locate(self) -> tuple[str | None, str | None]:
         """The file and the key that the source names. A key alone is in the data's own files."""
@@ -59,17 +61,14 @@ class TruthRequest(NamedTuple):
             raise InputError("--match would have no effect without a table of its own for the truth")
 
 
-def read_truth(
-    request: TruthRequest, runner: Runner, samples: Samples, options: ReadOptions, is_heading: IsHeading
-) -> Truth:
-    """The answers as the source spells them. `options` are those of the data."""
+def read_truth(request: TruthRequest, runner: Runner, samples: Samples, is_heading: IsHeading) -> Truth:
+    """The answers as the source spells them."""
     files, (path, key) = samples.files, request.locate()
     if path is not None and not any(os.path.samefile(path, file.path) for file in files[:1]):
-        file = File(path, format_of(path) or "text", key)
+        destination = Destination(runner, 0, ReadOptions(), is_sole=True, takes_names=True)
         with blaming(f"the truth in {quoted(path)}"):
-            return _from_table(
-                read_table(file, _destination(runner, ReadOptions()), is_heading), key, request, samples
-            )
+            table = read_table(File(path, format_of(path) or "text", key), destination, is_heading)
+            return _from_table(table, key, request, samples)
     request.refuse_match()
     if path is None and key is None:
         return Truth(as_text(np.atleast_1d(np.asarray(request.source))))
@@ -78,32 +77,12 @@ def read_truth(
         raise InputError(
             f"--truth {quoted(key or path or '')} is no other file, nor a column or key of the data"
         )
-    parts = [_from_data(file._replace(key=key), _destination(runner, options)) for file in own]
+    destination = Destination(runner, 0, request.options, is_sole=True, takes_names=True)
+    parts = [_from_data(file._replace(key=key), destination) for file in own]
     if len({part.shape[1:] for part in parts}) > 1:
         raise InputError(f"the truth {quoted(key)} has another shape in some of the files")
     is_by_file = all(len(part) == 1 for part in parts) and len(parts) == len(files) > 1
     return Truth(as_text(np.concatenate(parts)), "files" if is_by_file else "samples")
-
-
-def rows_of_samples(truth: Truth, samples: Samples, counts: Sequence[int]) -> tuple[Array, bool]:
-    """For each prediction, its row of the truth; and whether the rows are files.
-
-    `counts` has the number of predictions in each sample, since an open batch axis takes many at once.
-    """
-    total, rows, paths = sum(counts), len(truth.values), samples.file_paths
-    has_files = len(paths) > 1 or samples.are_recordings
-    if truth.rows_are == "files" or (truth.rows_are is None and has_files and rows == len(paths)):
-        if len(counts) == len(paths):
-            return np.repeat(np.arange(rows), counts), True
-        positions = {path: position for position, path in enumerate(paths)}
-        return np.repeat([positions[samples.origin(n).path or ""] for n in range(len(counts))], counts), True
-    if rows != total:
-        raise InputError(f"the truth has {rows:,} answer(s), but the data has {total:,} sample(s)")
-    return np.arange(total), False
-
-
-def _destination(runner: Runner, options: ReadOptions) -> Destination:
-    return Destination(runner, 0, options, is_sole=True, takes_names=True)
 
 
 def _from_data(file: File, destination: Destination) -> Array:

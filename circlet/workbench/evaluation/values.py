@@ -11,26 +11,27 @@ import numpy as np
 from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.evaluation.metrics import roc_auc
-from circlet.workbench.evaluation.report import Job, Report
+from circlet.workbench.evaluation.report import Report
+from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.evaluation.true_classes import ClassNames, as_numbers
-from circlet.workbench.evaluation.truth import Truth, read_truth, rows_of_samples
+from circlet.workbench.evaluation.truth import Truth
 from circlet.workbench.outputs.labels import HEADING, folded
-from circlet.workbench.tasks.values import Reconstruction, Regression, ValueTask
+from circlet.workbench.tasks.values import Reconstruction, Regression
 
 _NORMAL = ("normal", "good", "ok")
 _DCASE_NAME = re.compile(r"(?<![a-z])(normal|anomaly|abnormal)(?![a-z])")
 """As in normal_id_01_00000000.wav, which is how DCASE's and MLPerf Tiny's data sets mark their files."""
 
 
-def score_regression(task: Regression, job: Job) -> Report:
-    if job.request.source is None:
+def score_regression(task: Regression, run: Run) -> Report:
+    if run.request.source is None:
         raise InputError("the true values are missing; give them with --truth")
-    truth = read_truth(job.request, task.runner, job.run.samples, job.options, lambda column: True)
+    truth = run.truth()
     wanted = as_numbers(truth.values)
     if len(odd := np.argwhere(~np.isfinite(wanted))):
         cell = quoted(str(truth.values[tuple(odd[0])]))
         raise InputError(f"answer {odd[0, 0] + 1} of the truth is {cell}, which is no finite number")
-    made, counts = _values(task, job)
+    made = _values(task, run)
     width = made.shape[1]
     if wanted.size == max(wanted.shape) and truth.rows_are is None and (width == 1 or len(made) == 1):
         wanted = wanted.reshape((-1, 1) if width == 1 else (1, -1))  # a row and a column then mean the same
@@ -39,7 +40,7 @@ def score_regression(task: Regression, job: Job) -> Report:
             f"the model gives {width} value(s) for a sample, but the truth has the shape "
             f"{list(wanted.shape)}; --truth FILE:COLUMN,COLUMN picks columns"
         )
-    rows, _ = rows_of_samples(truth._replace(values=wanted), job.run.samples, counts)
+    rows, _ = run.truth_rows(truth._replace(values=wanted))
     wanted = wanted.reshape(-1, width)[rows]
     errors, spreads = np.abs(made - wanted), wanted.var(axis=0)
     squares = np.square(errors).mean(axis=0)
@@ -51,20 +52,19 @@ def score_regression(task: Regression, job: Job) -> Report:
     }
     shown = 0 if width == 1 else slice(None)
     columns = {"truth": wanted[:, shown], "predicted": made[:, shown], "error": errors.mean(axis=1)}
-    return Report(task.name, metrics, job.run.names(counts), columns, columns["error"], notes=truth.notes)
+    return Report(task.name, metrics, run.names(), columns, columns["error"], notes=truth.notes)
 
 
-def score_reconstruction(task: Reconstruction, job: Job) -> Report:
+def score_reconstruction(task: Reconstruction, run: Run) -> Report:
     """A file that has one answer is judged by the mean error of its samples, as in DCASE and MLPerf Tiny."""
-    truth, samples, threshold = _anomaly_truth(task, job), job.run.samples, task.options.threshold
-    truth = truth._replace(
-        values=truth.values.reshape(-1) if 1 in (len(truth.values), truth.values[:1].size) else truth.values
-    )
+    truth, threshold = _anomaly_truth(task, run), task.options.threshold
+    if 1 in (len(truth.values), truth.values[:1].size):
+        truth = truth._replace(values=truth.values.reshape(-1))
     is_anomaly, note = _anomalies(truth.values, task.labels)
-    made, counts = _values(task, job)
-    rows, is_by_file = rows_of_samples(truth, samples, counts)
+    made = _values(task, run)
+    rows, is_by_file = run.truth_rows(truth)
     errors, notes = np.bincount(rows, made[:, 0]) / np.bincount(rows), [*truth.notes, note]
-    names = samples.file_paths if is_by_file else job.run.names(counts)
+    names = run.samples.file_paths if is_by_file else run.names()
     notes += ["judged each file by the mean error of its samples"] * (len(errors) < len(rows))
     metrics = {"roc_auc": roc_auc(errors, is_anomaly)}
     # Without a threshold, a sample is wrong by how many of the other kind it is out of order with.
@@ -82,44 +82,32 @@ def score_reconstruction(task: Reconstruction, job: Job) -> Report:
     return Report(task.name, metrics, names, columns, badness, threshold=threshold, notes=notes)
 
 
-def _values(task: ValueTask, job: Job) -> tuple[Array, list[int]]:
-    """All of the task's rows, and how many each sample has."""
-    parts, counts = [], []
-    for inputs, outputs in job.run.batches():
-        stack = task.values(inputs, outputs)
-        parts.append(stack.reshape(-1, stack.shape[2]))
-        counts += [stack.shape[1]] * outputs.size
+def _values(task: Regression, run: Run) -> Array:
+    """Runs the model, and gives a row of the task's values for each result."""
+    parts = list(run.rows(task.values))
     if len({part.shape[1] for part in parts}) > 1:
         raise InputError("the model gives different numbers of values for different samples")
     made = np.concatenate(parts)
     if len(odd := np.argwhere(~np.isfinite(made))):
-        raise InputError(
-            f"the model gives {made[tuple(odd[0])]} for sample {quoted(job.run.names(counts)[odd[0, 0]])}"
-        )
-    return made, counts
+        raise InputError(f"the model gives {made[tuple(odd[0])]} for sample {quoted(run.names()[odd[0, 0]])}")
+    return made
 
 
-def _anomaly_truth(task: Reconstruction, job: Job) -> Truth:
-    samples, known = job.run.samples, [*map(folded, task.labels or _NORMAL), "anomaly"]
-    if job.request.source is not None:
+def _anomaly_truth(task: Reconstruction, run: Run) -> Truth:
+    known = [*map(folded, task.labels or _NORMAL), "anomaly"]
 
-        def is_heading(column: Sequence[str]) -> bool:
-            is_odd = column[0] not in column[1:] and folded(column[0]) not in known
-            return is_odd and (len(set(column)) > 2 or HEADING.fullmatch(column[0]) is not None)
+    def is_heading(column: Sequence[str]) -> bool:
+        is_odd = column[0] not in column[1:] and folded(column[0]) not in known
+        return is_odd and (len(set(column)) > 2 or HEADING.fullmatch(column[0]) is not None)
 
-        return read_truth(job.request, task.runner, samples, job.options, is_heading)
-    job.request.refuse_match()
-    paths = samples.file_paths
+    if run.request.source is not None:
+        return run.truth(is_heading)
+    paths = run.samples.file_paths
     marks = [_DCASE_NAME.findall(os.path.basename(path).lower()) for path in paths]
-    is_flat = len(set(map(os.path.dirname, paths))) == 1
-    if (
-        is_flat
-        and task.labels is None
-        and (job.request.partial or not samples.unread)
-        and all(len(found) == 1 for found in marks)
-    ):
+    are_marked = len(set(map(os.path.dirname, paths))) == 1 and all(len(found) == 1 for found in marks)
+    if are_marked and task.labels is None and (run.request.partial or not run.samples.unread):
         return Truth(np.array(marks), "files")
-    return ClassNames(2, task.labels or _NORMAL).of_paths(samples, job.request.partial)
+    return ClassNames(2, task.labels or _NORMAL).of_paths(run)
 
 
 def _anomalies(values: Array, labels: Sequence[str] | None) -> tuple[Array, str]:

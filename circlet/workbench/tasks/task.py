@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,7 +17,7 @@ from circlet.workbench.inputs.placement import Placement, Size
 from circlet.workbench.outputs.labels import Labels, read_labels
 from circlet.workbench.outputs.structure import described_outputs, output_named
 from circlet.workbench.outputs.writers import dequantized
-from circlet.workbench.results import Result, Table
+from circlet.workbench.results import Result, Table, table_of
 from circlet.workbench.running import run_paired
 
 
@@ -59,11 +59,6 @@ class Outcome(Result):
         yield table_of(self.rows)
 
 
-def table_of(records: Sequence[Mapping[str, object]]) -> Table:
-    """A table of records that all have the same keys."""
-    return Table(list(records[0]) if records else [], (list(record.values()) for record in records))
-
-
 class Task:
     """Reads one model's outputs. Making one checks that the model suits it, and the options too."""
 
@@ -79,15 +74,15 @@ class Task:
             if value is not None and flag not in self.obeys.split():
                 raise InputError(f"--{flag} would have no effect on --task {self.name}")
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
-        """The outcome of each sample of a batch. A sample has a placement if it is a picture."""
+    def results(self, inputs: Batch, outputs: Batch, samples: Samples, start: int) -> list[Outcome]:
+        """The outcome of each sample of the batch that begins with number `start` of the `samples`."""
         raise NotImplementedError
 
     def run(self, samples: Samples, sequence: bool = False) -> Iterator[Outcome]:
         """Runs the model, and gives the result of each sample."""
         count = 0
         for inputs, outputs in run_paired(self.runner, samples.batches(), sequence or samples.is_sequence):
-            yield from self.results(inputs, outputs, placements_of(samples, count, outputs.size))
+            yield from self.results(inputs, outputs, samples, count)
             count += outputs.size
 
     def label(self, number: int) -> str | None:
@@ -135,13 +130,11 @@ class PictureTask(Task):
         """One sample's outcome, from the real values of its outputs."""
         raise NotImplementedError
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
-        return [self.result(*sample) for sample in self.placed(outputs, placements)]
+    def results(self, inputs: Batch, outputs: Batch, samples: Samples, start: int) -> list[Outcome]:
+        return [self.result(*sample) for sample in self.placed(outputs, samples, start)]
 
-    def placed(
-        self, outputs: Batch, placements: Sequence[Placement | None]
-    ) -> Iterator[tuple[Sequence[Array], Placement]]:
-        """The real values of each sample's outputs. A sample from an array is its own picture."""
+    def placed(self, outputs: Batch, samples: Samples, start: int) -> list[tuple[Sequence[Array], Placement]]:
+        """The real values of each sample's outputs, and its placement. An array is its own picture."""
         real = dequantized(self.runner.outputs, outputs)
         for info, stack in zip(self.runner.outputs, real.arrays, strict=True):
             if stack.ndim > 3 and stack.shape[1] > 1:
@@ -151,7 +144,9 @@ class PictureTask(Task):
             if stack.dtype.kind == "f" and (stack != stack).any():
                 raise InputError(f"output {quoted(info.name)} has NaN in it; --task none shows the values")
         whole = Placement(self.size, (0, 0, *self.size))
-        return zip(real.samples(), (placement or whole for placement in placements), strict=True)
+        return [
+            (arrays, samples.origin(n).placement or whole) for n, arrays in enumerate(real.samples(), start)
+        ]
 
 
 def input_size(runner: Runner) -> Size | None:
@@ -162,8 +157,3 @@ def input_size(runner: Runner) -> Size | None:
     shape = runner.inputs[0].shape  # an open size has its stored value here
     height, width = shape[-3:-1] if len(shape) > 3 and not layout.channels_first else shape[-2:]
     return layout.width if layout.width > 0 else width, layout.height if layout.height > 0 else height
-
-
-def placements_of(samples: Samples, start: int, count: int) -> list[Placement | None]:
-    """The placements of `count` samples from `start` on, which the current pass must have reached."""
-    return [samples.origin(number).placement for number in range(start, start + count)]

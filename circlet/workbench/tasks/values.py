@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
-from circlet.workbench.inputs import Batch
-from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs import Batch, Samples
 from circlet.workbench.inputs.sample_shapes import squeezed
 from circlet.workbench.outputs.labels import read_labels
 from circlet.workbench.tasks.task import Outcome, Task, TaskOptions
@@ -19,8 +17,10 @@ from circlet.workbench.tasks.task import Outcome, Task, TaskOptions
 _SHOWN_VALUES = 8
 
 
-class ValueTask(Task):
-    """A task that gives rows of numbers. A sample has several rows if it fills an open batch axis."""
+class Regression(Task):
+    """A model that gives rows of numbers. A sample has several rows if it fills an open batch axis."""
+
+    name, obeys = "regression", "scores"
 
     def __init__(self, runner: Runner, options: TaskOptions) -> None:
         super().__init__(runner, options)
@@ -28,32 +28,22 @@ class ValueTask(Task):
 
     def values(self, inputs: Batch, outputs: Batch) -> Array:
         """A batch's numbers as float64, in the shape [samples, rows in a sample, values in a row]."""
-        raise NotImplementedError
-
-    def _real(self, outputs: Batch) -> Array:
         stack = self._output.dequantize(outputs.arrays[self._position])
         if stack.dtype.kind == "c" or not stack.size:
             raise self.misfit("real numbers")
         has_batch_axis = stack.ndim > 2 or self._output.shape == (1,)
         return stack.astype(np.float64).reshape(len(stack), stack.shape[1] if has_batch_axis else 1, -1)
 
-
-class Regression(ValueTask):
-    name, obeys = "regression", "scores"
-
-    def values(self, inputs: Batch, outputs: Batch) -> Array:
-        return self._real(outputs)
-
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
-        stack = self._real(outputs)
+    def results(self, inputs: Batch, outputs: Batch, samples: Samples, start: int) -> list[Outcome]:
+        stack = self.values(inputs, outputs)
         nested = (stack[:, 0] if stack.shape[1] == 1 else stack).tolist()
         return [
             Outcome({"prediction": values}, line) for values, line in zip(nested, _lines(stack), strict=True)
         ]
 
 
-class Reconstruction(ValueTask):
-    """A sample's score is the mean squared difference between its output and the input that the model got."""
+class Reconstruction(Regression):
+    """An autoencoder, whose one value is the mean squared difference between its output and its input."""
 
     name, obeys = "reconstruction", "labels scores threshold"
 
@@ -67,14 +57,14 @@ class Reconstruction(ValueTask):
             self.labels = read_labels(options.labels, [1, 2])
 
     def values(self, inputs: Batch, outputs: Batch) -> Array:
-        rebuilt, given = self._real(outputs), self.runner.inputs[0].dequantize(inputs.arrays[0])
+        rebuilt, given = super().values(inputs, outputs), self.runner.inputs[0].dequantize(inputs.arrays[0])
         if rebuilt.size != given.size:
             raise InputError(f"the model rebuilds {rebuilt[0].size:,} values from {given[0].size:,}")
         rebuilt -= given.reshape(rebuilt.shape)
         with np.errstate(all="ignore"):
             return np.asarray(np.square(rebuilt, out=rebuilt).mean(axis=2, keepdims=True))
 
-    def results(self, inputs: Batch, outputs: Batch, placements: Sequence[Placement | None]) -> list[Outcome]:
+    def results(self, inputs: Batch, outputs: Batch, samples: Samples, start: int) -> list[Outcome]:
         stack, threshold = self.values(inputs, outputs), self.options.threshold
         errors = stack[:, 0, 0] if stack.shape[1] == 1 else stack[..., 0]
         results = [
