@@ -46,7 +46,7 @@ def score_poses(task: Keypoints, run: Run) -> Report:
 
 
 def compare_poses(tasks: list[Keypoints], runs: list[Run]) -> Report:
-    """The other model's points stand for the truth."""
+    """Scores the first model's points, with the second's for the truth."""
     ours, theirs = (
         np.array([task.points(*sample) for sample in run.pictures(task)])
         for task, run in zip(tasks, runs, strict=True)
@@ -59,5 +59,5 @@ def compare_poses(tasks: list[Keypoints], runs: list[Run]) -> Report:
 
 
 def _distance(points: Array, others: Array) -> float:
-    """The mean, in the picture's pixels."""
+    """The mean distance between two sets of points, in the picture's pixels."""
     return float(np.linalg.norm(points[:, :2] - others[:, :2], axis=1).mean())

@@ -28,7 +28,7 @@ class TrueClasses(NamedTuple):
 
 
 class ClassNames:
-    """What is known of a model's classes. A single score has a `count` of two, and a class index of None."""
+    """Reads true classes for a model. Its `count` of them is two for a single score, and None if unknown."""
 
     def __init__(
         self, count: int | None, labels: Sequence[str] | None, meaning: Meaning | None = None

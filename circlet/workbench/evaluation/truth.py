@@ -30,7 +30,7 @@ class Truth(NamedTuple):
     values: Array
     """Numbers or strings, with the rows along the first axis."""
     rows_are: Literal["files", "samples"] | None = None
-    """None if only their number shows it."""
+    """What each row is the answer for. None if only the number of rows can show that."""
     headings: Sequence[str] = ()
     """The names of the columns that the values come from."""
     notes: Sequence[str] = ()

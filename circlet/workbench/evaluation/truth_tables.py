@@ -30,7 +30,7 @@ class TruthTable(NamedTuple):
     columns: list[Array]
     """Each has an element, or an array, for every row."""
     names: list[str]
-    """Of the columns, if they have any."""
+    """The names of the columns, if they have any."""
     lines: Sequence[int] | None = None
     """Where each row stands in a text file."""
     skipped: Sequence[int] = ()

@@ -39,14 +39,14 @@ def atomic_output(path: Path, protect: Iterable[Path] = (), *, is_golden: bool =
             raise InputError(f"{name} is a golden, which only `circlet golden record --force` replaces")
     draft = os.path.join(os.path.dirname(target), f".circlet-{os.urandom(6).hex()}.part")
     with _removed_at_end(draft):
-        with _created(draft, name) as file:
+        with blaming(f"cannot write {name}"):
+            file = open(draft, "x+b")  # noqa: SIM115
+        with file:
             yield file
         if existing is not None and os.name == "posix":  # Windows could not remove a read-only draft
             os.chmod(draft, stat.S_IMODE(existing.st_mode))
-        try:
+        with blaming(f"cannot replace {name}"):  # as on Windows, if it is read-only or open elsewhere
             os.replace(draft, target)
-        except OSError as error:  # as on Windows, if the file is read-only or open in another program
-            raise InputError(f"cannot replace {name}: {error.strerror}") from None
 
 
 def blamed(place: str, error: InputError | OSError) -> InputError:
@@ -91,13 +91,6 @@ def _removed_at_end(path: str) -> Iterator[None]:
         yield
     finally:
         clean_up()
-
-
-def _created(path: str, name: str) -> BinaryIO:
-    try:
-        return open(path, "x+b")
-    except OSError as error:
-        raise InputError(f"cannot write {name}: {error.strerror}") from None
 
 
 def holds_golden(path: str) -> bool:

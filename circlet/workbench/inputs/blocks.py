@@ -1,4 +1,4 @@
-"""What a reader is told, and what it gives back."""
+"""The `File` that a format's reader gets, and the `Block`s of numbers that it gives back."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
 
 Content: TypeAlias = np.dtype[Any] | Literal["numerals", "pixels", "sound"]
-"""What a file shows of its numbers: an element type, nothing, a range of 0 to 255, or one of -1 to 1."""
-
+"""The kind of a file's numbers: of an element type, untyped text, pixels of 0 to 255, or sound of -1 to 1."""
 
 _NOTHING: Array = np.empty(0)
 
@@ -26,7 +25,7 @@ class File(NamedTuple):
 
 
 class Timing(NamedTuple):
-    """When a recording's samples have been heard in full, in seconds from its start."""
+    """When a recording's first sample ends, and the time from each sample to the next, in seconds."""
 
     first: float
     period: float
@@ -46,9 +45,9 @@ class Block(NamedTuple):
     siblings: int = 1
     """How many blocks its file holds."""
     timing: Timing | None = None
-    """For the samples of a recording."""
+    """Set if it comes from a recording."""
     placement: Placement | None = None
-    """For a picture."""
+    """Set if it comes from a picture."""
     format: str | None = None
     """The format that it was read as, if not its file's: a .txt may hold C, and C may hold sound."""
 

@@ -12,6 +12,8 @@ from circlet.workbench.inputs.options import ReadOptions
 
 
 class Destination:
+    """A model input, with the options for reading its files and the notes that this leaves."""
+
     def __init__(
         self,
         runner: Runner,
@@ -32,7 +34,7 @@ class Destination:
         self.label = f"input {quoted(self.info.name) if self.info.name else position}"
         self.notes: dict[str, str] = {}
         self.sound_rate: int | None = None
-        """Of the sound that it has been given."""
+        """The sample rate of its first recording, which the others must share."""
         self._positions: dict[str, int | None] = {}
 
     @cached_property

@@ -15,7 +15,7 @@ from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
 from circlet.workbench.files import blamed
 from circlet.workbench.inputs.binding import Binding
-from circlet.workbench.inputs.blocks import Block, File, Timing, in_memory, require_numbers
+from circlet.workbench.inputs.blocks import Block, Content, File, Timing, in_memory, require_numbers
 from circlet.workbench.inputs.conversion.converter import Conversion, Converter
 from circlet.workbench.inputs.conversion.sound import is_sound
 from circlet.workbench.inputs.destination import Destination
@@ -27,7 +27,7 @@ from circlet.workbench.inputs.samples import Batch, SampleOrigin, batch_size
 
 
 class _Piece(NamedTuple):
-    """Samples as a file has them."""
+    """A stack of samples from one source, before their conversion."""
 
     stack: Array
     conversion: Conversion
@@ -49,7 +49,7 @@ class Feed:
         """By position, the sources that the first pass need not open again."""
         self._timings: dict[int, Timing] = {}
         self._placements: dict[int, Placement] = {}
-        """By sample."""
+        """The timings go by a source's position, and the placements by a sample's number."""
         self.obeyed: set[str] = set()
         """The options that have an effect on some source."""
         self.count = 0
@@ -126,8 +126,7 @@ class Feed:
         converter, has_state = self._converter, bool(self.destination.runner.runtime.state)
         for position, source in enumerate(self._sources):
             self._starts.append(self.count)
-            chosen: Conversion | None = None
-            conversion = None
+            settled: dict[Content, Conversion] = {}
             try:
                 for block in self._opened.pop(position, None) or self._blocks(source):
                     if block.timing:
@@ -138,11 +137,10 @@ class Feed:
                         is_recording = bool(block.timing or self.destination.options.hop)
                         restarts = has_state and is_recording and 0 < self.count == self._starts[-1]
                         # Once a file's numbers have shown a fraction, its later whole ones are real too.
-                        before, chosen = chosen, converter.choose(block.content)
-                        if chosen != before or conversion is None:
-                            conversion = converter.settle(chosen, stack)
+                        if block.content not in settled:
+                            settled[block.content] = converter.settle(block.content, stack)
                         self.count += len(stack)
-                        yield _Piece(stack, conversion, source, restarts)
+                        yield _Piece(stack, settled[block.content], source, restarts)
                 if self.count == self._starts[-1]:
                     raise InputError("it holds no samples")
             except (InputError, OSError) as error:

@@ -16,7 +16,7 @@ Size = tuple[int, int]
 
 class Placement(NamedTuple):
     size: Size
-    """Of the picture, once it is upright."""
+    """The size of the picture, once it is upright."""
     box: tuple[float, float, float, float]
     """The input's left, top, right and bottom in the picture's pixels. A letterbox reaches beyond them."""
     frame: int = 0

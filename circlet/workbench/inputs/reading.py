@@ -71,7 +71,7 @@ def read_samples(
         paths.append(split_key(os.fspath(options.front_end))[0])
     expected = rows or max(each.samples for each in partitions)
     return Samples(
-        batches=lambda: _announced(runner, expected, _paired(feeds)),
+        batches=lambda: _paired(runner, feeds, expected),
         expected=expected,
         is_stack=rows > 0 or any(each.is_stack for each in partitions),
         paths=list(dict.fromkeys(paths)),
@@ -124,14 +124,10 @@ def _rows_to_stream(runner: Runner, partitions: list[Partition], notes: list[str
     return 0
 
 
-def _announced(runner: Runner, count: int, batches: Iterator[Batch]) -> Iterator[Batch]:
-    with runner.expecting(count):
-        yield from batches
-
-
-def _paired(feeds: list[Feed]) -> Iterator[Batch]:
-    for parts in side_by_side([feed.batches() for feed in feeds]):
-        yield Batch(parts[0].size, tuple(p.arrays[0] for p in parts), any(p.restarts for p in parts))
+def _paired(runner: Runner, feeds: list[Feed], expected: int) -> Iterator[Batch]:
+    with runner.expecting(expected):
+        for parts in side_by_side([feed.batches() for feed in feeds]):
+            yield Batch(parts[0].size, tuple(p.arrays[0] for p in parts), any(p.restarts for p in parts))
     short, long = (pick(feeds, key=lambda feed: feed.count) for pick in (min, max))
     if short.count < long.count:
         raise InputError(

@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 class Partition(NamedTuple):
     samples: int
     shape: Shape
-    """Of each sample, as the input takes it."""
+    """The shape of each sample, as the input takes it."""
     is_stack: bool
     """The array has an axis of samples."""
 

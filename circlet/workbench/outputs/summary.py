@@ -8,7 +8,7 @@ from circlet.pal.ir.views import Array
 
 
 class Summary:
-    """`least`, `greatest` and `mean` are of the finite values."""
+    """An output's shapes, and the `least`, `greatest` and `mean` of its finite values."""
 
     def __init__(self) -> None:
         self.shapes: set[tuple[int, ...]] = set()

@@ -91,7 +91,7 @@ def drawn(picture: Image.Image, result: Outcome, placement: Placement) -> Image.
 
 
 class _Pen:
-    """Its lines and letters grow with the picture."""
+    """Draws boxes, captions and poses, with lines and letters in proportion to the picture."""
 
     def __init__(self, picture: Image.Image) -> None:
         self._draw, self._size = ImageDraw.Draw(picture), picture.size

@@ -43,6 +43,7 @@ class Converter:
         self._destination, self._info, self._options = destination, destination.info, destination.options
         self._quantizer = Quantizer(destination.runner, self._info) if self._info.quantization else None
         self._layout = image_layout(self._info)
+        self._channel_axis = -3 if self._layout is not None and self._layout.channels_first else -1
         self._chosen: dict[Content, Conversion] = {}
         self._sound_values = self._too_loud = 0
 
@@ -65,9 +66,9 @@ class Converter:
         }
         return {option for option, has_effect in effects.items() if has_effect}
 
-    def settle(self, conversion: Conversion, values: Array) -> Conversion:
-        """`conversion` with known units, judging by the first `values` of a file."""
-        if conversion.units != "unknown":
+    def settle(self, content: Content, values: Array) -> Conversion:
+        """What `choose` gives, but with known units, judging by the first `values` of a file."""
+        if (conversion := self.choose(content)).units != "unknown":
             return conversion
         if values.size and _is_whole(values):
             least, most = values.min().item(), values.max().item()
@@ -211,10 +212,6 @@ class Converter:
             f"{destination.label} is {info.tensor.type}{span}, which does not show what range of pixels the "
             "model was trained on; pass --pixel-range 0 1, -1 1 or 0 255, and any --mean and --std"
         )
-
-    @property
-    def _channel_axis(self) -> int:
-        return -3 if self._layout is not None and self._layout.channels_first else -1
 
     def _normalized(self, stack: Array, normalization: Normalization) -> Array:
         pixel_range, axis = normalization.pixel_range, self._channel_axis

@@ -28,7 +28,7 @@ def real_range(info: TensorInfo) -> tuple[float, float]:
 
 
 class Quantizer:
-    """`TensorInfo.quantize` is slower than a small model, so much data goes through one."""
+    """Quantizes stacks of values. Large ones go through a compiled QUANTIZE, which is faster than NumPy."""
 
     def __init__(self, runner: Runner, info: TensorInfo) -> None:
         assert info.quantization is not None

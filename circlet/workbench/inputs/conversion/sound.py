@@ -1,4 +1,4 @@
-"""What an input shows of the sound that it takes."""
+"""Decides whether an array is sound, and whether an input takes a waveform, in which units."""
 
 from __future__ import annotations
 

@@ -88,8 +88,6 @@ def _decode(path: str, destination: Destination) -> Iterator[tuple[Image.Image, 
                 image = _upright(file)
             yield _within_8_bits(image, file.format, destination.note), count
             number += 1
-    except InputError:
-        raise
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or printable(str(error))
         raise InputError(f"it cannot be read as an image: {cause}") from None
