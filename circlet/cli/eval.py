@@ -12,11 +12,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from circlet.cli import display, options
-from circlet.cli.task_options import add_task
 from circlet.errors import CircletError, InputError
 
 if TYPE_CHECKING:
-    from circlet.interpreter.runner import Runner
     from circlet.workbench.evaluation import Evaluation, Report
     from circlet.workbench.evaluation.metrics import PassMark
 
@@ -51,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-accuracy", type=_fraction, metavar="SHARE", help="the same as --min accuracy=SHARE")
     options.add_plot(parser, "the confusion matrix, or the task's errors")
     add("--all", action="store_true", help="show every class, mistake and difference")
-    add_task(parser, "the k of top-k accuracy (default: 5)", "for a single score, an object or an anomaly")
+    options.add_task(
+        parser, "the k of top-k accuracy (default: 5)", "for a single score, an object or an anomaly"
+    )
     options.add_calls(parser)
     options.add_files(parser)
     options.add_runtime(parser)
@@ -61,7 +61,11 @@ def execute(args: argparse.Namespace) -> int:
     from circlet.workbench.evaluation import evaluate
     from circlet.workbench.evaluation.metrics import PassMark
 
-    runner, other = _runner(args), None if args.against is None else _runner(args, model=args.against)
+    runner = options.runner_from(args)
+    try:
+        other = None if args.against is None else options.runner_from(args, model=args.against)
+    except CircletError as error:
+        raise InputError(f"--against: {error}") from None
     with ExitStack() as stack:
         bar = cache(lambda total: stack.enter_context(display.progress("evaluating", total)))
         found = evaluate(
@@ -86,32 +90,25 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _show(found: Evaluation | Report, args: argparse.Namespace, failures: list[str]) -> None:
-    from circlet.cli.views import eval as classes
-    from circlet.cli.views import report as tasks
+    from circlet.cli.views.eval import evaluation_document, print_evaluation
+    from circlet.cli.views.report import print_report, report_document
     from circlet.workbench.evaluation import Report
 
     listed = None if args.all else _LISTED
     if args.json:
         document = (
-            tasks.report_document(found, listed)
+            report_document(found, listed)
             if isinstance(found, Report)
-            else classes.evaluation_document(found, listed)
+            else evaluation_document(found, listed)
         )
         display.print_json(document | {"passed": not failures})
         return
     if isinstance(found, Report):
-        tasks.print_report(found, listed)
+        print_report(found, listed)
     else:
-        classes.print_evaluation(found, listed)
+        print_evaluation(found, listed)
     if failures:
         display.print_text(f"\nFailed: {', and '.join(failures)}.")
-
-
-def _runner(args: argparse.Namespace, **other: str) -> Runner:
-    try:
-        return options.runner_from(args, **other)
-    except CircletError as error:
-        raise InputError(f"--against: {error}") if other else error from None
 
 
 def _mark(flag: str, text: str) -> PassMark:

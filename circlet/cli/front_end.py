@@ -19,8 +19,8 @@ from circlet.cli import options
 from circlet.cli.display import print_json, print_notes
 from circlet.errors import InputError, printable, quoted
 from circlet.workbench.files import atomic_output
-from circlet.workbench.front_ends import Settings, build_front_end, settings_for
-from circlet.workbench.front_ends.settings import OBEYED, flag
+from circlet.workbench.front_ends.building import build_front_end
+from circlet.workbench.front_ends.settings import OBEYED, Settings, flag, settings_for
 
 EXAMPLES = """
   circlet front-end mlperf-kws -o mfcc.tflite

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PALS = ("native", "reference", *device.TARGETS)
 NUMERICS = ("tflm", "litert")
+_TASKS = ("classes", "regression", "reconstruction", "ssd", "yolo", "fomo", "mask", "keypoints")
 _LIMITS = [field.name for field in dataclasses.fields(Limits)]
 
 
@@ -233,6 +234,25 @@ def add_calls(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--signature", metavar="KEY", help="call this entry point of the model")
 
 
+def add_task(parser: argparse.ArgumentParser, top: str, threshold: str, *other_tasks: str) -> None:
+    """The flags that say what the outputs mean. `top` and `threshold` are the help of two of them."""
+    add = parser.add_argument_group("what the outputs mean").add_argument
+    tasks = (*_TASKS, *other_tasks)
+    add("--task", choices=tasks, metavar="TASK", help=f"{', '.join(tasks)} (default: as the model shows)")
+    add("--labels", metavar="FILE", help="the classes' names: a text or JSON file, or a list such as no,yes")
+    add("--scores", metavar="NAME", help="the output to read, by name or by number from 0")
+    add("--top", type=whole_number(1), metavar="K", help=top)
+    add("--threshold", type=finite_number, metavar="T", help=threshold)
+    add("--average", type=whole_number(1), metavar="N", help="first average the last N scores")
+    add("--iou", type=finite_number, metavar="T", help="drop a box that a stronger one overlaps by more")
+    add(
+        "--anchors",
+        type=_sizes,
+        metavar="W,H,...",
+        help="of a YOLO that gives raw grids, in its input's pixels",
+    )
+
+
 def add_plot(parser: argparse.ArgumentParser, subject: str) -> None:
     parser.add_argument(
         "--plot", type=_figure_path, metavar="FILE", help=f"draw {subject}, as .png, .svg or .pdf"
@@ -270,6 +290,10 @@ def _figure_path(path: str) -> str:
 
 def _numbers(text: str) -> tuple[float, ...]:
     return tuple(map(finite_number, text.split(",")))
+
+
+def _sizes(text: str) -> list[float]:
+    return list(map(finite_number, text.replace(",", " ").split()))
 
 
 def _limit(text: str) -> tuple[str, int]:

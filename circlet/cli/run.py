@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from circlet.cli import options
 from circlet.cli.display import print_notes, progress
-from circlet.cli.task_options import add_task
 from circlet.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--draw", metavar="FILE", help="draw the result on the picture: a .png, or a folder for several")
     add("--all", action="store_true", help="show every line, even in a terminal")
     add("--names", action="store_true", help="put each sample's file name in a CSV or JSON output file")
-    add_task(parser, "show the K best classes or objects", "show only what scores above T", "none")
+    options.add_task(parser, "show the K best classes or objects", "show only what scores above T", "none")
     options.add_runtime(parser)
 
 

@@ -7,7 +7,8 @@ import pytest
 import soundfile
 
 from circlet import InputError, Interpreter, load
-from circlet.workbench.front_ends import build_front_end, settings_for
+from circlet.workbench.front_ends.building import build_front_end
+from circlet.workbench.front_ends.settings import settings_for
 from circlet.workbench.inputs import ReadOptions, read_samples
 from tests.support import corpus, peers
 from tests.support.commands import call, identity
