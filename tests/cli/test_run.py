@@ -94,3 +94,9 @@ def test_scores_are_averaged_within_a_file_and_across_batches(run, capsys):
     assert len(found["detections"]) == (expected > 0.8).sum()
     np.save("y.npy", expected > 0.5)
     assert call(capsys, "eval", "model.bin", *words, "--truth", "y.npy").json["accuracy"] == 1
+
+
+def test_an_average_starts_afresh_with_each_array_of_a_file(run):
+    np.savez("d.npz", a=[1.0, 1.0], b=[0.5, 0.5])
+    found = run(identity(shape=(1, 1)), "d.npz:a", "d.npz:b", "--average", 2, "--json").json
+    assert [sample["top"]["scores"][0] for sample in found["samples"]] == [0.5, 1, 0.25, 0.5]

@@ -56,10 +56,10 @@ class Run:
         samples, total, rows = self.samples, sum(self.counts), len(truth.values)
         has_files = len(samples.files) > 1 or samples.are_recordings
         if truth.rows_are == "files" or (truth.rows_are is None and has_files and rows == len(samples.files)):
-            if len(self.counts) == rows:
-                return np.repeat(np.arange(rows), self.counts), True
-            positions = {path: position for position, path in enumerate(samples.file_paths)}
-            sources = [positions[samples.origin(n).path or ""] for n in range(len(self.counts))]
+            is_one_each = len(self.counts) == rows
+            sources = [n if is_one_each else samples.origin(n).source for n in range(len(self.counts))]
+            if sources[-1] >= rows:
+                raise InputError("the truth has an answer for each file, but the data has arrays too")
             return np.repeat(sources, self.counts), True
         if rows != total:
             raise InputError(f"the truth has {rows:,} answer(s), but the data has {total:,} sample(s)")
@@ -114,9 +114,9 @@ def plan_runs(
     shapes = {tuple(info.shape for info in runner.inputs) for runner in runners}
     if not read or (errors and len(shapes) > 1):
         raise errors[0]
-    paths = [file.path for file in next(iter(read.values())).files if file.key is None]
-    if len(set(paths)) < len(paths):
-        raise InputError(f"{quoted(Counter(paths).most_common(1)[0][0])} is in the data twice")
+    files = next(iter(read.values())).files
+    if len(set(files)) < len(files):
+        raise InputError(f"{quoted(Counter(files).most_common(1)[0][0].path)} is in the data twice")
     source = next((runner for runner in read if errors or read[runner].are_codes), None)
     total = len(runners) * next(iter(read.values())).expected
     return [

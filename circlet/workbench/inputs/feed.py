@@ -92,9 +92,8 @@ class Feed:
         position = bisect.bisect_right(self._starts, sample) - 1
         source, timing = self._sources[position], self._timings.get(position)
         seconds = timing and round(timing.first + timing.period * (sample - self._starts[position]), 6)
-        return SampleOrigin(
-            source.path if isinstance(source, File) else None, seconds, self._placements.get(sample)
-        )
+        path = source.path if isinstance(source, File) else None
+        return SampleOrigin(path, seconds, self._placements.get(sample), position)
 
     def _open(self, position: int) -> Partition:
         source = self._sources[position]

@@ -44,6 +44,8 @@ class SampleOrigin(NamedTuple):
     """In a recording, when the last of it is heard."""
     placement: Placement | None = None
     """For a picture, where the model's input lies in it."""
+    source: int = 0
+    """The position of its file or array in the data. Two of those share a path in "a.npz:x a.npz:y"."""
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,12 @@ class Samples:
 
     def title(self, sample: int) -> str:
         """Like `name`, but with a time in place of a number for one of a recording's several samples."""
-        (path, seconds, _), name = self.origin(sample), self.name(sample)
+        (path, seconds, *_), name = self.origin(sample), self.name(sample)
         return name if seconds is None or name == path else f"{path} at {seconds:.3f} s"
 
     def file_name(self, sample: int) -> str:
         """Like `name`, but with the file even if there is only one. A recording's samples all share it."""
-        path, seconds, _ = self.origin(sample)
+        path, seconds, *_ = self.origin(sample)
         if path is not None and (seconds is not None or not self.is_stack):
             return path
         name = self.name(sample)

@@ -21,8 +21,7 @@ class MovingAverage:
         self._length, self._samples = length, samples
         self._are_pictures = all(file.format == "image" for file in samples.files)
         self._count = self._longest = 0
-        self._path: str | None = None
-        self._earlier: Array | None = None
+        self._source, self._earlier = -1, np.empty(0)
 
     def __call__(self, scores: Array) -> Array:
         """Takes the next samples' scores, as [samples, rows, classes]."""
@@ -31,12 +30,12 @@ class MovingAverage:
         if scores.shape[1] > 1:
             raise InputError("--average needs one row of scores for each sample; --stack may give that")
         numbers = range(self._count, self._count + len(scores))
-        paths = (None if self._are_pictures else self._samples.origin(n).path for n in numbers)
+        sources = (0 if self._are_pictures else self._samples.origin(n).source for n in numbers)
         means, start = np.empty(scores.shape), 0
-        for path, group in itertools.groupby(paths):
+        for source, group in itertools.groupby(sources):
             stop = start + len(list(group))
-            if self._earlier is None or path != self._path:
-                self._earlier, self._path = scores[:0], path
+            if source != self._source:
+                self._earlier, self._source = scores[:0], source
             series = np.concatenate([self._earlier, scores[start:stop]], dtype=np.float64)
             sums, self._longest = series.copy(), max(self._longest, len(series))
             for lag in range(1, min(self._length, len(series))):  # a running sum would spread a NaN for good

@@ -32,8 +32,8 @@ class Detector:
             raise InputError("--threshold needs scores, but the model gives a class index")
         self.detections: list[Detection] = []
         self._classifier, self._samples, self._threshold = classifier, samples, threshold
-        self._latest: dict[int, tuple[int, Detection]] = {}
-        """For each class, the last sample above the threshold, and its detection."""
+        self._latest: dict[int, tuple[tuple[int, int], Detection]] = {}
+        """For each class, the source and number of the last sample above the threshold, and its detection."""
         self._count = 0
 
     def add(self, scores: Array) -> None:
@@ -44,21 +44,17 @@ class Detector:
             raise InputError("--threshold needs one row of scores for each sample; --stack may give that")
         for row, _, column in np.argwhere(scores > self._threshold).tolist():
             sample, score = self._count + row, float(scores[row, 0, column])
-            seconds = self._samples.origin(sample).seconds
+            _, seconds, _, source = self._samples.origin(sample)
             previous, found = self._latest.get(column, (None, None))
-            if found and previous == sample - 1 and self._follows(sample):
+            if found and previous == (source, sample - 1) and seconds is not None:
                 found.end, found.score = seconds, max(found.score, score)
             else:
                 found = Detection(
                     self._samples.file_name(sample), self._label(column), seconds, seconds, score
                 )
                 self.detections.append(found)
-            self._latest[column] = sample, found
+            self._latest[column] = (source, sample), found
         self._count += len(scores)
-
-    def _follows(self, sample: int) -> bool:
-        before, now = self._samples.origin(sample - 1), self._samples.origin(sample)
-        return before.path == now.path and (before.seconds or np.inf) < (now.seconds or 0)
 
     def _label(self, column: int) -> str | int | None:
         labels = self._classifier.labels

@@ -228,3 +228,13 @@ def test_an_unreadable_file_among_the_classes_needs_a_flag():
 def test_no_file_counts_twice():
     with pytest.raises(InputError, match="in the data twice"):
         truth_of([*files("0/a", "1/b", "2/c", "2/d"), "d/2/d.csv"])
+    np.savez("d.npz", x=SCORES)
+    with pytest.raises(InputError, match="in the data twice"):
+        truth_of(["d.npz:x", "d.npz:x"], TRUTH * 2)
+
+
+def test_arrays_of_one_file_each_have_their_own_answer():
+    np.savez("d.npz", a=SCORES[:1], b=SCORES[1:2], c=SCORES[2:])
+    assert truth_of(["d.npz:a", "d.npz:b", "d.npz:c"], [2, 1, 0]) == [2, 1, 0, 0]
+    with pytest.raises(InputError, match="arrays too"):
+        truth_of([SCORES[:1], "d.npz:b", "d.npz:c"], [2, 1])

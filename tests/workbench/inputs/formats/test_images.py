@@ -149,7 +149,7 @@ def test_a_placement_leads_back_to_each_samples_own_picture(resize, interpolatio
     found = samples(identity("uint8", (1, 200, 240, 1)), *boxes, resize=resize, interpolation=interpolation)
     for number, (sample,) in enumerate(found):
         seen = np.divide(Image.fromarray(sample[0, ..., 0] > 127).getbbox(), [240, 200] * 2)
-        path, _, placement = found.origin(number)
+        path, _, placement, _ = found.origin(number)
         np.testing.assert_allclose(placement.to_picture(seen), boxes[path], atol=1)
         picture = open_picture(path, placement.frame)
         assert (picture.size, picture.getbbox()) == (placement.size, boxes[path])
