@@ -197,7 +197,7 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
 
     Samples that are a sequence by nature turn `args.sequence` on.
     """
-    from circlet.workbench.inputs import ReadOptions, random_samples, read_samples
+    from circlet.workbench.inputs import random_samples, read_samples
     from circlet.workbench.running import state_notes
 
     reading = reading_from(args)
@@ -212,9 +212,6 @@ def samples_from(args: argparse.Namespace, runner: Runner, default_random: int |
     elif args.shape:
         raise InputError("--shape is for random samples; an input file has its own shape")
     else:
-        is_plain = reading == ReadOptions(format="raw")
-        if getattr(args, "input_prefix", None) and is_plain and any(i.dtype == "int8" for i in runner.inputs):
-            reading = dataclasses.replace(reading, values="codes")  # ONE's files hold tensors, never pixels
         samples = read_samples(runner, args.inputs, reading)
     if "sequence" not in args:
         return samples

@@ -49,7 +49,9 @@ def execute(args: argparse.Namespace) -> int:
     from circlet.workbench.running import run_paired
 
     runner = options.runner_from(args)
-    samples = _samples(args, runner)
+    if args.input_prefix is not None:
+        _expand_input_prefix(args, runner)
+    samples = options.samples_from(args, runner)
     view = (JsonView if args.json else TextView)(args, runner, samples)
     with ExitStack() as stack:
         writers = _open_files(args, runner, samples, stack)
@@ -69,15 +71,17 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _samples(args: argparse.Namespace, runner: Runner) -> Samples:
-    if args.input_prefix is None:
-        return options.samples_from(args, runner)
+def _expand_input_prefix(args: argparse.Namespace, runner: Runner) -> None:
+    """Set the inputs and flags that --input-prefix stands for."""
+    from circlet.workbench.inputs import ReadOptions
+
     if args.inputs or args.random:
         raise InputError("give input files, --random or --input-prefix, not several of them")
-    files = [f"{args.input_prefix}{position}" for position in range(len(runner.inputs))]
-    return options.samples_from(
-        argparse.Namespace(**vars(args) | {"inputs": files, "format": args.format or "raw"}), runner
-    )
+    args.inputs = [f"{args.input_prefix}{position}" for position in range(len(runner.inputs))]
+    args.format = args.format or "raw"
+    is_plain = options.reading_from(args) == ReadOptions(format="raw")
+    if is_plain and any(info.dtype == "int8" for info in runner.inputs):
+        args.values = "codes"  # ONE's files hold tensors, never pixels
 
 
 def _open_files(args: argparse.Namespace, runner: Runner, samples: Samples, stack: ExitStack) -> list[Write]:

@@ -46,6 +46,13 @@ def test_state_runs_through_a_recording_but_not_into_the_next(run, recordings, f
     ]
 
 
+def test_state_runs_through_a_recording_that_is_given_by_prefix(run, recordings):
+    np.full(4, 8192, np.int16).tofile("in0")
+    flags = "--input-prefix in --raw-type int16 --front-end front.bin --hop 1 -o y.npy"
+    run(accumulator(), *flags.split())
+    assert np.load("y.npy").ravel().tolist() == [0, 0.25, 0.5, 0.75]
+
+
 def test_detections_are_runs_within_a_recording(run, recordings):
     words = [accumulator(), *recordings, "--front-end", "front.bin", "--hop", "1"]
     assert run(*words).out.startswith("a.wav at 0.100 s: 0\na.wav at 0.200 s: 0.25\n")
