@@ -133,11 +133,7 @@ def _json_table(file: File) -> TruthTable:
     if isinstance(document, dict) and (
         file.key is not None or all(map(_is_column, document, document.values()))
     ):
-        members = {
-            k: list(v.values()) if isinstance(v, dict) else v for k, v in document.items() if _is_column(k, v)
-        }
-        length = len(members.get(file.key, ()))
-        members = {name: column for name, column in members.items() if length in (0, len(column))}
+        members = _json_columns(document, file.key)
     elif isinstance(document, dict):
         members = {"file": list(document), "answer": list(document.values())}
     elif not isinstance(document, list):
@@ -152,6 +148,20 @@ def _json_table(file: File) -> TruthTable:
     if len(set(map(len, members.values()))) != 1:
         raise InputError("it holds no list of answers, or lists of several lengths; pick one with FILE:KEY")
     return TruthTable(list(map(_json_column, members.values())), list(members))
+
+
+def _json_columns(document: dict[str, Any], key: str | None) -> dict[str, list[Any]]:
+    """The columns as long as that of `key`. pandas writes each as an object whose keys name the rows."""
+    columns = {name: cells for name, cells in document.items() if _is_column(name, cells)}
+    if key is not None and (length := len(columns.get(key, ()))):
+        columns = {name: cells for name, cells in columns.items() if len(cells) == length}
+    picked: Any = columns.get(key or "") or next(iter(columns.values()), [])
+    index = list(picked) if isinstance(picked, dict) else []
+    for name, cells in columns.items():
+        if isinstance(cells, dict):
+            columns[name] = list(map(cells.get, index if len(cells) == len(index) else cells))
+    names_files = any(is_file_name(str(cells[0])) for cells in columns.values() if cells)
+    return columns if names_files or index == list(map(str, range(len(index)))) else columns | {"": index}
 
 
 def _is_column(name: str, value: Any) -> bool:

@@ -77,6 +77,7 @@ BY_NAME = {
     "map": document("y.json", lambda rows: {f"{stem}.npy": LABELS[c] for stem, c in rows}),
     "pairs": document("y.json", lambda rows: [[f"{stem}.npy", c] for stem, c in rows]),
     "columns": document("y.json:y", lambda rows: {"x": [s for s, _ in rows], "y": [c for _, c in rows]}),
+    "pandas": document("y.json:y", lambda rows: {"y": {f"{stem}.npy": c for stem, c in rows}}),
     "npz": arrays("y.npz:y", lambda files, classes: {"files": files, "y": classes}),
 }
 

@@ -147,6 +147,22 @@ def files(*names):
     return [write(f"d/{name}.csv", ",".join(map(str, row))) for name, row in zip(names, SCORES, strict=True)]
 
 
+def test_the_keys_of_pandas_json_name_the_rows():
+    columns = {
+        "file": {n: f"{stem}.csv" for n, stem in enumerate("abcd", 5)},
+        "y": {"8": 1, "7": 2, "6": 1, "5": 0},
+    }
+    write("y.json", json.dumps(columns))
+    for truth in ("y.json", "y.json:y", "y.json:2"):
+        assert truth_of(files(*"abcd"), truth) == TRUTH
+    write("y.json", json.dumps({"y": dict(enumerate(TRUTH))}))
+    assert truth_of([SCORES], "y.json") == TRUTH
+    write("y.json", json.dumps({"y": {3: 1, 2: 2, 1: 1, 0: 0}}))
+    with pytest.raises(InputError, match="numbers the rows out of order"):
+        truth_of([SCORES], "y.json:y")
+    assert truth_of([SCORES], "y.json:y", match="2") == TRUTH
+
+
 def test_rows_without_a_file_need_a_flag():
     data, truth = files(*"abcd"), write("y.csv", "e,0\nd,1\nc,2\nb,1\na,0")
     with pytest.raises(InputError, match="'e' in line 1; --partial"):
