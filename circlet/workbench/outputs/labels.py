@@ -74,10 +74,10 @@ def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]
 
     with open_text(path) as file:
         lines = [line.strip() for line in file.read().strip().split("\n")]
-    if '"' in lines:  # a character set, and no open quote
+    if key is None and '"' in lines:  # a character set, and no open quote
         return [lines]
     rows = [row.cells for row in read_cells(path) if row.cells]
-    if len(rows) == len(lines) == 1:
+    if key is None and len(rows) == len(lines) == 1:
         return [rows[0], lines]
     start = next((n + 1 for n, cells in enumerate(rows[:_MOST_TITLES]) if _is_header(cells, key)), 0)
     header, rows = rows[start - 1] if start else [], rows[start:]
@@ -89,7 +89,7 @@ def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]
     ):
         rows = rows[first:]  # above numbered labels, a line without a number is a title
     table = _label_column(rows, header, key)
-    if start == 1 or len(header) > 1:
+    if key is not None or start == 1 or len(header) > 1:
         return [table]
     # Further down, a heading may be a class like any other.
     return [lines] if keeps_blanks and (header or "" in lines) else [table, lines]

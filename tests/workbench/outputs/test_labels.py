@@ -60,3 +60,11 @@ def test_a_count_that_differs_is_never_mended():
 
 def test_numbers_may_have_gaps_where_the_model_shows_no_count():
     assert read_labels(write("l.txt", "0  person\n2  car")) == ["person", "1", "car"]
+
+
+def test_a_column_that_is_asked_for_is_never_ignored():
+    write("l.csv", "canis,dog\n\nformica,ant")
+    assert read_labels("l.csv:2") == ["dog", "ant"]
+    write("l.csv", "dog,tiger shark,ant")
+    with pytest.raises(InputError, match="does not pick"):
+        read_labels("l.csv:english", [3])
