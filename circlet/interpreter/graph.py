@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeAlias
 
@@ -18,7 +19,7 @@ from circlet.interpreter.binding import BoundOperator, bind
 from circlet.interpreter.context import Context
 from circlet.interpreter.list_writes import find_list_writes
 from circlet.kernels.api import shapes
-from circlet.kernels.api.node import OMITTED, Callee, Fact, Kernel, NeedsPython, Node, Port
+from circlet.kernels.api.node import OMITTED, Callee, Fact, Kernel, NeedsPython, Node, Port, Shape
 from circlet.kernels.api.registry import Trait
 from circlet.kernels.quantization.constants import stored_constant
 from circlet.limits import out_of_memory
@@ -60,6 +61,10 @@ def _name_tensors(error: CircletError, node: Node) -> None:
     named = (name in str(error) for name in (*inputs, *map(str, node.outputs)))
     if inputs and error.location is None and not any(named):
         error.args = (f"{error}; it reads {', '.join(inputs[:6])}",)
+
+
+def _are_empty(outputs: Sequence[Shape | None]) -> bool:
+    return bool(outputs) and all(shape and 0 in shape and None not in shape for shape in outputs)
 
 
 def _write_extents(pal: Recorder, out: Port) -> None:
@@ -190,6 +195,8 @@ class Graph:
         for out, shape in zip(node.outputs, kernel.shapes, strict=True):
             out.fact = Fact(shape)
             self.check_size(out)
+        if kernel.execute and _are_empty(kernel.shapes) and not bound.has(Trait.EFFECTS):
+            kernel = replace(kernel, execute=lambda pal: None)
         return node, kernel
 
     def check_size(self, port: Port) -> None:

@@ -279,7 +279,7 @@ class Kernel:
 
     shapes: Sequence[Shape | None]
     execute: Callable[[Recorder], None] | None = None
-    """Fills each output's `view`, or calls its `share`."""
+    """Fills each output's `view`, or calls its `share`. Skipped if all are empty, unless it has effects."""
     compute: Callable[..., Sequence[Array]] | None = None
     """NumPy instead, from input arrays (None if omitted) to outputs. With `execute`, the fallback
     for `NeedsPython`."""

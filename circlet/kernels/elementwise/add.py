@@ -48,8 +48,7 @@ def configure(node: Node, combine: ValueFunction) -> Kernel:
         formula = _shifted(node, combine) if _only_shifts(node) else _rescaled(node, combine)
 
     def execute(pal: Recorder) -> None:
-        if out.view.size:
-            write(pal, out.view, formula(read(a.view), read(b.view)))
+        write(pal, out.view, formula(read(a.view), read(b.view)))
 
     return Kernel([shape], execute, in_place=True)
 

@@ -41,8 +41,7 @@ def elementwise(node: Node, formula: ValueFunction, shape: Shape | None = None) 
         shape = shapes.broadcast(*(port.shape for port in node.inputs))
 
     def execute(pal: Recorder) -> None:
-        if node.output.view.size:
-            write(pal, node.output.view, formula(*(read(port.view) for port in node.inputs)))
+        write(pal, node.output.view, formula(*(read(port.view) for port in node.inputs)))
 
     return Kernel([shape], execute, in_place=True)
 

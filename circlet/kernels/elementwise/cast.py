@@ -34,10 +34,10 @@ def cast(node: Node) -> Kernel:
     def with_parts(pal: Recorder) -> None:
         if source.dtype == out.dtype:
             out.share(pal, source.view)
-        elif out.dtype.kind == "c" and out.view.size:
+        elif out.dtype.kind == "c":
             pal.map(complex_parts(out.view).at(-1, 0), formula(read(source.view)))
             pal.map(complex_parts(out.view).at(-1, 1), 0.0)
-        elif out.view.size:
+        else:
             write(pal, out.view, formula(load(complex_parts(source.view).at(-1, 0))))
 
     is_complex = "c" in (source.dtype.kind, out.dtype.kind)

@@ -79,8 +79,6 @@ def one_hot(node: Node) -> Kernel:
     transfers = [Transfer(node, port, out) for port in values]
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         on, off = (bits(transfer.view(pal)).reshape() for transfer in transfers)
         hot = indices.view.reshape(*indices.view.shape[:axis], 1, *indices.view.shape[axis:])
         position = coordinates(pal, out.view.shape[axis], indices.rank - axis)

@@ -60,8 +60,6 @@ def _gather(node: Node, table: Port, indices: Port, axis: int, batch_rank: int, 
     inner = table.shape[axis + 1 :]
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         if transfer.is_copy and not axis and has_coded_rows(table.view):
             count = indices.view.size
             row = index(indices, indices.view.reshape(count, 1), table.view.shape[0])
@@ -122,13 +120,9 @@ def gather_nd(node: Node) -> Kernel:
     if depth is None:
         return Kernel([None])
 
-    def execute(pal: Recorder) -> None:
-        if out.view.size:
-            spread = _widened(indices.view, indices.rank - 1, 0, table.rank - depth)
+    def read(view: View) -> Value:
+        spread = _widened(indices.view, indices.rank - 1, 0, table.rank - depth)
+        return load(_widened(view, 0, depth, 0), offsets(indices, spread, view))
 
-            def read(view: View) -> Value:
-                return load(_widened(view, 0, depth, 0), offsets(indices, spread, view))
-
-            pal.map(bits(out.view), transfer.value(read))
-
-    return Kernel([indices.shape[:-1] + table.shape[depth:]], execute)
+    shape = indices.shape[:-1] + table.shape[depth:]
+    return Kernel([shape], lambda pal: pal.map(bits(out.view), transfer.value(read)))

@@ -76,9 +76,9 @@ def _resizing(node: Node, resize: _Resize) -> Kernel:
         )
 
     def execute(pal: Recorder) -> None:
-        if out.view.size and x.shape[1:3] == (1, 1) and is_exact_on_one_pixel:  # as after global pooling
+        if x.shape[1:3] == (1, 1) and is_exact_on_one_pixel:  # as after global pooling
             deliver(pal, out, transfer.view(pal).broadcast(out.view.shape))
-        elif out.view.size:
+        else:
             resize(pal, transfer.view(pal), axis(pal, 1), axis(pal, 2))
 
     return Kernel([(x.shape[0], height, width, x.shape[3])], execute)

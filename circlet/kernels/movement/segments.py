@@ -41,7 +41,7 @@ def _segmented(node: Node, rule: str, count: Dim) -> Kernel:
     def execute(pal: Recorder) -> None:
         whole = overwritable(pal, out)
         pal.map(whole, start(np.finfo(out.dtype) if out.dtype.kind == "f" else np.iinfo(out.dtype)))
-        if not whole.size or not data.view.size:
+        if not data.view.size:
             return
         first, segments = whole.at(0, 0), whole.shape[0]
         with pal.repeat(ids.view.size) as turn:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
@@ -103,8 +101,6 @@ def batch_to_space(node: Node) -> Kernel:
     )
 
     def execute(pal: Recorder) -> None:
-        if not math.prod(concrete(shape)):
-            return
         space = pal.temporary(out.dtype, concrete(whole))
         batches = _as_batches(space, concrete(blocks))
         pal.map(batches, transfer.view(pal).reshape(*batches.shape))

@@ -35,8 +35,6 @@ def top_k(node: Node) -> Kernel:
         raise ModelError(f"{indices} is {indices.type}, too narrow for positions up to {length - 1}")
 
     def execute(pal: Recorder) -> None:
-        if not values.view.size:
-            return
         width = x.view.shape[-1]
         rows = x.view.size // width
         places = indices.view.reshape(rows, indices.view.shape[-1])

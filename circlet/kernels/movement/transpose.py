@@ -57,8 +57,6 @@ def reverse_sequence(node: Node) -> Kernel:
     transfer = Transfer(node, x, out)
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         steps = x.view.shape[time]
         stated = load(lengths.view.reshape(lengths.view.size, *[1] * (x.rank - 1 - batch)))
         length = check_range(stated, 0, steps, f"{lengths} holds a length outside {span_text(steps)}")

@@ -31,8 +31,6 @@ def position_of_extremum(node: Node) -> Kernel:
 
     def execute(pal: Recorder) -> None:
         out, rows = node.output.view, x.view.move_axis(axis, -1)
-        if not out.size:
-            return
         count, terms = rows.shape[-1], as_numbers(rows)
         best = pal.temporary(np.uint8 if x.dtype == np.bool_ else x.dtype, out.shape)
         pal.reduce(best, "maximum" if node.name == "ARG_MAX" else "minimum", terms, [count])

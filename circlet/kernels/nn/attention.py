@@ -95,8 +95,6 @@ def attention(node: Node) -> Kernel:
     )
 
     def execute(pal: Recorder) -> None:
-        if not node.output.view.size:
-            return
         q, k, v = (_projected(pal, hidden.view, weights.view, keys.view.shape[3]) for weights in (wq, wk, wv))
         q, k = (_rotated(pal, heads, sin.view, cos.view) for heads in (q, k))
         caches = [_with_tokens(pal, cache.view, new, position) for cache, new in ((keys, k), (values, v))]

@@ -66,8 +66,6 @@ def _convolution(layer: Layer, axis_names: str, order: Sequence[int]) -> Kernel:
     shape: Shape = (x.shape[0], *window_counts(axes, x.shape[1:-1], tuple(taps)), arithmetic.channels)
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         factors = arithmetic.factors(pal, x.view, x.rank - 1)
         filters = factors.weights.transpose(*order)
         sweeps = sweeps_over(x.view, axes, filters.shape[:-2])

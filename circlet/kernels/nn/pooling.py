@@ -98,8 +98,6 @@ def _pool(node: Node, reducer: _Reducer, finish: _Finish) -> Kernel:
     filter_sizes = tuple(whole_option(node, name, low=1) for name in ("filter_height", "filter_width"))
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         sweeps = sweeps_over(x.view, axes, filter_sizes)
         cells = value_of(1) if reducer.how == "maximum" else _cells(pal, x.view, sweeps)
         _reduce_windows(pal, out.view, x.view, sweeps, reducer, lambda found: finish(found, cells))

@@ -146,7 +146,6 @@ def _reduction(node: Node, combine: Combine) -> Kernel:
         result = node.output.view.reshape(*terms.shape[: len(kept)])
         if not reduced:
             terms = terms.reshape(*terms.shape, 1)
-        if result.size:
-            combine(pal, result, terms, terms.shape[len(kept) :])
+        combine(pal, result, terms, terms.shape[len(kept) :])
 
     return Kernel([shape], execute)

@@ -104,9 +104,8 @@ def _transposed(
     shape = _output_shape(x, dims, arithmetic.channels, axes, tuple(taps), must_lead_back)
 
     def execute(pal: Recorder) -> None:
-        if out.view.size:
-            factors = arithmetic.factors(pal, x.view, x.rank - 1)
-            _record(pal, out.view, factors, factors.weights.transpose(*order), axes)
+        factors = arithmetic.factors(pal, x.view, x.rank - 1)
+        _record(pal, out.view, factors, factors.weights.transpose(*order), axes)
 
     return Kernel([shape], execute, multiply_adds=shapes.element_count((*x.shape, *taps, shape[-1])) or 0)
 

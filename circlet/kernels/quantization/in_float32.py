@@ -31,8 +31,6 @@ def in_float32(node: Node, record: Callable[..., None]) -> Kernel:
         return pal.computed(np.float32, port.view.shape, reals)
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         result = out.view if out.dtype == np.float32 else pal.temporary(np.float32, out.view.shape)
         record(pal, result, *(widened(pal, port) for port in inputs))
         if out.dtype.kind != "f":

@@ -92,8 +92,6 @@ def gather(node: Node) -> Kernel:
     window = tuple(sizes[axis] for axis in geometry.kept)
 
     def execute(pal: Recorder) -> None:
-        if not out.view.size:
-            return
         source, offset = bits(operand.view), value_of(0)
         for element, axis in enumerate(geometry.started):
             starts = geometry.vectors().at(-1, element)

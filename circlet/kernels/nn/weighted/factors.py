@@ -46,10 +46,7 @@ class Factors(NamedTuple):
     def depthwise(self, pal: Recorder, out: View, x: View, weights: View) -> None:
         """`Recorder.depthwise` on arrangements of the factors."""
         assert self.weight_offsets is None
-        if out.size:
-            pal.depthwise(
-                out, x, weights, self._epilogue(pal, out, weights, weights.rank - 1, out.shape[-1:])
-            )
+        pal.depthwise(out, x, weights, self._epilogue(pal, out, weights, weights.rank - 1, out.shape[-1:]))
 
     def _missing(self, pal: Recorder, x: View, row_rank: int, channels: Extents) -> Value | None:
         if self.weight_offsets is None:
