@@ -22,10 +22,10 @@ from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import holds_codes, require_scales, require_symmetric_int16
 from circlet.kernels.quantization.multipliers import requantized
 from circlet.kernels.quantization.tables import precisely
-from circlet.pal.formula import Operand, Value, clamp, minimum, multiply_add, quotient, saturate, select
+from circlet.pal.formula import Value, clamp, minimum, multiply_add, quotient, saturate, select
 from circlet.pal.ir.operations import Op
 from circlet.pal.math import floatmath
-from circlet.pal.math.fixedpoint import Multiplier, rescale, rounding_shift_right
+from circlet.pal.math.fixedpoint import Multiplier, high_product, rescale, rounding_shift_right
 from circlet.pal.math.floatmath import c_library
 from circlet.schema.model import TensorType
 
@@ -137,14 +137,11 @@ def hard_swish(node: Node) -> Kernel:
         return real_elementwise(node, _real_hard_swish)
     to_gate = Multiplier.of(x.scale / 128 / (3 / 32768))
 
-    def high_half(a: Value, b: Operand) -> Value:
-        return saturate((a * b + 2**14) >> 15, np.int16)
-
     def formula(steps: Value) -> Value:
         fine, exponent = steps << 7, min(int(to_gate.exponent), 32)
-        gate = high_half(saturate(fine << (exponent - 1), np.int16), to_gate.short_mantissa)
+        gate = high_product(saturate(fine << (exponent - 1), np.int16), to_gate.short_mantissa, 15)
         gate = saturate(gate * 2, np.int16) if exponent > 0 else rounding_shift_right(gate, -exponent)
-        product = quotient(((gate + 2**15) >> 1) * high_half(fine, to_output.short_mantissa), 2**15)
+        product = quotient(((gate + 2**15) >> 1) * high_product(fine, to_output.short_mantissa, 15), 2**15)
         return clamp(rounding_shift_right(product, -to_output.exponent) + out.zero_point, *out.code_range)
 
     return quantized_elementwise(node, formula)

@@ -28,26 +28,18 @@ from circlet.schema.model import TensorType
 @elementwise_operator("LOGISTIC", unary(FLOATS, QUANTIZED))
 def logistic(node: Node) -> Kernel:
     if node.output.type is TensorType.INT16:
-        if not _takes_int16_table(node):
-            return real_elementwise(node, floatmath.logistic)
-        return quantized_elementwise(
-            node, lambda steps: fixedmath.logistic_int16(steps, *_table_argument(node, -12))
-        )
+        return _sigmoid_int16(node, floatmath.logistic, fixedmath.logistic_int16, -12)
     if _takes_int8_recipe(node, 2**-8, -128):
-        return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.logistic(v), 23) - 128)
+        return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.logistic(v, 4), 23) - 128)
     return sampled(node, floatmath.logistic, lambda x: 1 / (c_library(Op.EXP, -x) + 1))
 
 
 @elementwise_operator("TANH", unary(FLOATS, QUANTIZED))
 def tanh(node: Node) -> Kernel:
     if node.output.type is TensorType.INT16:
-        if not _takes_int16_table(node):
-            return real_elementwise(node, floatmath.tanh)
-        return quantized_elementwise(
-            node, lambda steps: fixedmath.tanh_int16(steps, *_table_argument(node, -12, -11))
-        )
+        return _sigmoid_int16(node, floatmath.tanh, fixedmath.tanh_int16, -12, -11)
     if _takes_int8_recipe(node, 2**-7, 0):
-        return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.tanh(v), 24))
+        return _sigmoid_int8(node, lambda v: rounding_shift_right(fixedmath.tanh(v, 4), 24))
     return sampled(node, floatmath.tanh, precisely(math.tanh))
 
 
@@ -69,9 +61,12 @@ def _takes_int8_recipe(node: Node, scale: float, zero_point: int) -> bool:
     return has_recipe and suits_recipe(node, scale, zero_point)
 
 
-def _takes_int16_table(node: Node) -> bool:
+def _sigmoid_int16(node: Node, of_reals: ValueFunction, by_table: ValueFunction, *exponents: int) -> Kernel:
+    """TFLite's table serves one output scale. Any other is computed in float32."""
     require_symmetric_int16(node)
-    return suits_recipe(node, 2**-15, 0)
+    if not suits_recipe(node, 2**-15, 0):
+        return real_elementwise(node, of_reals)
+    return quantized_elementwise(node, lambda steps: by_table(steps, *_table_argument(node, *exponents)))
 
 
 def _table_argument(node: Node, *exponents: int) -> tuple[int, int]:

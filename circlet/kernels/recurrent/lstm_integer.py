@@ -8,18 +8,19 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from circlet.errors import UnsupportedError
 from circlet.kernels.api.node import Node, Port
+from circlet.kernels.api.values import ValueFunction, evaluate
 from circlet.kernels.quantization.checks import require_symmetric
-from circlet.kernels.recurrent import gate_tables
 from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts, clipped
 from circlet.kernels.recurrent.weights import multiply_codes, plus_bias
-from circlet.pal.formula import Value, clamp, load, quotient, saturate, select, value_of
+from circlet.pal.formula import Value, clamp, load, look_up, quotient, saturate, select, value_of
 from circlet.pal.ir.recorder import Recorder
-from circlet.pal.ir.views import View
+from circlet.pal.ir.views import View, constant
 from circlet.pal.math import fixedmath
 from circlet.pal.math.fixedpoint import Multiplier, rescale, rescale_by, rescale_wide, rounding_shift_right
 
@@ -166,7 +167,7 @@ class LiteRtLstm(_IntegerLstm):
             x = _int16(x + _peeped(cell, peephole.view, self._peephole_ratios[gate]))
         if gain := self.ports.norm_weights[gate]:
             x = _layer_norm(pal, pal.computed(np.int16, sums.shape, x), gain, self.ports.biases[gate])
-        return gate_tables.tanh(x, 3) if gate == CANDIDATE else gate_tables.logistic(x)
+        return _squashed(fixedmath.tanh if gate == CANDIDATE else fixedmath.logistic, x, 3)
 
     def next_cell(self, cell: Value, admit: Value | None, forget: Value, candidate: Value) -> Value:
         added = (2**15 - 1 - forget if admit is None else admit) * candidate
@@ -174,7 +175,7 @@ class LiteRtLstm(_IntegerLstm):
         return clipped(_int16(total), self._cell_limit)
 
     def emit(self, pal: Recorder, hidden: View, cell: View, gate: Value) -> None:
-        inner = rescale(gate * gate_tables.tanh(load(cell), 15 + self.cell_power), self._to_inner)
+        inner = rescale(gate * _squashed(fixedmath.tanh, load(cell), 15 + self.cell_power), self._to_inner)
         if not self.ports.projection:
             pal.map(hidden, saturate(inner + self._inner_zero, np.int8))
             return
@@ -187,6 +188,17 @@ class LiteRtLstm(_IntegerLstm):
             return clipped(saturate(result, np.int8), self._hidden_limit)
 
         multiply_codes(self.node, pal, hidden, codes, -self._inner_zero, [self.ports.projection], finish)
+
+
+def _squashed(function: ValueFunction, x: Value, integer_bits: int) -> Value:
+    """gemmlowp's logistic or tanh in 16-bit arithmetic, from a table with an entry for every int16."""
+    return look_up(_gate_table(function, integer_bits), x + 2**15)
+
+
+@cache
+def _gate_table(function: ValueFunction, integer_bits: int) -> View:
+    entries = evaluate(lambda x: function(x, integer_bits, bits=15), np.arange(-(2**15), 2**15))
+    return constant(entries.astype(np.int16))
 
 
 def _peeped(cell: View, weights: View, ratio: float) -> Value:

@@ -1,11 +1,13 @@
 """Fixed-point functions as formulas, with the very roundings of gemmlowp and TFLite Micro.
 
-Arguments and results are raw integers. "Qk" is an int32 with k integer bits and 31 - k fraction bits.
+Arguments and results are raw integers. "Qk" is an int32 with k integer bits and 31 - k fraction bits. A
+function that takes `bits` works in int16 instead if that is 15.
 """
 
 from __future__ import annotations
 
-from functools import cache
+import math
+from functools import cache, partial
 
 import numpy as np
 
@@ -31,13 +33,9 @@ from circlet.pal.math.fixedpoint import (
 )
 
 _ALMOST_ONE = 2**31 - 1
-_ONE_THIRD = 715827883
 _SQRT_HALF = 1518500250
 _SQRT_SQRT_HALF = 1805811301
 _LN2 = 1488522236
-_EXP_MINUS_EIGHTH = 1895147668
-_EXP_MINUS_POWERS_OF_TWO = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
-"""e^(-1/4), e^(-1/2), ... e^-16."""
 
 _RAISED_SIGMOID_ENTRIES = (
     *(4, 8, 12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31, 33, 34, 35, 37, 39),
@@ -64,30 +62,33 @@ def rescale_unbounded(x: Value, by: Multiplier) -> Value:
     return rounding_shift_right(product, -by.exponent)
 
 
-def exp(a: Value, integer_bits: int) -> Value:
-    """e^a in Q0, for `a <= 0` in Q`integer_bits` (at most Q5)."""
-    quarter = 1 << (29 - integer_bits)
+def exp(a: Value, integer_bits: int, bits: int = 31) -> Value:
+    """e^a in Q0, for `a <= 0` in Q`integer_bits`."""
+    times, one = partial(high_product, bits=bits), 2**bits
+    quarter, centre = one >> (integer_bits + 2), round(math.exp(-1 / 8) * one)
     within_quarter = (a & (quarter - 1)) - quarter
     # A Taylor series around -1/8, then one factor for each bit of what is left.
-    x = (within_quarter << integer_bits) + 2**28
-    square = high_product(x, x)
-    higher = rounding_shift_right(high_product(square, square), 2) + high_product(square, x)
-    series = x + rounding_shift_right(high_product(higher, _ONE_THIRD) + square, 1)
-    result = _EXP_MINUS_EIGHTH + high_product(series, _EXP_MINUS_EIGHTH)
+    x = (within_quarter << integer_bits) + one // 8
+    square = times(x, x)
+    higher = rounding_shift_right(times(square, square), 2) + times(square, x)
+    series = x + rounding_shift_right(times(higher, round(one / 3)) + square, 1)
+    result = minimum(centre + times(series, centre), one - 1)
     quarters = within_quarter - a
-    for bit, factor in enumerate(_EXP_MINUS_POWERS_OF_TWO[: integer_bits + 2]):
-        result = select((quarters & (quarter << bit)) > 0, high_product(result, factor), result)
-    return select(equal(a, 0), _ALMOST_ONE, result)
+    for bit in range(integer_bits + 2):
+        factor = round(math.exp(-(2**bit) / 4) * one)
+        result = select((quarters & (quarter << bit)) > 0, times(result, factor), result)
+    return select(equal(a, 0), one - 1, result)
 
 
-def _two_over_one_plus(a: Value) -> Value:
+def _two_over_one_plus(a: Value, bits: int = 31) -> Value:
     """2 / (1 + a) in Q2, for `a >= 0` in Q0, by Newton's method from 48/17 - 32/17 d."""
-    half_divisor = (clamp(a, 0, _ALMOST_ONE) >> 1) + 2**30
-    x = 1515870810 + high_product(half_divisor, -1010580540)
+    times, one = partial(high_product, bits=bits), 1 << (bits - 2)
+    half_divisor = (clamp(a, 0, 4 * one - 1) >> 1) + 2 * one
+    x = round(48 / 17 * one) + times(half_divisor, round(-32 / 17 * one))
     for _ in range(3):
         # The first guess is within 1/17; saying so keeps every value inside 32 bits.
-        error = clamp(2**29 - high_product(half_divisor, x), -(2**26), 2**26)
-        x = x + (high_product(x, error) << 2)
+        error = clamp(one - times(half_divisor, x), -one // 8, one // 8)
+        x = x + (times(x, error) << 2)
     return x
 
 
@@ -139,16 +140,17 @@ def log(v: Value) -> Value:
     return saturating_shift_left(high_product(power, _LN2) + fraction, 1)
 
 
-def logistic(v: Value) -> Value:
-    """1 / (1 + e^-v) in Q0, for `v` in Q4."""
-    positive = one_over_one_plus(exp(-abs(v), 4))
-    return select(equal(v, 0), 2**30, select(v > 0, positive, _ALMOST_ONE - positive))
+def logistic(v: Value, integer_bits: int, bits: int = 31) -> Value:
+    """1 / (1 + e^-v) in Q0, for `v` in Q`integer_bits`."""
+    almost_one = 2**bits - 1
+    positive = minimum(_two_over_one_plus(exp(-abs(v), integer_bits, bits), bits) << 1, almost_one)
+    return select(equal(v, 0), 2 ** (bits - 1), select(v > 0, positive, almost_one - positive))
 
 
-def tanh(v: Value) -> Value:
-    """tanh v in Q0, for `v` in Q4."""
-    # Read as Q5, the same bits are 2 v.
-    positive = saturating_shift_left(_two_over_one_plus(exp(-abs(v), 5)) - 2**29, 2)
+def tanh(v: Value, integer_bits: int, bits: int = 31) -> Value:
+    """tanh v in Q0, for `v` in Q`integer_bits`."""
+    decayed = exp(-abs(v), integer_bits + 1, bits)  # with one more integer bit, the same bits are 2 v
+    positive = minimum((_two_over_one_plus(decayed, bits) - 2 ** (bits - 2)) << 2, 2**bits - 1)
     return select(equal(v, 0), 0, select(v > 0, positive, -positive))
 
 

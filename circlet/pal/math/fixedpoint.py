@@ -47,9 +47,9 @@ def round_half_away(real: ArrayLike) -> Array:
     return np.asarray(whole + np.trunc(2 * (real - whole))).astype(np.int64)
 
 
-def high_product(a: Operand, b: Operand) -> Value:
-    """`a * b / 2^31` for int32 values, with ties upward: gemmlowp's doubling high multiply."""
-    return minimum((value_of(a) * b + 2**30) >> 31, 2**31 - 1)
+def high_product(a: Operand, b: Operand, bits: int = 31) -> Value:
+    """`a * b / 2^bits`, with ties upward: gemmlowp's doubling high multiply, of int32 or (15) int16."""
+    return minimum((value_of(a) * b + 2 ** (bits - 1)) >> bits, 2**bits - 1)
 
 
 def rounding_shift_right(x: Value, count: Operand) -> Value:
