@@ -26,6 +26,7 @@ from circlet.pal.ir.views import Array, Role, View, allocate, constant
 from circlet.schema.model import Quantization, Tensor, TensorType
 from circlet.schema.shapes import Dim as Dim
 from circlet.schema.shapes import Shape as Shape
+from circlet.schema.shapes import lined_up
 
 T = TypeVar("T")
 
@@ -145,6 +146,12 @@ class Port:
         if self.rank not in ranks:
             raise ModelError(f"{self} has rank {self.rank}, not {' or '.join(map(str, ranks))}")
 
+    def require_axes(self, count: int) -> None:
+        """It must have at least so many."""
+        if self.rank < count:
+            found = f"has rank {self.rank}" if self.rank else "is a scalar"
+            raise ModelError(f"{self} {found}, but needs rank {count} or more")
+
     @property
     def is_quantized(self) -> bool:
         """Whether the elements are codes with a scale."""
@@ -169,6 +176,10 @@ class Port:
         """The one zero point."""
         return int(self._per_tensor().zero_point[0])
 
+    def per_channel(self, shape: Shape | None = None) -> tuple[Array, Array]:
+        """Scales and zero points that broadcast against it. An output has no shape yet, so give it one."""
+        return lined_up(self._parameters(), self.shape if shape is None else shape, name=str(self))
+
     def check_zero_points(self) -> None:
         """Each must be a code of the type. The runtime checks this before it configures a node."""
         if self.quantization is not None and self.is_quantized:
@@ -177,12 +188,15 @@ class Port:
                 if not low <= point <= high:
                     raise ModelError(f"{self} has zero point {point}, which is no {self.type} value")
 
-    def _per_tensor(self) -> Quantization:
+    def _parameters(self) -> Quantization:
         if self.quantization is None:
             raise ModelError(f"{self} is {self.type} but has no scale")
-        if len(self.quantization.scale) != 1:
-            raise UnsupportedError(f"{self} has a scale for each channel, where one scale is supported")
         return self.quantization
+
+    def _per_tensor(self) -> Quantization:
+        if len((parameters := self._parameters()).scale) != 1:
+            raise UnsupportedError(f"{self} has a scale for each channel, where one scale is supported")
+        return parameters
 
 
 _LONGEST_SHAPE = 64

@@ -14,6 +14,12 @@ def need_integer(port: Port) -> Dim:
     return None if value is None else value.item()
 
 
+def need_vector(port: Port, count: int) -> Shape:
+    """`need_dims` for exactly `count` integers."""
+    shapes.require_shape(port, count)
+    return port.need_dims() or (None,) * count
+
+
 def need_sizes(port: Port) -> Shape | None:
     """`need_dims` for a vector with no negative element."""
     sizes = port.need_dims()
@@ -35,16 +41,6 @@ def need_pairs(port: Port, count: int) -> list[tuple[Dim, Dim]]:
 
 def need_axis(x: Port, axis: Port) -> int | None:
     """`need` for one axis of `x`, counted from the front."""
-    if not x.rank:
-        raise ModelError(f"{x} is a scalar, so it has no axis")
+    x.require_axes(1)
     value = need_integer(axis)
     return None if value is None else shapes.normalize_axis(int(value), x.rank)
-
-
-def need_steps(port: Port, count: int) -> tuple[int, ...] | None:
-    """`need` for `count` positive integers, such as strides."""
-    shapes.require_shape(port, count)
-    value = port.need()
-    if value is not None and not ((value >= 1) & (value < 2**31)).all():
-        raise ModelError(f"{port} is {value.tolist()}, but each must be from 1 to {2**31 - 1}")
-    return None if value is None else tuple(value.tolist())

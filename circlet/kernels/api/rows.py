@@ -7,17 +7,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from circlet.errors import ModelError
-from circlet.kernels.api.node import Port
 from circlet.pal.formula import Kind, Operand, Value, clamp, load, to_float
 from circlet.pal.ir.program import Reduction
 from circlet.pal.ir.recorder import Epilogue, Recorder, unchanged
 from circlet.pal.ir.views import Extents
-
-
-def require_rows(x: Port) -> None:
-    if not x.rank:
-        raise ModelError(f"{x} is a scalar, but the operator works along the last axis")
 
 
 def per_row(

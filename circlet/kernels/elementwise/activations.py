@@ -18,7 +18,6 @@ from circlet.kernels.elementwise.builders import (
     sampled,
 )
 from circlet.kernels.quantization.activation import ACTIVATION_RANGES, bound, code_bounds
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import holds_codes, require_scales, require_symmetric_int16
 from circlet.kernels.quantization.multipliers import requantized
 from circlet.kernels.quantization.tables import precisely
@@ -70,7 +69,7 @@ def prelu(node: Node) -> Kernel:
     if not holds_codes(out):
         return elementwise(node, lambda real, slope: select(real >= 0, real, real * slope))
     require_scales(x, out)
-    scales, zero_points = channel_quantization(alpha)
+    scales, zero_points = alpha.per_channel()
 
     def formula(codes: Value, slopes: Value) -> Value:
         steps = codes - x.zero_point

@@ -11,7 +11,6 @@ from circlet.kernels.api.node import Kernel, Node
 from circlet.kernels.api.options import real_option, whole_option
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.elementwise.builders import elementwise, tabulated
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.constants import is_coded_weights, real_constant
 from circlet.pal.formula import Value, clamp
 from circlet.pal.ir.recorder import unchanged
@@ -26,12 +25,12 @@ _CODES = "int4|uint4|int8|uint8|int16|uint16|int32"
 @operator("QUANTIZE", form(f"float32|float16|{_CODES} -> {_CODES}"), traits=Trait.CONVERTS | Trait.ROW_WISE)
 def quantize_tensor(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
-    scale, zero_point = channel_quantization(out, x.shape)
+    scale, zero_point = out.per_channel(x.shape)
     if not scale.all():
         raise ModelError(f"{out} has scale 0; it must be positive")
     if x.dtype.kind == "f":
         return elementwise(node, lambda real: quantize(real, scale, zero_point, *out.code_range))
-    source_scale, source_zero_point = channel_quantization(x)
+    source_scale, source_zero_point = x.per_channel()
     ratio = source_scale / scale
     if (ratio == 1).all():
         return elementwise(
@@ -59,7 +58,7 @@ def dequantize_tensor(node: Node) -> Kernel:
         return Kernel([x.shape], lambda pal: node.output.share(pal, real))
     if x.dtype.kind == "f":
         return elementwise(node, unchanged)
-    scale, zero_point = channel_quantization(x)
+    scale, zero_point = x.per_channel()
     return elementwise(node, lambda codes: dequantize(codes, scale, zero_point))
 
 

@@ -96,8 +96,7 @@ def _write_diagonal(pal: Recorder, diagonal: Transfer, elsewhere: Operand) -> No
 @operator("MATRIX_DIAG", form("T -> T", T=MOVABLE))
 def matrix_diag(node: Node) -> Kernel:
     (x,), out = node.inputs, node.output
-    if not x.rank:
-        raise ModelError(f"{x} is a scalar, but a diagonal needs an axis")
+    x.require_axes(1)
     transfer, zero = Transfer(node, x, out), blank(node)
     return Kernel([(*x.shape, x.shape[-1])], lambda pal: _write_diagonal(pal, transfer, zero))
 
@@ -105,8 +104,7 @@ def matrix_diag(node: Node) -> Kernel:
 @operator("MATRIX_SET_DIAG", form("T, T -> T", T=MOVABLE))
 def matrix_set_diag(node: Node) -> Kernel:
     (x, diagonal), out = node.inputs, node.output
-    if x.rank < 2:
-        raise ModelError(f"{x} has rank {x.rank}, but a matrix needs two axes")
+    x.require_axes(2)
     batch = shapes.require_shape(diagonal, *x.shape[:-2], shapes.derive(min, *x.shape[-2:]))[:-1]
     old, new = Transfer(node, x, out), Transfer(node, diagonal, out)
     return Kernel([(*batch, *x.shape[-2:])], lambda pal: _write_diagonal(pal, new, old.value()))

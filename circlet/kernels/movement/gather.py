@@ -101,8 +101,7 @@ def gather(node: Node) -> Kernel:
 def embedding_lookup(node: Node) -> Kernel:
     indices, table = node.inputs
     indices.require_rank(1)
-    if table.rank < 2:
-        raise ModelError(f"{table} has rank {table.rank}, but a table needs at least two axes")
+    table.require_axes(2)
     is_signed = (
         node.profile.uint8_weights_may_be_signed
         and (table.type, node.output.type) == (TensorType.UINT8, TensorType.FLOAT32)

@@ -49,8 +49,7 @@ def index(port: Port, view: View, extent: int) -> Value:
 
 def index_depth(indices: Port, shape: Shape) -> Dim:
     """How many leading axes of `shape` the last axis of `indices` gives a position on."""
-    if not indices.rank:
-        raise ModelError(f"{indices} is a scalar, but needs a last axis of coordinates")
+    indices.require_axes(1)
     depth, known = indices.shape[-1], indices.value
     if depth is not None and depth > len(shape):
         raise ModelError(f"{indices} holds {depth} coordinates for a tensor of rank {len(shape)}")

@@ -11,6 +11,7 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import QUANTIZED, form
 from circlet.kernels.api.node import Kernel, Node
+from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.movement.indices import along, coordinates
 from circlet.kernels.movement.transfer import MOVABLE, Transfer, deliver
@@ -57,8 +58,7 @@ _Resize: TypeAlias = Callable[[Recorder, View, _Axis, _Axis], None]
 def _resizing(node: Node, resize: _Resize) -> Kernel:
     (x, size), out = node.inputs, node.output
     x.require_rank(4)
-    shapes.require_shape(size, 2)
-    height, width = size.need_dims() or (None, None)
+    height, width = need_vector(size, 2)
     if any(dim is not None and dim < 1 for dim in (height, width)):
         raise ModelError(f"the new size {shapes.show([height, width])} must be positive")
     if 0 in x.shape[1:3]:

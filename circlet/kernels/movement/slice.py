@@ -13,6 +13,7 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Dim, Kernel, Node, Port, Shape, concrete
+from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.registry import operator
 from circlet.kernels.movement.transfer import MOVABLE, Transfer, deliver, overwritable
 from circlet.pal.formula import check_range, clamp, load, select, value_of
@@ -70,13 +71,10 @@ def _window(node: Node, runs: Sequence[_Run], shape: Shape, wraps: bool) -> Kern
 @operator("SLICE", form("T, int32|int64, int32|int64 -> T", T=MOVABLE))
 def slice_(node: Node) -> Kernel:
     x, begin, size = node.inputs
-    for port in (begin, size):
-        shapes.require_shape(port, x.rank)
-    unknown = (None,) * x.rank
+    shapes.require_shape(begin, x.rank)
+    starts, counts = begin.known_dims() or (None,) * x.rank, need_vector(size, x.rank)
     runs = []
-    for axis, (extent, start, count) in enumerate(
-        zip(x.shape, begin.known_dims() or unknown, size.need_dims() or unknown, strict=True)
-    ):
+    for axis, (extent, start, count) in enumerate(zip(x.shape, starts, counts, strict=True)):
         if (start is not None and start < 0) or (count is not None and count < -1):
             raise ModelError(f"axis {axis} has begin {start} and size {count}; only a size may be -1")
         if count == -1:

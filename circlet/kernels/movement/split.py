@@ -8,7 +8,7 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Dim, Kernel, Node, Port, concrete
-from circlet.kernels.api.operands import need_integer
+from circlet.kernels.api.operands import need_axis, need_vector
 from circlet.kernels.api.options import require_count
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.movement.transfer import MOVABLE, Transfer, deliver
@@ -41,11 +41,10 @@ def unpack(node: Node) -> Kernel:
 
 @operator("SPLIT", form("int32|int64, T -> T...", T=MOVABLE), traits=Trait.ROW_WISE)
 def split(node: Node) -> Kernel:
-    axis, x, count = need_integer(node.inputs[0]), node.inputs[1], len(node.outputs)
+    x, count = node.inputs[1], len(node.outputs)
     require_count(node, "num_splits", node.outputs, "outputs")
-    if axis is None:
+    if (axis := need_axis(x, node.inputs[0])) is None:
         return Kernel([(None,) * x.rank] * count)
-    axis = shapes.normalize_axis(axis, x.rank)
     extent = x.shape[axis]
     if extent is not None and extent % count:
         raise ModelError(f"axis {axis} of {x} has size {extent}, which does not divide by {count}")
@@ -56,13 +55,11 @@ def split(node: Node) -> Kernel:
 def split_v(node: Node) -> Kernel:
     x, listed, count = node.inputs[0], node.inputs[1], len(node.outputs)
     require_count(node, "num_splits", node.outputs, "outputs")
-    shapes.require_shape(listed, count)
-    sizes, axis = listed.need_dims() or (None,) * count, need_integer(node.inputs[2])
+    sizes, axis = need_vector(listed, count), need_axis(x, node.inputs[2])
     if sizes.count(-1) > 1 or any(size is not None and size < -1 for size in sizes):
         raise ModelError(f"the sizes {shapes.show(sizes[:32])} may have one -1, and no other negative")
     if axis is None:
         return Kernel([(None,) * x.rank] * count)
-    axis = shapes.normalize_axis(axis, x.rank)
     extent, stated = x.shape[axis], shapes.total([size for size in sizes if size != -1])
     rest = None if extent is None or stated is None else extent - stated
     if rest is not None and (rest < 0 or (rest and -1 not in sizes)):

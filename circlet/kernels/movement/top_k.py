@@ -26,8 +26,7 @@ from circlet.pal.ir.views import Role, View
 @operator("TOPK_V2", form("T, int16|int32 -> T, int16|int32", T="float32 int8 uint8 int16 int32 int64"))
 def top_k(node: Node) -> Kernel:
     (x, count), (values, indices) = node.inputs, node.outputs
-    if not x.rank:
-        raise ModelError(f"{x} is a scalar, but needs an axis to search")
+    x.require_axes(1)
     k, length, transfer = need_integer(count), x.shape[-1], Transfer(node, x, values)
     if k is not None and (k < 0 or (length is not None and k > length)):
         raise ModelError(f"k is {k}, but {x} has shape {shapes.show(x.shape)}")

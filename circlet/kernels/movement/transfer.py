@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from circlet.errors import UnsupportedError
 from circlet.kernels.api.forms import ANY
 from circlet.kernels.api.node import Fact, Kernel, Node, Port, Shape, concrete
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import quantized_alike
 from circlet.pal.formula import Value, load, to_float, to_int, value_of
 from circlet.pal.ir.recorder import Recorder
@@ -39,7 +38,7 @@ class Transfer:
         self.is_copy = source.dtype == out.dtype and (not rescales or quantized_alike(source, out))
         if self.is_copy:
             return
-        self._scales, self._zero_points = channel_quantization(source)
+        self._scales, self._zero_points = source.per_channel()
         if source.dtype.itemsize > 2:
             raise UnsupportedError(f"{source} and {out} differ in scale, and {out.type} is not rescaled")
         if out.dtype.kind != "f":

@@ -5,7 +5,8 @@ from __future__ import annotations
 from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
-from circlet.kernels.api.node import Dim, Kernel, Node, Shape, concrete
+from circlet.kernels.api.node import Kernel, Node, Shape, concrete
+from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.movement.indices import along, coordinates, require_indices, span_text
 from circlet.kernels.movement.transfer import MOVABLE, Transfer, rearranged
@@ -16,8 +17,8 @@ from circlet.pal.ir.views import View, bits
 _WITH_AXES = form("T, int32|int64 -> T", T=MOVABLE)
 
 
-def _distinct_axes(axes: Shape, rank: int) -> list[Dim]:
-    normalized = [None if axis is None else shapes.normalize_axis(axis, rank) for axis in axes]
+def _distinct_axes(axes: Shape, rank: int) -> Shape:
+    normalized = tuple(None if axis is None else shapes.normalize_axis(axis, rank) for axis in axes)
     known = [axis for axis in normalized if axis is not None]
     if len(set(known)) < len(known):
         raise ModelError(f"the axes {shapes.show(axes[:32])} name one axis twice")
@@ -27,8 +28,7 @@ def _distinct_axes(axes: Shape, rank: int) -> list[Dim]:
 @operator("TRANSPOSE", _WITH_AXES, traits=Trait.ROW_WISE)
 def transpose(node: Node) -> Kernel:
     x, permutation = node.inputs
-    shapes.require_shape(permutation, x.rank)
-    order = tuple(_distinct_axes(permutation.need_dims() or (None,) * x.rank, x.rank))
+    order = _distinct_axes(need_vector(permutation, x.rank), x.rank)
     shape = tuple(None if axis is None else x.shape[axis] for axis in order)
     return rearranged(node, shape, lambda view: view.transpose(*concrete(order)))
 
@@ -36,7 +36,7 @@ def transpose(node: Node) -> Kernel:
 @operator("REVERSE_V2", _WITH_AXES)
 def reverse(node: Node) -> Kernel:
     x, listed = node.inputs
-    axes = tuple(_distinct_axes(listed.need_dims() or (), x.rank))
+    axes = _distinct_axes(listed.need_dims() or (), x.rank)
 
     def arrange(view: View) -> View:
         for axis in concrete(axes):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import OMITTED, Kernel, Node, Port, Shape
@@ -55,8 +54,7 @@ def _products(node: Node, hybrid: Hybrid = Hybrid.SYMMETRIC) -> Kernel:
 
 
 def _matrices(port: Port, is_flipped: bool) -> Shape:
-    if port.rank < 2:
-        raise ModelError(f"{port} has rank {port.rank}, not 2 or more")
+    port.require_axes(2)
     return (*port.shape[:-2], port.shape[-1], port.shape[-2]) if is_flipped else port.shape
 
 

@@ -12,7 +12,7 @@ from circlet.kernels.api.forms import FLOATS, QUANTIZED, form, unary
 from circlet.kernels.api.node import Dim, Kernel, Node, Port
 from circlet.kernels.api.options import real_option, whole_option
 from circlet.kernels.api.registry import Trait, operator
-from circlet.kernels.api.rows import per_row, require_rows, sum_per_row
+from circlet.kernels.api.rows import per_row, sum_per_row
 from circlet.kernels.quantization.activation import ACTIVATION_RANGES, activation_range, bound
 from circlet.kernels.quantization.checks import require_scales, suits_recipe
 from circlet.kernels.quantization.in_float32 import in_float32
@@ -29,7 +29,7 @@ _CODES = f"uint4 {QUANTIZED}".replace(" ", "|")
 @operator("L2_NORMALIZATION", unary(FLOATS, QUANTIZED), traits=Trait.ROW_WISE)
 def l2_normalize(node: Node) -> Kernel:
     x, out, limits = node.inputs[0], node.output, activation_range(node)
-    require_rows(x)
+    x.require_axes(1)
 
     def in_floats(pal: Recorder, result: View, reals: View) -> None:
         norm = per_row(pal, np.float32, reals.shape, "sum", _square(load(reals)), floatmath.sqrt)
@@ -58,7 +58,7 @@ def l2_normalize(node: Node) -> Kernel:
 def local_response_normalize(node: Node) -> Kernel:
     bias, alpha, beta = (real_option(node, name) for name in ("bias", "alpha", "beta"))
     radius = whole_option(node, "radius")
-    require_rows(node.inputs[0])
+    node.inputs[0].require_axes(1)
 
     def record(pal: Recorder, out: View, x: View) -> None:
         reach = min(radius, x.shape[-1] - 1)
@@ -111,7 +111,7 @@ def instance_normalize(node: Node) -> Kernel:
 def rms_normalize(node: Node) -> Kernel:
     """Along the last axis. Early files have a third input, which is added."""
     source, epsilon = node.inputs[0], real_option(node, "epsilon")
-    require_rows(source)
+    source.require_axes(1)
     _require_channels(node, source.shape[-1])
 
     def record(pal: Recorder, out: View, x: View, gamma: View, beta: View | None = None) -> None:

@@ -14,7 +14,7 @@ from circlet.kernels.api.forms import FLOATS, QUANTIZED, form, unary
 from circlet.kernels.api.node import Kernel, Node
 from circlet.kernels.api.options import real_option
 from circlet.kernels.api.registry import Trait, operator
-from circlet.kernels.api.rows import per_row, require_rows, sum_per_row
+from circlet.kernels.api.rows import per_row, sum_per_row
 from circlet.kernels.api.values import evaluate
 from circlet.kernels.quantization.checks import (
     holds_codes,
@@ -38,7 +38,7 @@ _INT16_EXP_STEP = 10 / 65535
 @operator("SOFTMAX", unary(FLOATS, QUANTIZED), form("T -> int16", T="int8 uint8"), traits=Trait.ROW_WISE)
 def softmax(node: Node) -> Kernel:
     x, out, beta = node.inputs[0], node.output, real_option(node, "beta")
-    require_rows(x)
+    x.require_axes(1)
     if holds_codes(x) and beta >= 0:
         require_scales(x)
         if x.dtype.itemsize == 2:
@@ -53,7 +53,7 @@ def softmax(node: Node) -> Kernel:
 @operator("LOG_SOFTMAX", unary(FLOATS, QUANTIZED), traits=Trait.ROW_WISE)
 def log_softmax(node: Node) -> Kernel:
     x, out = node.inputs[0], node.output
-    require_rows(x)
+    x.require_axes(1)
     if out.dtype.itemsize == 1 and suits_recipe(node, 1 / 16, out.code_range[1]):
         require_scales(x)
         return Kernel([x.shape], lambda pal: _log_softmax_8bit(pal, node))

@@ -18,6 +18,7 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Dim, Kernel, Node, Port, Shape
+from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
 from circlet.kernels.nn.weighted.factors import Factors
@@ -45,7 +46,7 @@ def transpose_conv(node: Node) -> Kernel:
     rounding = Rounding.WIDE if is_wide else None
     layer = Layer(node, x, weights, bias, node.output, 0, Hybrid.ASYMMETRIC_IN_TURN, rounding)
     axes, must_lead_back = spatial_axes(node, "hw"), node.profile.transpose_conv_checks_shape
-    return _transposed(layer, axes, (1, 2, 3, 0), _stated_shape(wanted, x), must_lead_back)
+    return _transposed(layer, axes, (1, 2, 3, 0), need_vector(wanted, 4), must_lead_back)
 
 
 @operator("CONV_3D_TRANSPOSE", form("int32, float32|float16, float32, float32|float16? -> float32"))
@@ -54,7 +55,7 @@ def conv_3d_transpose(node: Node) -> Kernel:
     x.require_rank(5)
     weights.require_rank(5)
     layer = Layer(node, x, weights, bias, node.output, axis=3)
-    return _transposed(layer, spatial_axes(node, "dhw"), (0, 1, 2, 4, 3), _stated_shape(wanted, x))
+    return _transposed(layer, spatial_axes(node, "dhw"), (0, 1, 2, 4, 3), need_vector(wanted, 5))
 
 
 @operator("Convolution2DTransposeBias", form("float32, float32, float32 -> float32"), is_custom=True)
@@ -81,11 +82,6 @@ def mediapipe_transpose_conv(node: Node) -> Kernel:
             map(shapes.derive, (axis.transposed_size for axis in axes), x.shape[1:3], weights.shape[1:3])
         )
     return _transposed(Layer(node, x, weights, bias, out, axis=0), axes, (1, 2, 3, 0), (None, *image, None))
-
-
-def _stated_shape(wanted: Port, x: Port) -> Shape:
-    shapes.require_shape(wanted, x.rank)
-    return wanted.need_dims() or (None,) * x.rank
 
 
 def _transposed(

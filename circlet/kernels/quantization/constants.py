@@ -8,7 +8,6 @@ import numpy as np
 
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.api.values import read
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.pal.formula import Value, load, to_float
 from circlet.pal.ir.coding import LEAST_CODED_ELEMENTS, NIBBLE_RANGES, CodedBuffer, Coding, coded, coding_of
 from circlet.pal.ir.recorder import Recorder
@@ -61,7 +60,7 @@ def _scaling(port: Port) -> tuple[tuple[int, ...], Array | None, Array]:
         return (scales.size, math.prod(shape) // scales.size), scales.reshape(-1, 1), no_zero_point
     if port.dtype.kind == "f":
         return shape, None, no_zero_point
-    scales, zero_points = channel_quantization(port)
+    scales, zero_points = port.per_channel()
     return shape, scales.astype(np.float32), zero_points.astype(np.float32)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from circlet.kernels.api.node import Kernel, Node, Port
 from circlet.kernels.api.values import read, write
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.checks import require_scales
 from circlet.pal.formula import load
 from circlet.pal.ir.recorder import Recorder
@@ -19,7 +18,7 @@ from circlet.pal.math.quantization import dequantize, quantize
 def in_float32(node: Node, record: Callable[..., None]) -> Kernel:
     """A kernel of the first input's shape from `record(pal, out, *inputs)`, which sees only float32 views."""
     out, inputs = node.output, [port for port in node.inputs if port]
-    parameters = {port: channel_quantization(port) for port in inputs if port.dtype.kind != "f"}
+    parameters = {port: port.per_channel() for port in inputs if port.dtype.kind != "f"}
     if out.dtype.kind != "f":
         require_scales(out)
 

@@ -7,7 +7,6 @@ from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.api.values import ValueFunction
 from circlet.kernels.quantization.activation import activation_range, bound
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.pal.formula import Value, to_float
 from circlet.pal.math.quantization import dequantize, quantize
 
@@ -50,5 +49,5 @@ def in_mixed_types(node: Node, formula: ValueFunction) -> ValueFunction:
 def _reader(port: Port) -> ValueFunction:
     if port.dtype.itemsize > 2:
         return to_float
-    scale, zero_point = channel_quantization(port)
+    scale, zero_point = port.per_channel()
     return lambda codes: dequantize(codes, scale, zero_point)

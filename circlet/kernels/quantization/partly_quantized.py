@@ -15,7 +15,6 @@ from circlet.errors import UnsupportedError
 from circlet.kernels.api.forms import Form
 from circlet.kernels.api.node import Fact, Kernel, Node, Port
 from circlet.kernels.api.registry import Configure, Definition, Trait
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.pal.formula import load
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.math.quantization import dequantize, quantize
@@ -72,7 +71,7 @@ def _configure(configure: Configure, node: Node) -> Kernel:
         for port in (*node.inputs, *node.outputs)
         if _holds_codes(port.tensor)
     }
-    sources = {port: channel_quantization(port) for port in node.inputs if port in real}
+    sources = {port: port.per_channel() for port in node.inputs if port in real}
     targets = {out: (out.scale, out.zero_point, *out.code_range) for out in node.outputs if out in real}
     inputs, outputs = (tuple(real.get(port, port) for port in side) for side in (node.inputs, node.outputs))
     kernel = configure(replace(node, inputs=inputs, outputs=outputs))

@@ -22,6 +22,7 @@ from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Kernel, Node
+from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.options import whole_option
 from circlet.kernels.api.registry import operator
 from circlet.kernels.signal.frames import split_last
@@ -66,10 +67,8 @@ def irfft(node: Node) -> Kernel:
 def rfft_2d(node: Node) -> Kernel:
     """The last two axes are cut or padded to the given lengths. Of the last, half the bins are kept."""
     (x, lengths), out = node.inputs, node.output
-    if x.rank < 2:
-        raise ModelError(f"{x} has rank {x.rank}, not 2 or more")
-    shapes.require_shape(lengths, 2)
-    height, width = lengths.need_dims() or (None, None)
+    x.require_axes(2)
+    height, width = need_vector(lengths, 2)
     if height is None or width is None:
         return Kernel([(*x.shape[:-2], None, None)])
     if height < 1 or width < 2 or width & (width - 1) or height & (height - 1):

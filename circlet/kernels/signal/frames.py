@@ -19,8 +19,7 @@ from circlet.pal.ir.recorder import Recorder
 
 def split_last(port: Port, count: int = 1) -> tuple[Shape, Shape]:
     """The leading dimensions, and the last `count`."""
-    if port.rank < count:
-        raise ModelError(f"{port} has rank {port.rank}, but needs at least {count}")
+    port.require_axes(count)
     return port.shape[:-count], port.shape[-count:]
 
 

@@ -9,7 +9,6 @@ from circlet.errors import ModelError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import ANY, form
 from circlet.kernels.api.node import Kernel, Node, Port, Shape, concrete
-from circlet.kernels.api.operands import need_steps
 from circlet.kernels.api.options import axis_options
 from circlet.kernels.api.registry import operator
 from circlet.pal.ir.recorder import Recorder
@@ -77,7 +76,9 @@ def pad(node: Node) -> Kernel:
 @operator("DILATE", form("T, int32, T -> T", T=ANY))
 def dilate(node: Node) -> Kernel:
     x, dilations, filler = node.inputs
-    steps = need_steps(dilations, x.rank)
-    if steps is None:
+    shapes.require_shape(dilations, x.rank)
+    if (steps := dilations.need()) is None:
         return Kernel([(None,) * x.rank])
-    return _spaced_kernel(node, filler, [Spacing(0, 0, step) for step in steps])
+    if (steps < 1).any():
+        raise ModelError(f"{dilations} is {steps.tolist()}, but each must be from 1 to {2**31 - 1}")
+    return _spaced_kernel(node, filler, [Spacing(0, 0, step) for step in steps.tolist()])

@@ -10,7 +10,6 @@ from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.nn.weighted.factors import Factors
-from circlet.kernels.quantization.channels import channel_quantization
 from circlet.kernels.quantization.constants import real_constant
 from circlet.pal.formula import Value
 from circlet.pal.ir.recorder import Recorder
@@ -92,7 +91,7 @@ class Arithmetic(ABC):
                 )
             complaint = f"{weights} has {count} scales for {self.channels} output channels"
             self.channels = shapes.agree(self.channels, count, complaint)
-        scales, zero_points = channel_quantization(weights)
+        scales, zero_points = weights.per_channel()
         if weights.type is TensorType.INT16 and zero_points.any() and not self.node.profile.mixes_types:
             raise ModelError(f"{weights} is int16, so its zero points must be 0")
         return scales, zero_points
