@@ -7,10 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from circlet.kernels.api.node import Port
 from circlet.pal.formula import Value, load, select, value_of
-from circlet.pal.ir.recorder import Recorder
+from circlet.pal.ir.recorder import Recorder, unchanged
 from circlet.pal.ir.views import Array, View
 from circlet.pal.math import floatmath
+from circlet.pal.math.quantization import dequantize, quantize
 
 ValueFunction: TypeAlias = Callable[..., Value]
 
@@ -34,6 +36,22 @@ def write(pal: Recorder, out: View, value: Value) -> None:
     if out.dtype == np.float16:
         out, value = out.reinterpret(np.int16), floatmath.to_half(value)
     pal.map(out, value)
+
+
+def to_reals(port: Port) -> ValueFunction:
+    """A formula from an input's elements to the floats that they stand for. It checks the scales now."""
+    if port.dtype.kind == "f":
+        return unchanged
+    scale, zero_point = port.per_channel()
+    return lambda codes: dequantize(codes, scale, zero_point)
+
+
+def from_reals(out: Port) -> ValueFunction:
+    """The inverse of `to_reals`, for an output."""
+    if out.dtype.kind == "f":
+        return unchanged
+    scale, zero_point = out.scale, out.zero_point
+    return lambda real: quantize(real, scale, zero_point, *out.code_range)
 
 
 def as_numbers(view: View) -> Value:

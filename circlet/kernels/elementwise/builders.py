@@ -15,7 +15,7 @@ from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import Form
 from circlet.kernels.api.node import Kernel, Node, Port, Shape
 from circlet.kernels.api.registry import Configure, Trait, operator
-from circlet.kernels.api.values import ValueFunction, evaluate, read, write
+from circlet.kernels.api.values import ValueFunction, evaluate, from_reals, read, write
 from circlet.kernels.quantization.checks import (
     holds_codes,
     quantized_alike,
@@ -64,7 +64,7 @@ def real_elementwise(node: Node, formula: ValueFunction) -> Kernel:
 
     def of_steps(*steps: Value) -> Value:
         reals = (dequantize(step, port.scale, 0) for step, port in zip(steps, node.inputs, strict=True))
-        return quantize(formula(*reals), out.scale, out.zero_point, *out.code_range)
+        return from_reals(out)(formula(*reals))
 
     return quantized_elementwise(node, of_steps)
 
@@ -76,8 +76,8 @@ def choosing(node: Node, choose: ValueFunction) -> ValueFunction:
     def mover(port: Port) -> ValueFunction:
         if not node.profile.keeps_real_values or not holds_codes(out) or quantized_alike(port, out):
             return lambda element: element
-        source, target = (port.scale, port.zero_point), (out.scale, out.zero_point, *out.code_range)
-        return lambda codes: quantize(dequantize(codes, *source), *target)
+        scale, zero_point, encode = port.scale, port.zero_point, from_reals(out)
+        return lambda codes: encode(dequantize(codes, scale, zero_point))
 
     first, second = map(mover, node.inputs[-2:])
     return lambda *values: choose(*values[:-2], first(values[-2]), second(values[-1]))

@@ -10,14 +10,14 @@ from circlet.kernels.api.forms import FLOATS, form, unary
 from circlet.kernels.api.node import Kernel, Node
 from circlet.kernels.api.options import real_option, whole_option
 from circlet.kernels.api.registry import Trait, operator
+from circlet.kernels.api.values import to_reals
 from circlet.kernels.elementwise.builders import elementwise, tabulated
 from circlet.kernels.quantization.constants import is_coded_weights, real_constant
 from circlet.pal.formula import Value, clamp
-from circlet.pal.ir.recorder import unchanged
 from circlet.pal.math.fixedmath import rescale_unbounded
 from circlet.pal.math.fixedpoint import Multiplier, round_half_away
 from circlet.pal.math.floatmath import floor, nudge_half_away
-from circlet.pal.math.quantization import dequantize, quantize
+from circlet.pal.math.quantization import quantize
 
 _CODES = "int4|uint4|int8|uint8|int16|uint16|int32"
 
@@ -56,10 +56,7 @@ def dequantize_tensor(node: Node) -> Kernel:
     if is_coded_weights(x) and node.output.dtype == np.float32:
         real = real_constant(node, x)
         return Kernel([x.shape], lambda pal: node.output.share(pal, real))
-    if x.dtype.kind == "f":
-        return elementwise(node, unchanged)
-    scale, zero_point = x.per_channel()
-    return elementwise(node, lambda codes: dequantize(codes, scale, zero_point))
+    return elementwise(node, to_reals(x))
 
 
 def _initial_state(node: Node) -> Kernel:
@@ -77,11 +74,8 @@ def _initial_state(node: Node) -> Kernel:
 @operator("FAKE_QUANT", unary("float32"), traits=Trait.CONVERTS | Trait.ROW_WISE)
 def fake_quantize(node: Node) -> Kernel:
     """Rounds to a grid over `min..max`, moved so that 0 lies on it."""
-    low, high, bits = (
-        real_option(node, "min"),
-        real_option(node, "max"),
-        whole_option(node, "num_bits", 2, 16),
-    )
+    low, high = real_option(node, "min"), real_option(node, "max")
+    bits = whole_option(node, "num_bits", 2, 16)
     first, last = int(node.options["narrow_range"]), 2**bits - 1
     with np.errstate(all="ignore"):
         scale = (np.float32(high) - np.float32(low)) / (last - first)

@@ -12,7 +12,7 @@ from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import INDEX, QUANTIZED, Form, form
 from circlet.kernels.api.node import Kernel, Node, Port
 from circlet.kernels.api.registry import Trait, operator
-from circlet.kernels.api.values import as_numbers
+from circlet.kernels.api.values import as_numbers, from_reals
 from circlet.kernels.quantization.checks import holds_codes, is_scaled, require_scales
 from circlet.kernels.quantization.multipliers import to_codes
 from circlet.pal.formula import (
@@ -31,7 +31,6 @@ from circlet.pal.ir.program import Reduction
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Extents, Role, View
 from circlet.pal.math.fixedpoint import Multiplier, rescale_by, rescale_wide
-from circlet.pal.math.quantization import quantize
 
 Combine: TypeAlias = Callable[[Recorder, View, View, Extents], None]
 """Fills an output from an input that has the output's axes, followed by the reduced ones."""
@@ -48,20 +47,15 @@ def _along_axes(types: str) -> Form:
 @operator("SUM", _along_axes(_NUMBERS), _COUNT, traits=Trait.ROW_WISE)
 @operator("MEAN", _along_axes(_NUMBERS), traits=Trait.ROW_WISE)
 def total(node: Node) -> Kernel:
-    x, out = node.inputs[0], node.output
+    x, out, is_mean = node.inputs[0], node.output, node.name == "MEAN"
     if holds_codes(out):
         require_scales(x, out)
 
     def finish(accumulated: Value, count: int) -> Value:
         if holds_codes(out):
-            by = Multiplier.of(x.scale / out.scale)
-            steps = accumulated - count * x.zero_point
-            return (
-                _mean_codes(steps, by, count, out)
-                if node.name == "MEAN" and count
-                else to_codes(steps, by, out)
-            )
-        if node.name == "SUM":
+            steps, by = accumulated - count * x.zero_point, Multiplier.of(x.scale / out.scale)
+            return _mean_codes(steps, by, count, out) if is_mean and count else to_codes(steps, by, out)
+        if not is_mean:
             return accumulated
         return quotient(accumulated, count) if accumulated.kind is Kind.INT else accumulated / count
 
@@ -117,7 +111,7 @@ def product(node: Node) -> Kernel:
     def combine(pal: Recorder, result: View, terms: View, over: Extents) -> None:
         count = math.prod(over)
         if not count:
-            pal.map(result, quantize(value_of(np.float32(1)), out.scale, out.zero_point, *out.code_range))
+            pal.map(result, from_reals(out)(value_of(np.float32(1))))
             return
         # Each factor brings its share of the rescaling, which keeps the running product small.
         by = Multiplier.of(x.scale / out.scale ** (1 / count))

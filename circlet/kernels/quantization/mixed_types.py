@@ -5,10 +5,9 @@ from __future__ import annotations
 from circlet.errors import ModelError
 from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Node, Port
-from circlet.kernels.api.values import ValueFunction
+from circlet.kernels.api.values import ValueFunction, from_reals, to_reals
 from circlet.kernels.quantization.activation import activation_range, bound
-from circlet.pal.formula import Value, to_float
-from circlet.pal.math.quantization import dequantize, quantize
+from circlet.pal.formula import to_float
 
 _PARAMETER = "float32|uint4|uint8|int16"
 WITH_PARAMETER = [
@@ -36,18 +35,6 @@ def in_mixed_types(node: Node, formula: ValueFunction) -> ValueFunction:
     for port in node.inputs:
         if port.type is not out.type:
             require_circle(node, port, is_constant=out.dtype.kind != "f" and port.dtype.kind != "f")
-    readers = [_reader(port) for port in node.inputs]
-    target = None if out.dtype.kind == "f" else (out.scale, out.zero_point, *out.code_range)
-
-    def of_elements(*elements: Value) -> Value:
-        real = bound(formula(*(read(x) for read, x in zip(readers, elements, strict=True))), limits)
-        return real if target is None else quantize(real, *target)
-
-    return of_elements
-
-
-def _reader(port: Port) -> ValueFunction:
-    if port.dtype.itemsize > 2:
-        return to_float
-    scale, zero_point = port.per_channel()
-    return lambda codes: dequantize(codes, scale, zero_point)
+    left, right = (to_float if port.dtype.itemsize > 2 else to_reals(port) for port in node.inputs)
+    encode = from_reals(out)
+    return lambda a, b: encode(bound(formula(left(a), right(b)), limits))

@@ -15,9 +15,9 @@ from circlet.errors import UnsupportedError
 from circlet.kernels.api.forms import Form
 from circlet.kernels.api.node import Fact, Kernel, Node, Port
 from circlet.kernels.api.registry import Configure, Definition, Trait
+from circlet.kernels.api.values import from_reals, to_reals
 from circlet.pal.formula import load
 from circlet.pal.ir.recorder import Recorder
-from circlet.pal.math.quantization import dequantize, quantize
 from circlet.schema.model import Operator, Subgraph, Tensor, TensorType
 
 _CODES = (TensorType.UINT4, TensorType.UINT8, TensorType.INT16)
@@ -71,21 +71,20 @@ def _configure(configure: Configure, node: Node) -> Kernel:
         for port in (*node.inputs, *node.outputs)
         if _holds_codes(port.tensor)
     }
-    sources = {port: port.per_channel() for port in node.inputs if port in real}
-    targets = {out: (out.scale, out.zero_point, *out.code_range) for out in node.outputs if out in real}
+    decoders = {port: to_reals(port) for port in node.inputs if port in real}
+    encoders = {out: from_reals(out) for out in node.outputs if out in real}
     inputs, outputs = (tuple(real.get(port, port) for port in side) for side in (node.inputs, node.outputs))
     kernel = configure(replace(node, inputs=inputs, outputs=outputs))
     if (record := kernel.execute) is None:
         raise UnsupportedError("it mixes quantized and float32 tensors; quantize all of them or none")
 
     def execute(pal: Recorder) -> None:
-        for port, coding in sources.items():
-            values = dequantize(load(port.view), *coding)
-            real[port].fact = Fact.of(pal.computed(np.float32, port.view.shape, values))
-        for out in targets:
+        for port, decode in decoders.items():
+            real[port].fact = Fact.of(pal.computed(np.float32, port.view.shape, decode(load(port.view))))
+        for out in encoders:
             real[out].fact = Fact(out.shape)
         record(pal)
-        for out, target in targets.items():
-            pal.map(out.view, quantize(load(real[out].view), *target))
+        for out, encode in encoders.items():
+            pal.map(out.view, encode(load(real[out].view)))
 
     return Kernel(kernel.shapes, execute, multiply_adds=kernel.multiply_adds)
