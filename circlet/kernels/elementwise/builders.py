@@ -46,6 +46,13 @@ def elementwise(node: Node, formula: ValueFunction, shape: Shape | None = None) 
     return Kernel([shape], execute, in_place=True)
 
 
+def formula_operator(
+    name: str, form: Form, formula: ValueFunction, build: Callable[..., Kernel] = elementwise
+) -> None:
+    """Register an operator that has nothing to check, so that its kernel is `build(node, formula)`."""
+    elementwise_operator(name, form)(lambda node: build(node, formula))
+
+
 def quantized_elementwise(node: Node, formula: ValueFunction, shape: Shape | None = None) -> Kernel:
     """`formula` from the inputs' codes less their zero points to the output's codes."""
     require_scales(*node.inputs, node.output)

@@ -4,30 +4,15 @@ from __future__ import annotations
 
 from circlet.kernels.api.forms import binary, unary
 from circlet.kernels.api.node import Kernel, Node
-from circlet.kernels.elementwise.builders import elementwise, elementwise_operator
+from circlet.kernels.elementwise.builders import elementwise, elementwise_operator, formula_operator
 from circlet.pal.formula import Value, minimum
 
 _BITS = binary("int8 uint8 int16 uint16 int32 uint32 int64")
 
-
-@elementwise_operator("LOGICAL_AND", binary("bool"))
-def logical_and(node: Node) -> Kernel:
-    return elementwise(node, Value.__and__)
-
-
-@elementwise_operator("LOGICAL_OR", binary("bool"))
-def logical_or(node: Node) -> Kernel:
-    return elementwise(node, Value.__or__)
-
-
-@elementwise_operator("LOGICAL_NOT", unary("bool"))
-def logical_not(node: Node) -> Kernel:
-    return elementwise(node, Value.__invert__)
-
-
-@elementwise_operator("BITWISE_XOR", _BITS)
-def bitwise_xor(node: Node) -> Kernel:
-    return elementwise(node, Value.__xor__)
+formula_operator("LOGICAL_AND", binary("bool"), Value.__and__)
+formula_operator("LOGICAL_OR", binary("bool"), Value.__or__)
+formula_operator("LOGICAL_NOT", unary("bool"), Value.__invert__)
+formula_operator("BITWISE_XOR", _BITS, Value.__xor__)
 
 
 @elementwise_operator("RIGHT_SHIFT", _BITS)

@@ -10,6 +10,7 @@ from circlet.kernels.api.values import ValueFunction
 from circlet.kernels.elementwise.builders import (
     elementwise,
     elementwise_operator,
+    formula_operator,
     interpolated,
     quantized_elementwise,
     real_elementwise,
@@ -47,6 +48,13 @@ from circlet.schema.model import TensorType
 _REAL = unary(FLOATS, QUANTIZED)
 _NUMERIC = unary(FLOATS, INDEX, QUANTIZED)
 
+formula_operator("FLOOR", _REAL, floatmath.floor, real_elementwise)
+formula_operator("CEIL", _REAL, lambda x: -floatmath.floor(-x), real_elementwise)
+formula_operator("ROUND", _REAL, floatmath.round_even, real_elementwise)
+formula_operator("SIN", _REAL, floatmath.sin, real_elementwise)
+formula_operator("COS", _REAL, floatmath.cos, real_elementwise)
+formula_operator("ATAN2", binary(FLOATS, "float64"), lambda y, x: c_library(Op.ATAN2, y, x))
+
 
 @elementwise_operator("ABS", _NUMERIC)
 def absolute(node: Node) -> Kernel:
@@ -79,31 +87,6 @@ def sign(node: Node) -> Kernel:
         return whole if x.kind is Kind.INT else to_float(whole, x.kind)
 
     return elementwise(node, formula)
-
-
-@elementwise_operator("FLOOR", _REAL)
-def floor(node: Node) -> Kernel:
-    return real_elementwise(node, floatmath.floor)
-
-
-@elementwise_operator("CEIL", _REAL)
-def ceil(node: Node) -> Kernel:
-    return real_elementwise(node, lambda x: -floatmath.floor(-x))
-
-
-@elementwise_operator("ROUND", _REAL)
-def round_to_even(node: Node) -> Kernel:
-    return real_elementwise(node, floatmath.round_even)
-
-
-@elementwise_operator("SIN", _REAL)
-def sin(node: Node) -> Kernel:
-    return real_elementwise(node, floatmath.sin)
-
-
-@elementwise_operator("COS", _REAL)
-def cos(node: Node) -> Kernel:
-    return real_elementwise(node, floatmath.cos)
 
 
 @elementwise_operator("EXP", _REAL)
@@ -182,8 +165,3 @@ def power(node: Node) -> Kernel:
         return check(result, exponent >= 0, f"{node.inputs[1]} holds a negative integer exponent")
 
     return elementwise(node, by_squaring)
-
-
-@elementwise_operator("ATAN2", binary(FLOATS, "float64"))
-def atan2(node: Node) -> Kernel:
-    return elementwise(node, lambda y, x: c_library(Op.ATAN2, y, x))

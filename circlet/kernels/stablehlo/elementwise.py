@@ -10,53 +10,37 @@ from circlet.kernels.elementwise.builders import elementwise, elementwise_operat
 from circlet.pal.formula import Value, clamp, maximum, minimum, select
 from circlet.schema.model import TensorType
 
+_OPERATIONS: dict[str, tuple[ValueFunction, ValueFunction]] = {
+    # on numbers, on booleans
+    "STABLEHLO_ADD": (Value.__add__, Value.__or__),
+    "STABLEHLO_MULTIPLY": (Value.__mul__, Value.__and__),
+    "STABLEHLO_MAXIMUM": (maximum, Value.__or__),
+    "STABLEHLO_MINIMUM": (minimum, Value.__and__),
+    "STABLEHLO_AND": (Value.__and__, Value.__and__),
+}
+_TOP_BIT = -(2**63)
 
-def _pairwise(node: Node, on_numbers: ValueFunction, on_bools: ValueFunction) -> Kernel:
+
+def _pairwise(node: Node, formula: ValueFunction) -> Kernel:
     a, b = node.inputs
-    return elementwise(
-        node, on_bools if a.dtype.kind == "b" else on_numbers, shapes.require_shape(b, *a.shape)
-    )
+    return elementwise(node, formula, shapes.require_shape(b, *a.shape))
 
 
 @elementwise_operator("STABLEHLO_ADD", binary(ANY))
-def add(node: Node) -> Kernel:
-    return _pairwise(node, Value.__add__, Value.__or__)
-
-
 @elementwise_operator("STABLEHLO_MULTIPLY", binary(ANY))
-def multiply(node: Node) -> Kernel:
-    return _pairwise(node, Value.__mul__, Value.__and__)
-
-
 @elementwise_operator("STABLEHLO_MAXIMUM", binary(ANY))
-def larger(node: Node) -> Kernel:
-    return _pairwise(node, _in_order(node, maximum), Value.__or__)
-
-
 @elementwise_operator("STABLEHLO_MINIMUM", binary(ANY))
-def smaller(node: Node) -> Kernel:
-    return _pairwise(node, _in_order(node, minimum), Value.__and__)
-
-
 @elementwise_operator("STABLEHLO_AND", binary("bool", INTEGERS))
-def bitwise_and(node: Node) -> Kernel:
-    return _pairwise(node, Value.__and__, Value.__and__)
+def combine(node: Node) -> Kernel:
+    on_numbers, on_bools = _OPERATIONS[node.name]
+    if node.output.type is TensorType.UINT64 and on_numbers in (maximum, minimum):
+        # A formula holds uint64 as signed. With the top bit flipped, that has the right order.
+        return _pairwise(node, lambda a, b: on_numbers(a ^ _TOP_BIT, b ^ _TOP_BIT) ^ _TOP_BIT)
+    return _pairwise(node, on_bools if node.output.type is TensorType.BOOL else on_numbers)
 
 
 @elementwise_operator("STABLEHLO_SHIFT_LEFT", binary(INTEGERS))
 def shift_left(node: Node) -> Kernel:
     """A count that is negative, or not below the type's width, shifts every bit out."""
     last = 8 * node.output.dtype.itemsize - 1
-
-    def formula(x: Value, count: Value) -> Value:
-        return select((count < 0) | (count > last), 0, x << clamp(count, 0, last))
-
-    return _pairwise(node, formula, formula)
-
-
-def _in_order(node: Node, pick: ValueFunction) -> ValueFunction:
-    """A formula holds uint64 as signed. With the top bit flipped, that has the right order."""
-    if node.output.type is not TensorType.UINT64:
-        return pick
-    top_bit = -(2**63)
-    return lambda a, b: pick(a ^ top_bit, b ^ top_bit) ^ top_bit
+    return _pairwise(node, lambda x, by: select((by < 0) | (by > last), 0, x << clamp(by, 0, last)))
