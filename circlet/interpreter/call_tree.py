@@ -16,7 +16,7 @@ from circlet.errors import CircletError
 from circlet.interpreter.binding import BoundOperator
 from circlet.interpreter.graph import Facts, Graph, blaming
 from circlet.kernels.api import shapes
-from circlet.kernels.api.node import Fact, Kernel, Port, Shape
+from circlet.kernels.api.node import Fact, Kernel, Port
 from circlet.schema.checks import called_subgraphs
 
 
@@ -43,7 +43,7 @@ class CallTree:
     """The tensors whose shapes could not be inferred."""
 
     def shape(self, tensor: int) -> tuple[int, ...]:
-        return filled(self.graph.fact(self.facts, tensor).shape, self.graph.tensors[tensor].shape)
+        return shapes.filled(self.graph.fact(self.facts, tensor).shape, self.graph.tensors[tensor].shape)
 
     def size(self, tensor: int) -> int:
         """The tensor's bytes."""
@@ -88,20 +88,12 @@ def output_shapes(
             usual |= graph.analyse(_stored_inputs(graph))[0]
     return [
         (
-            filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
+            shapes.filled(usual.get(index, Fact(None)).shape, graph.tensors[index].shape),
             None if signature is None else tuple(-1 if dim is None else dim for dim in signature),
         )
         for index in wanted
         for signature in [signatures.get(index, Fact(None)).shape]
     ]
-
-
-def filled(shape: Shape | None, declared: tuple[int, ...]) -> tuple[int, ...]:
-    """`shape`, with the file's hint wherever only data can tell."""
-    if shape is None:
-        return declared
-    hints = declared if len(declared) == len(shape) else (1,) * len(shape)
-    return tuple(hint if dim is None else dim for dim, hint in zip(shape, hints, strict=True))
 
 
 def _stored_inputs(graph: Graph) -> list[Fact]:

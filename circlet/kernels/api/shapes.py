@@ -17,6 +17,14 @@ def is_known(shape: Shape | None) -> bool:
     return shape is not None and None not in shape
 
 
+def filled(shape: Shape | None, declared: tuple[int, ...]) -> tuple[int, ...]:
+    """`shape`, with the file's hint wherever only data can tell."""
+    if shape is None:
+        return declared
+    hints = declared if len(declared) == len(shape) else (1,) * len(shape)
+    return tuple(hint if dim is None else dim for dim, hint in zip(shape, hints, strict=True))
+
+
 def element_count(shape: Iterable[Dim]) -> Dim:
     dims = list(shape)
     known = [dim for dim in dims if dim is not None]

@@ -12,7 +12,13 @@ from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
 from circlet.kernels.nn.weighted.factors import Factors
 from circlet.kernels.nn.weighted.layer import Hybrid, Layer
-from circlet.kernels.nn.windows import Sweep, borders, spatial_axes, sweeps_over, window_counts, windows
+from circlet.kernels.nn.windows import (
+    Sweep,
+    padded_windows,
+    spatial_axes,
+    sweeps_over,
+    window_counts,
+)
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
 
@@ -92,8 +98,7 @@ def _require_whole_groups(node: Node, group_depth: Dim, channels: Dim) -> None:
 
 
 def _grouped(pal: Recorder, out: View, factors: Factors, filters: View, sweeps: list[Sweep]) -> None:
-    padding = borders(factors.x, sweeps)
-    views = [out, windows(pal.padded(factors.x, padding, factors.zero), padding, sweeps), filters]
+    views = [out, padded_windows(pal, factors.x, sweeps, factors.zero), filters]
     groups = factors.x.shape[-1] // filters.shape[-2] if filters.shape[-2] else 1
     if groups > 1:
         views = [v.reshape(*v.shape[:-1], groups, v.shape[-1] // groups).move_axis(-2, 0) for v in views]
@@ -101,11 +106,10 @@ def _grouped(pal: Recorder, out: View, factors: Factors, filters: View, sweeps: 
 
 
 def _depthwise(pal: Recorder, out: View, factors: Factors, filters: View, sweeps: list[Sweep]) -> None:
-    x, padding = factors.x, borders(factors.x, sweeps)
+    x = factors.x
     multiplier = out.shape[-1] // x.shape[-1]
     if multiplier > 1:
         # Each output channel gets an input channel of its own.
         repeated = x.reshape(*x.shape, 1).broadcast((*x.shape, multiplier))
         x = pal.computed(x.dtype, repeated.shape, repeated).reshape(*x.shape[:-1], out.shape[-1])
-    patches = windows(pal.padded(x, padding, factors.zero), padding, sweeps)
-    factors.depthwise(pal, out, patches, filters.at(-2, 0))
+    factors.depthwise(pal, out, padded_windows(pal, x, sweeps, factors.zero), filters.at(-2, 0))

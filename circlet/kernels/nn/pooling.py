@@ -13,7 +13,13 @@ from circlet.kernels.api.node import Kernel, Node
 from circlet.kernels.api.options import whole_option
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.movement.indices import coordinates
-from circlet.kernels.nn.windows import Sweep, borders, spatial_axes, sweeps_over, window_counts, windows
+from circlet.kernels.nn.windows import (
+    Sweep,
+    padded_windows,
+    spatial_axes,
+    sweeps_over,
+    window_counts,
+)
 from circlet.kernels.quantization.activation import activation_range, code_bounds, real_activation
 from circlet.kernels.quantization.mixed_types import require_circle
 from circlet.kernels.quantization.multipliers import scaled_codes
@@ -57,11 +63,7 @@ def max_pool_2d(node: Node) -> Kernel:
     x = node.inputs[0]
     lowest = -math.inf if x.dtype.kind == "f" else x.code_range[0]
     rescaled, activation = _rescaling(node), _activation(node)
-
-    def finish(largest: Value, cells: Value) -> Value:
-        return rescaled(largest, cells) if rescaled else activation(largest)
-
-    return _pool(node, _Reducer("maximum", lowest), finish)
+    return _pool(node, _Reducer("maximum", lowest), rescaled or (lambda largest, _: activation(largest)))
 
 
 @operator("AVERAGE_POOL_2D", _FORM, form("float32 -> uint8|int16"), traits=Trait.ROW_WISE)
@@ -70,25 +72,15 @@ def average_pool_2d(node: Node) -> Kernel:
     if x.type is not out.type:  # TICO leaves a padded input in float32
         require_circle(node, x)
         target = out.scale, out.zero_point, *code_bounds(out, activation_range(node))
-        return _pool(node, _Reducer("sum"), lambda total, cells: quantize(total / to_float(cells), *target))
-    activation = _activation(node)
-
-    def finish(total: Value, cells: Value) -> Value:
-        return activation(
-            _rounded_quotient(total, cells) if total.kind is Kind.INT else total / to_float(cells)
-        )
-
-    return _pool(node, _Reducer("sum"), _rescaling(node) or finish)
+        return _pool(node, _Reducer("sum"), lambda total, cells: quantize(_mean(total, cells), *target))
+    activation, rescaled = _activation(node), _rescaling(node)
+    return _pool(node, _Reducer("sum"), rescaled or (lambda total, cells: activation(_mean(total, cells))))
 
 
 @operator("L2_POOL_2D", form("float32 -> float32"), traits=Trait.ROW_WISE)
 def l2_pool_2d(node: Node) -> Kernel:
-    activation = _activation(node)
-    return _pool(
-        node,
-        _Reducer("sum", term=lambda x: x * x),
-        lambda total, cells: activation(sqrt(total / to_float(cells))),
-    )
+    activation, squares = _activation(node), _Reducer("sum", term=lambda x: x * x)
+    return _pool(node, squares, lambda total, cells: activation(sqrt(_mean(total, cells))))
 
 
 def _pool(node: Node, reducer: _Reducer, finish: _Finish) -> Kernel:
@@ -119,8 +111,7 @@ def _reduce_windows(
         low, high = (across.taps * end for end in intervals.of_type(x.dtype))
         reducer = reducer._replace(term=(lambda row: clamp(row, low, high)) if is_wider else unchanged)
         x, sweeps = rows, [down, Sweep(across.windows, 1, 0, 1, 1)]
-    padding = borders(x, sweeps)
-    patches = windows(pal.padded(x, padding, reducer.fill), padding, sweeps).move_axis(-1, 3)
+    patches = padded_windows(pal, x, sweeps, reducer.fill).move_axis(-1, 3)
     pal.reduce(out, reducer.how, reducer.term(load(patches)), patches.shape[4:], epilogue)
 
 
@@ -137,8 +128,10 @@ def _cells(pal: Recorder, x: View, sweeps: list[Sweep]) -> Value:
     return cells
 
 
-def _rounded_quotient(total: Value, cells: Value) -> Value:
-    """`total / cells`, with ties away from zero."""
+def _mean(total: Value, cells: Value) -> Value:
+    """`total / cells`. An integer is rounded, with ties away from zero."""
+    if total.kind is not Kind.INT:
+        return total / to_float(cells)
     dividend = abs(total) + (cells >> 1)
     # Vector units cannot divide. With this many bits, a reciprocal rounded up is exact.
     shift = (dividend.high * cells.high).bit_length()

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from circlet.errors import ModelError
 from circlet.kernels.api.node import Dim, Node, Shape
 from circlet.kernels.api.options import whole_option
+from circlet.pal.formula import Operand
 from circlet.pal.ir.extents import is_symbolic, maximum
+from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
 
 
@@ -111,9 +113,10 @@ def border(size: int, *sweeps: Sweep) -> tuple[int, int]:
     return max([least, *(-sweep.start for sweep in sweeps)]), max([least, *(s.end - size for s in sweeps)])
 
 
-def borders(x: View, sweeps: Sequence[Sweep]) -> list[tuple[int, int]]:
-    """The padding of each axis of `x` [batch, *image, channels]."""
-    return [(0, 0), *map(border, x.shape[1:-1], sweeps), (0, 0)]
+def padded_windows(pal: Recorder, x: View, sweeps: Sequence[Sweep], fill: Operand) -> View:
+    """The `windows` of `x`, inside as wide a border of `fill` as they reach."""
+    padding = [(0, 0), *map(border, x.shape[1:-1], sweeps), (0, 0)]
+    return windows(pal.padded(x, padding, fill), padding, sweeps)
 
 
 def windows(padded: View, padding: Sequence[tuple[int, int]], sweeps: Sequence[Sweep]) -> View:

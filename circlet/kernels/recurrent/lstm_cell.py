@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from circlet.errors import ModelError
+from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.api.options import real_option
@@ -67,6 +67,10 @@ class Lstm(sequence.Cell):
         self.matrices = [port for stack in (*ports.input_weights, ports.recurrent_weights) for port in stack]
         self.matrices.append(ports.projection)
         check_codes(node, *self.matrices, *ports.peepholes, *ports.norm_weights)
+        if self.is_diagonal and ports.recurrent_weights[OUTPUT].dtype.kind != "f":
+            raise UnsupportedError("diagonal recurrent weights are implemented in float32 only")
+        self.input_biases = [] if any(ports.norm_weights) else self.present(ports.biases)
+        """Those that join the inputs' products. With layer norm, they are added after it instead."""
 
     @abstractmethod
     def weigh_inputs(self, pal: Recorder, inputs: Sequence[View]) -> View:

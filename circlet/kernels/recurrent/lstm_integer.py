@@ -5,7 +5,6 @@ Gate sums are int16 with 12 fraction bits, gate values have 15, and the cell's s
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cache
@@ -15,7 +14,7 @@ import numpy as np
 from circlet.errors import UnsupportedError
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.api.values import ValueFunction, evaluate
-from circlet.kernels.quantization.checks import require_symmetric
+from circlet.kernels.quantization.checks import binary_exponent, require_symmetric
 from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts, clipped
 from circlet.kernels.recurrent.weights import multiply_codes, plus_bias
 from circlet.pal.formula import Value, clamp, load, look_up, quotient, saturate, select, value_of
@@ -38,16 +37,13 @@ class _IntegerLstm(Lstm):
         super().__init__(node, ports)
         if (name := node.options["fused_activation_function"]) != "TANH":
             raise UnsupportedError(f"an integer LSTM is implemented with the activation TANH, not {name}")
-        if self.is_diagonal:
-            raise UnsupportedError("diagonal recurrent weights are implemented in float32 only")
         require_symmetric(ports.cell)
-        power = math.log2(ports.cell.scale)
-        self.cell_power = round(power)
-        if abs(power - self.cell_power) >= 1e-3 or self.cell_power not in cell_powers:
+        if (power := binary_exponent(ports.cell.scale)) is None or power not in cell_powers:
             raise UnsupportedError(
                 f"the cell state {ports.cell} has scale {ports.cell.scale:.6g}, "
                 f"not a power of two from 2^{cell_powers[0]} to 2^{cell_powers[-1]}"
             )
+        self.cell_power = power
         self.input_zero, self.hidden_zero = ports.inputs[0].zero_point, ports.hidden.zero_point
         self.input_ratios = self._ratios(ports.inputs[0], ports.input_weights[0])
         self.hidden_ratios = self._ratios(ports.hidden, ports.recurrent_weights)
@@ -64,7 +60,7 @@ class _IntegerLstm(Lstm):
     def weigh_inputs(self, pal: Recorder, inputs: Sequence[View]) -> View:
         (x,), ports = inputs, self.ports
         sums = pal.temporary(np.int16, (*x.shape[:-1], len(self.gates) * self.units))
-        with_bias = plus_bias(self.node, pal, [] if any(ports.norm_weights) else self.present(ports.biases))
+        with_bias = plus_bias(self.node, pal, self.input_biases)
 
         def finish(total: Value) -> Value:
             return _int16(self.rescaled(with_bias(total), self.input_ratios))
@@ -79,9 +75,9 @@ class _IntegerLstm(Lstm):
         weights = self.present(self.ports.recurrent_weights)
         multiply_codes(self.node, pal, out, hidden, self.hidden_zero, weights, finish)
 
-    @abstractmethod
     def recurrent_part(self, x: Value) -> Value:
         """`x` as it is added to the input's part of a gate."""
+        return x
 
     def _ratios(self, x: Port, weights: Sequence[Port]) -> list[float]:
         return [self.ratio(x, weights[gate], gate) for gate in self.gates]
@@ -157,9 +153,6 @@ class LiteRtLstm(_IntegerLstm):
     def ratio(self, x: Port, weights: Port, gate: int) -> float:
         gate_scale = self.node.intermediates[gate].scale if any(self.ports.norm_weights) else _GATE_SCALE
         return _ratio(weights.scale, x.scale, gate_scale)
-
-    def recurrent_part(self, x: Value) -> Value:
-        return x
 
     def activate(self, pal: Recorder, gate: int, sums: View, cell: View) -> Value:
         x = load(sums)

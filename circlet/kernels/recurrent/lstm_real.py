@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from circlet.errors import UnsupportedError
 from circlet.kernels.api.node import Node
 from circlet.kernels.quantization.activation import real_activation
-from circlet.kernels.recurrent.lstm_cell import CANDIDATE, OUTPUT, Lstm, LstmPorts, clipped
+from circlet.kernels.recurrent.lstm_cell import CANDIDATE, Lstm, LstmPorts, clipped
 from circlet.kernels.recurrent.weights import multiply_inputs, multiply_real, plus_bias, real_values, stacked
 from circlet.pal.formula import Value, load
 from circlet.pal.ir.recorder import Recorder
@@ -23,13 +22,10 @@ class RealLstm(Lstm):
     def __init__(self, node: Node, ports: LstmPorts) -> None:
         super().__init__(node, ports)
         self._activation = real_activation(node, takes_tanh=True)
-        if self.is_diagonal and ports.recurrent_weights[OUTPUT].dtype.kind != "f":
-            raise UnsupportedError("diagonal recurrent weights are implemented in float32 only")
 
     def weigh_inputs(self, pal: Recorder, inputs: Sequence[View]) -> View:
         stacks = [self.present(stack) for stack in self.ports.input_weights]
-        biases = [] if any(self.ports.norm_weights) else self.present(self.ports.biases)
-        return multiply_inputs(self.node, pal, inputs, stacks, biases)
+        return multiply_inputs(self.node, pal, inputs, stacks, self.input_biases)
 
     def add_hidden(self, pal: Recorder, out: View, earlier: View, hidden: View) -> None:
         weights = self.present(self.ports.recurrent_weights)
@@ -48,10 +44,8 @@ class RealLstm(Lstm):
         if peephole := self.ports.peepholes[gate]:
             x += real_values(peephole, peephole.view) * cell
         if gain := self.ports.norm_weights[gate]:
-            x = (
-                _standardized(pal, pal.computed(np.float32, sums.shape, x)) * gain.view
-                + self.ports.biases[gate].view
-            )
+            rows = pal.computed(np.float32, sums.shape, x)
+            x = _standardized(pal, rows) * gain.view + self.ports.biases[gate].view
         return self._activation(x) if gate == CANDIDATE else logistic(x)
 
     def next_cell(self, cell: Value, admit: Value | None, forget: Value, candidate: Value) -> Value:

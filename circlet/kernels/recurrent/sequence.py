@@ -33,9 +33,7 @@ class Cell(ABC):
 
 def weight_shape(port: Port, *wanted: Dim) -> tuple[int, ...]:
     """`shapes.require_shape`. A dimension that is only known at run time is taken as declared."""
-    shape = shapes.require_shape(port, *wanted)
-    declared = port.tensor.shape if len(port.tensor.shape) == len(shape) else (1,) * len(shape)
-    return tuple(hint if dim is None else dim for dim, hint in zip(shape, declared, strict=True))
+    return shapes.filled(shapes.require_shape(port, *wanted), port.tensor.shape)
 
 
 def state_batch(port: Port, width: int) -> int:
@@ -66,17 +64,15 @@ def one_step(node: Node, cell: Cell) -> Kernel:
 
 def along_sequence(node: Node, cells: Sequence[Cell]) -> Kernel:
     """A second cell runs backwards, into a second output or beside the first cell's."""
-    time_axis, steps = 0 if node.options["time_major"] else 1, None
-    batch = cells[0].batch
+    time_axis, batch = 0 if node.options["time_major"] else 1, cells[0].batch
+    leading = shapes.inserted((batch,), time_axis, None)
     for cell in cells:
         shapes.agree(batch, cell.batch, "the states of its two directions differ in batch size")
         for x in cell.inputs:
-            steps = shapes.require_shape(x, *((batch, steps) if time_axis else (steps, batch)), None)[
-                time_axis
-            ]
+            steps = shapes.require_shape(x, *leading, None)[time_axis]
+            leading = shapes.replaced(leading, time_axis, steps)
     is_merged = node.options.get("merge_outputs", False)
     widths = [cell.width for cell in cells]
-    leading = (batch, steps) if time_axis else (steps, batch)
 
     def execute(pal: Recorder) -> None:
         for index, cell in enumerate(cells):
@@ -89,7 +85,7 @@ def along_sequence(node: Node, cells: Sequence[Cell]) -> Kernel:
             cell.record(pal, inputs, out.move_axis(time_axis, 0), backwards=index == 1)
 
     results = [(*leading, width) for width in ([sum(widths)] if is_merged else widths)]
-    return Kernel(results, execute, multiply_adds=_multiply_adds(cells, steps))
+    return Kernel(results, execute, multiply_adds=_multiply_adds(cells, leading[time_axis]))
 
 
 def two_way_inputs(x: Port, auxiliary: Port, has_auxiliary_weights: bool) -> tuple[list[Port], list[Port]]:

@@ -10,7 +10,7 @@ import numpy as np
 from circlet.errors import ModelError, UnsupportedError
 from circlet.kernels.api import shapes
 from circlet.kernels.api.forms import form
-from circlet.kernels.api.node import Kernel, Node, Port
+from circlet.kernels.api.node import Kernel, Node
 from circlet.kernels.api.options import whole_option
 from circlet.kernels.api.registry import operator
 from circlet.kernels.quantization.activation import real_activation
@@ -86,10 +86,8 @@ def _integer(node: Node) -> _Arithmetic:
     input_zero, state_zero, _ = (port.zero_point for port in (x, state, out))
     if node.profile.svdf_needs_int16_state and (state.dtype != np.int16 or state_zero):
         raise UnsupportedError(f"LiteRT has no kernel for a state like {state}, only for symmetric int16")
-    to_state, to_output = (
-        _multiplier(x, feature_weights, state),
-        _multiplier(state, time_weights, out),
-    )
+    to_state = Multiplier.of(x.scale * feature_weights.scale / state.scale)
+    to_output = Multiplier.of(state.scale * time_weights.scale / out.scale)
 
     def entry(total: Value) -> Value:
         return saturate(rescale(total, to_state), state.dtype) + state_zero
@@ -99,7 +97,3 @@ def _integer(node: Node) -> _Arithmetic:
         lambda history, weights: (load(history) - state_zero) * weights,
         lambda total: requantized(wrap(total, np.int32), to_output, out),
     )
-
-
-def _multiplier(a: Port, b: Port, result: Port) -> Multiplier:
-    return Multiplier.of(a.scale * b.scale / result.scale)

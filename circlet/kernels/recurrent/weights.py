@@ -11,9 +11,9 @@ from circlet.errors import UnsupportedError
 from circlet.kernels.api.node import Node, Port
 from circlet.kernels.nn.weighted.factors import Factors
 from circlet.kernels.quantization.hybrid import is_hybrid, quantize_rows
-from circlet.pal.formula import Value, load, to_float, value_of
+from circlet.pal.formula import Operand, Value, load, to_float, value_of
 from circlet.pal.ir.recorder import Epilogue, Recorder, unchanged
-from circlet.pal.ir.views import Array, View
+from circlet.pal.ir.views import View
 
 REAL_WEIGHTS = "float32 int8 uint8"
 """The types of weights under float32 activations. With integers the kernel is hybrid."""
@@ -22,16 +22,10 @@ REAL_WEIGHTS = "float32 int8 uint8"
 def check_codes(node: Node, *weights: Port) -> None:
     """Integer weights must be signed codes, with one scale and no zero point."""
     for port in weights:
-        if (
-            port
-            and port.dtype.kind != "f"
-            and (port.zero_point or not port.scale or not _is_signed(node, port))
-        ):
-            raise UnsupportedError(f"{port} is not quantized symmetrically, as recurrent weights must be")
-
-
-def _is_signed(node: Node, port: Port) -> bool:
-    return port.dtype.kind == "i" or is_hybrid(node, port)
+        if port and port.dtype.kind != "f":
+            is_signed = port.dtype.kind == "i" or is_hybrid(node, port)
+            if port.zero_point or not port.scale or not is_signed:
+                raise UnsupportedError(f"{port} is not quantized symmetrically, as recurrent weights must be")
 
 
 def real_values(port: Port, view: View) -> Value:
@@ -55,22 +49,18 @@ def stacked(node: Node, pal: Recorder, ports: Sequence[Port]) -> View:
     return joined
 
 
-def row_scales(weights: Sequence[Port]) -> Array:
-    """The scale of each row of `stacked` weights."""
-    return np.repeat([port.scale for port in weights], weights[0].view.shape[0])
-
-
 def multiply_real(
     node: Node, pal: Recorder, out: View, x: View, weights: Sequence[Port], epilogue: Epilogue = unchanged
 ) -> None:
     """Rows of float32 `x` times stacked [outputs, inputs] `weights`."""
-    matrix = stacked(node, pal, weights).transpose(1, 0)
-    if matrix.dtype.kind == "f":
-        pal.dot(out, x, matrix, epilogue)
+    if weights[0].dtype.kind == "f":
+        pal.dot(out, x, stacked(node, pal, weights).transpose(1, 0), epilogue)
         return
-    rows = quantize_rows(pal, x, node.options["asymmetric_quantize_inputs"])
-    scale = rows.scale * row_scales(weights)
-    _dot(pal, out, rows.codes, rows.zero_point, matrix, lambda total: epilogue(to_float(total) * scale))
+    codes, scale, zero_point = quantize_rows(pal, x, node.options["asymmetric_quantize_inputs"])
+    scale *= np.repeat([port.scale for port in weights], weights[0].view.shape[0])
+    multiply_codes(
+        node, pal, out, codes, zero_point, weights, lambda total: epilogue(to_float(total) * scale)
+    )
 
 
 def multiply_inputs(
@@ -91,25 +81,14 @@ def multiply_inputs(
 
 
 def multiply_codes(
-    node: Node,
-    pal: Recorder,
-    out: View,
-    x: View,
-    zero_point: int,
-    weights: Sequence[Port],
-    epilogue: Epilogue,
+    node: Node, pal: Recorder, out: View, x: View, zero: Operand, weights: Sequence[Port], epilogue: Epilogue
 ) -> None:
-    """`multiply_real` for `x - zero_point`, in exact integers."""
-    _dot(pal, out, x, value_of(zero_point), stacked(node, pal, weights).transpose(1, 0), epilogue)
+    """`multiply_real` for codes less their `zero` point, in exact integers."""
+    matrix = stacked(node, pal, weights).transpose(1, 0).reinterpret(np.int8)
+    factors = Factors(x, matrix, value_of(zero), lambda total, surplus, _: epilogue(total - surplus))
+    factors.dot(pal, out, x, matrix)
 
 
 def plus_bias(node: Node, pal: Recorder, biases: Sequence[Port]) -> Epilogue:
     """What adds stacked biases, if there are any."""
     return load(stacked(node, pal, biases)).__add__ if any(biases) else unchanged
-
-
-def _dot(pal: Recorder, out: View, x: View, zero_point: Value, matrix: View, epilogue: Epilogue) -> None:
-    signed = matrix.reinterpret(np.int8)
-    Factors(x, signed, zero_point, lambda total, surplus, _: epilogue(total - surplus)).dot(
-        pal, out, x, signed
-    )

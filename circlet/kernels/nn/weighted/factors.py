@@ -61,27 +61,25 @@ class Factors(NamedTuple):
     ) -> Epilogue:
         surplus = self.zero
         if not surplus.is_known or surplus.known.any():
-            sums = weight_sums(pal, weights, depth_rank)
+            sums = _weight_sums(pal, weights, depth_rank)
             surplus *= sums.reshape(*sums.shape[:-1], *(1,) * (out.rank - sums.rank), sums.shape[-1])
         return lambda total: self.finish(total, surplus, channels)
 
 
-def weight_sums(pal: Recorder, weights: View, depth_rank: int = 1) -> View:
+def _weight_sums(pal: Recorder, weights: View, depth_rank: int) -> View:
     """Integer `weights` [..., *depth, n] summed over their depth, as [..., n]. Constants are summed once."""
+    if weights.is_constant:
+        return column_sums(weights, depth_rank)
     batch_rank = weights.rank - depth_rank - 1
     batch, depth = weights.unbroadcast().shape[:batch_rank], weights.shape[batch_rank:-1]
-    columns = weights.strided((*batch, *weights.shape[batch_rank:]), weights.strides).move_axis(
-        -1, batch_rank
-    )
-    if not weights.is_constant:
-        is_narrow = columns.dtype.itemsize <= 2 and math.prod(depth) < 2**15
-        sums = pal.temporary(np.int32 if is_narrow else np.int64, columns.shape[: batch_rank + 1])
-        pal.reduce(sums, "sum", columns, depth)
-        if is_narrow:  # so that the epilogue need not allow for an overflow
-            reach = capacity(math.prod(depth)) * intervals.magnitude(intervals.of_view(columns))
-            sums.buffer.intervals[sums.dtype] = -min(reach, 2**31), min(reach, 2**31 - 1)
-        return sums
-    return column_sums(weights, depth_rank)
+    distinct = weights.strided((*batch, *weights.shape[batch_rank:]), weights.strides)
+    is_narrow = weights.dtype.itemsize <= 2 and math.prod(depth) < 2**15
+    sums = pal.temporary(np.int32 if is_narrow else np.int64, (*batch, weights.shape[-1]))
+    pal.reduce(sums, "sum", distinct.move_axis(-1, batch_rank), depth)
+    if is_narrow:  # so that the epilogue need not allow for an overflow
+        reach = capacity(math.prod(depth)) * intervals.magnitude(intervals.of_view(weights))
+        sums.buffer.intervals[sums.dtype] = -min(reach, 2**31), min(reach, 2**31 - 1)
+    return sums
 
 
 def spread(per_channel: Array, channels: Extents) -> Array:

@@ -27,10 +27,9 @@ class IntegerArithmetic(Arithmetic):
         if x.type is TensorType.INT16 and not layer.takes_int16_zero_points:
             require_symmetric(x, out)
         super().__init__(layer)
-        self._layer, self._rounding = layer, layer.rounding or _usual_rounding(layer)
+        self._rounding = layer.rounding or _usual_rounding(layer)
         sum_scales = x.scale * self.scales.ravel()
         self._ratios = sum_scales / out.scale
-        self._multipliers = Multiplier.of(self._ratios)
         self._output = (out.zero_point, *code_bounds(out, activation_range(layer.node)))
         if self.bias and self.bias.type is TensorType.FLOAT32:
             require_circle(layer.node, self.bias, is_constant=True)
@@ -40,7 +39,7 @@ class IntegerArithmetic(Arithmetic):
         def finish(total: Value, surplus: Value, channels: Extents) -> Value:
             return self._codes(total + self._with_bias(-surplus, channels), channels)
 
-        zero = value_of(self._layer.x.zero_point)
+        zero = value_of(self.layer.x.zero_point)
         if self._gains_from_bytes():
             signed = self.node.derived(self.weights, "signed", lambda codes: (codes ^ 128).view(np.int8))
             return Factors(x, signed, zero, finish, 128 - self.zero_points)
@@ -48,20 +47,16 @@ class IntegerArithmetic(Arithmetic):
 
     def _codes(self, total: Value, channels: Extents) -> Value:
         ratios = spread(self._ratios, channels)
-        by = Multiplier(
-            spread(self._multipliers.mantissa, channels), spread(self._multipliers.exponent, channels)
-        )
         if self._rounding is Rounding.FLOAT64:
             return scaled_codes(total, ratios, *self._output)
+        by = Multiplier.of(ratios)
         if self._rounding is Rounding.WIDE:
             zero_point, low, high = self._output
             return clamp(rescale_wide(total, by) + zero_point, low, high)
         codes = requantize(total, by, *self._output)
         room = (2**31 - 1) >> np.clip(by.exponent, 0, 31)
         # With 8 bits in and out, a sum that its multiplier shifts past 32 bits saturates the output anyway.
-        is_narrow = (
-            self._layer.x.type is not TensorType.INT16 and self._layer.out.type is not TensorType.INT32
-        )
+        is_narrow = self.layer.x.type is not TensorType.INT16 and self.layer.out.type is not TensorType.INT32
         if (is_narrow and total.fits(np.int32)) or total.within(-int(room.min()), int(room.min())):
             return codes
         # Where the original overflows, give the true result.
@@ -80,7 +75,7 @@ class IntegerArithmetic(Arithmetic):
 
     def _gains_from_bytes(self) -> bool:
         """Centred uint8 weights need 16 bits. Bytes multiply twice as fast, but then rows need summing."""
-        layer, view = self._layer, self.weights.view
+        layer, view = self.layer, self.weights.view
         are_bytes = layer.weights.type is layer.out.type is TensorType.UINT8
         if not (layer.sums_rows_cheaply and are_bytes and view.is_constant):
             return False

@@ -61,10 +61,10 @@ class Layer(NamedTuple):
 
 
 class Arithmetic(ABC):
-    """How a layer's sums are formed and finished, checked."""
+    """How a layer's sums are formed and finished. Making one checks the layer's bias and scales."""
 
     def __init__(self, layer: Layer) -> None:
-        self.node, self.weights, self.bias = layer.node, layer.weights, layer.bias
+        self.layer, self.node, self.weights, self.bias = layer, layer.node, layer.weights, layer.bias
         self.channels = self.weights.shape[layer.axis]
         if self.bias:
             count = shapes.element_count(self.bias.shape)
@@ -96,8 +96,8 @@ class Arithmetic(ABC):
             raise ModelError(f"{weights} is int16, so its zero points must be 0")
         return scales, zero_points
 
-    def _widened(self, port: Port) -> View:
-        return real_constant(self.node, port) if port.type is TensorType.FLOAT16 else port.view
-
     def _with_bias(self, x: Value, channels: Extents) -> Value:
-        return x + self._widened(self.bias).reshape(*channels) if self.bias else x
+        if not self.bias:
+            return x
+        is_half = self.bias.type is TensorType.FLOAT16
+        return x + (real_constant(self.node, self.bias) if is_half else self.bias.view).reshape(*channels)

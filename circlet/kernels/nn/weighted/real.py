@@ -10,7 +10,7 @@ from circlet.kernels.quantization.activation import real_activation
 from circlet.kernels.quantization.constants import real_constant
 from circlet.kernels.quantization.hybrid import quantize_rows
 from circlet.pal.formula import Kind, Value, load, to_float, value_of
-from circlet.pal.ir.recorder import Recorder
+from circlet.pal.ir.recorder import Epilogue, Recorder, unchanged
 from circlet.pal.ir.views import Extents, View
 from circlet.pal.math.quantization import dequantize
 
@@ -23,8 +23,11 @@ class FloatArithmetic(Arithmetic):
         self._activation = real_activation(layer.node, layer.fuses_tanh)
 
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
+        return self._real_factors(pal, x, unchanged)
+
+    def _real_factors(self, pal: Recorder, x: View, scale: Epilogue) -> Factors:
         def finish(total: Value, _: Value, channels: Extents) -> Value:
-            return self._activation(self._with_bias(total, channels))
+            return self._activation(self._with_bias(scale(total), channels))
 
         return Factors(x, self._real_weights(pal), value_of(0, Kind.FLOAT32), finish)
 
@@ -41,16 +44,12 @@ class FloatArithmetic(Arithmetic):
 class HybridArithmetic(FloatArithmetic):
     """The activations are quantized on the fly to meet signed weights."""
 
-    def __init__(self, layer: Layer) -> None:
-        super().__init__(layer)
-        self._method = layer.hybrid
-
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
-        rows = quantize_rows(pal, x, self._method is not Hybrid.SYMMETRIC, row_rank)
+        rows = quantize_rows(pal, x, self.layer.hybrid is not Hybrid.SYMMETRIC, row_rank)
 
         def finish(total: Value, surplus: Value, channels: Extents) -> Value:
             steps, scales = to_float(total - surplus), spread(self.scales.astype(np.float32), channels)
-            in_turn = self._method is Hybrid.ASYMMETRIC_IN_TURN
+            in_turn = self.layer.hybrid is Hybrid.ASYMMETRIC_IN_TURN
             real = steps * scales * rows.scale if in_turn else steps * (rows.scale * scales)
             return self._activation(self._with_bias(real, channels))
 
@@ -63,8 +62,4 @@ class BlockwiseArithmetic(FloatArithmetic):
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
         rows = quantize_rows(pal, x, True, row_rank)
         steps = pal.computed(np.float32, x.shape, to_float(load(rows.codes) - rows.zero_point))
-
-        def finish(total: Value, _: Value, channels: Extents) -> Value:
-            return self._activation(self._with_bias(total * rows.scale, channels))
-
-        return Factors(steps, self._real_weights(pal), value_of(0, Kind.FLOAT32), finish)
+        return self._real_factors(pal, steps, lambda total: total * rows.scale)
