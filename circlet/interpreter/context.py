@@ -17,8 +17,7 @@ from circlet.kernels.api.profile import Profile
 from circlet.kernels.api.registry import Definition
 from circlet.limits import Limits
 from circlet.numerics import Numerics
-from circlet.pal.interface import Compiler, Executable, Pal
-from circlet.pal.ir.program import Program
+from circlet.pal.interface import Compiler, Pal
 from circlet.pal.ir.views import Buffer
 from circlet.schema.model import Model
 
@@ -73,11 +72,8 @@ class Context:
             heading = f"the model cannot run, for {len(problems)} reasons:"
             raise kind("\n  ".join([heading, *map(str, problems)]))
 
-    def compile(self, program: Program) -> Executable:
-        return self._compiler(program)
-
     @cached_property
-    def _compiler(self) -> Compiler:
+    def compile(self) -> Compiler:
         return self.pal.compiler(self.threads, self.limits)
 
     def state_buffers(self) -> list[Buffer]:

@@ -10,7 +10,6 @@ from circlet.errors import InputError, ModelError, Origin
 from circlet.interpreter.binding import BoundOperator
 from circlet.interpreter.partial_values import follow
 from circlet.kernels.api import shapes
-from circlet.kernels.api.budget import Budget
 from circlet.kernels.api.node import Fact, Kernel, Node, Port, concrete
 from circlet.kernels.api.registry import Trait
 from circlet.pal.ir.extents import is_symbolic
@@ -24,7 +23,7 @@ _SMALL_ELEMENTS = 4096
 _PARTIAL_ELEMENTS = 128
 
 
-def fold(bound: BoundOperator, node: Node, kernel: Kernel, budget: Budget) -> bool:
+def fold(bound: BoundOperator, node: Node, kernel: Kernel) -> bool:
     """Put whatever can be known into the output ports' facts. True if that decides them all."""
     inputs = [port for port in node.inputs if port]
     if any(port.tensor.is_variable for port in node.outputs):
@@ -40,7 +39,7 @@ def fold(bound: BoundOperator, node: Node, kernel: Kernel, budget: Budget) -> bo
         return False
     if _elements(node.outputs) > max(_SMALL_ELEMENTS, _elements(inputs)):
         return False
-    results = _evaluate(bound.origin, node, kernel, budget)
+    results = _evaluate(bound.origin, node, kernel)
     for out, result in zip(node.outputs, results, strict=False):
         out.fact = Fact.of(result)
     return bool(results)
@@ -77,7 +76,7 @@ def _elements(ports: Sequence[Port]) -> int:
     return sum(shapes.element_count(port.shape) or 0 for port in ports)
 
 
-def _evaluate(origin: Origin, node: Node, kernel: Kernel, budget: Budget) -> list[View]:
+def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
     """A constant node's outputs, computed on the reference PAL. Empty if the budget does not allow it."""
     assert kernel.execute is not None
     limits = node.environment.limits
@@ -86,7 +85,7 @@ def _evaluate(origin: Origin, node: Node, kernel: Kernel, budget: Budget) -> lis
     kernel.execute(pal)
     if all(out.view.is_constant for out in node.outputs):
         return [out.view for out in node.outputs]
-    if not budget.allows_fold(pal.operations or _elements(node.outputs)):
+    if not node.environment.budget.allows_fold(pal.operations or _elements(node.outputs)):
         for out in node.outputs:
             out.fact = Fact(out.shape)
         return []

@@ -142,7 +142,7 @@ class Graph:
         with blaming(bound.origin):
             node, kernel = self.configure(bound, facts)
             pal.origin = bound.origin
-            if self._fold(bound, node, kernel):
+            if folding.fold(bound, node, kernel):
                 for out in node.outputs:
                     _write_extents(pal, out)
             else:
@@ -224,15 +224,12 @@ class Graph:
         ):
             return None
         node, kernel = self.configure(bound, facts)
-        if self._fold(bound, node, kernel) and all(index in self.fixed for index in inputs):
+        if folding.fold(bound, node, kernel) and all(index in self.fixed for index in inputs):
             bound.is_folded = True
         for out in node.outputs:
             if not out.tensor.is_variable:
                 (self.fixed if bound.is_folded else facts)[out.index] = out.fact
         return kernel
-
-    def _fold(self, bound: BoundOperator, node: Node, kernel: Kernel) -> bool:
-        return folding.fold(bound, node, kernel, self.context.budget)
 
     def _variable(self, number: int, tensor: Tensor) -> Fact:
         port = Port(tensor, number, Fact(tensor.shape))
