@@ -44,7 +44,7 @@ class BoundOperator:
 
 
 def bind(context: Context, subgraph: int, position: int) -> BoundOperator:
-    """An operator that cannot run gets no definition, and the context learns why."""
+    """Bind one operator. One that cannot run gets no definition, and the context learns why."""
     graph = context.model.subgraphs[subgraph]
     operator = graph.operators[position]
     origin = node_origin(position, operator.name, subgraph)

@@ -29,7 +29,7 @@ class ConfiguredOperator:
     """None if it cannot be configured."""
     calls: tuple[CallTree, ...]
     error: CircletError | None
-    """Why not. A shape that had to be assumed may be the only cause."""
+    """Why it has no kernel. A shape that had to be assumed may be the only cause."""
 
 
 @dataclass(eq=False)

@@ -45,7 +45,7 @@ class Chain:
         self._inputs, self._node_count = inputs, node_count
         self._needed: dict[int, Sequence[int]] = {}
         self._links: dict[Hashable, dict[Executable | None, _Link]] = {}
-        """By the node where they start and the values that they need."""
+        """The segments that have run, by the node where they start and the values that they need."""
         self._entries = 0
 
     def learn(

@@ -40,7 +40,7 @@ class Context:
         self._make_pal, self.threads, self.limits = make_pal, threads, limits
         self.own_operators = {(own.name, own.is_custom): own for own in operators}
         self.takes_symbols = images is not None or (self.pal.takes_symbols and not operators)
-        """The kernels of custom operators are promised plain integers as extents."""
+        """Whether extents may be symbolic. The kernels of custom operators are promised plain integers."""
         self.budget = Budget(limits, len(model.source))
         self.state, self.images = state, images
         self.resources: dict[tuple[str, str], int] = {}

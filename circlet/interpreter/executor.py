@@ -47,7 +47,7 @@ class _Stage:
     executable: Executable | None
     work: int
     python_step: tuple[Node, Kernel] | None = None
-    """Configured when it is first reached."""
+    """The node that runs in Python after the segment, configured when it is first reached."""
 
 
 class Executor:
@@ -78,16 +78,16 @@ class Executor:
 
     @property
     def executables(self) -> list[Executable]:
-        """Those of the segments that it keeps."""
+        """The executables of the segments that it keeps."""
         return [*dict.fromkeys(stage.executable for stage in self._stages.values() if stage.executable)]
 
     @property
     def shortcut(self) -> Shortcut | None:
-        """One for calls that take the same ways as earlier ones."""
+        """A quicker `run`, for calls that pass through the same segments as earlier ones."""
         return self._chain.run if self._chain and not self.graph.context.state else None
 
     def run(self, arguments: Arrays, call: Callable[[Executable, Arrays], Arrays] | None = None) -> Arrays:
-        """`call` stands in for `Executable.run`."""
+        """The wanted tensors, computed segment by segment. `call` stands in for `Executable.run`."""
         live, start = dict(zip(self.graph.subgraph.inputs, arguments, strict=True)), 0
         may_end_early = False
         while True:
@@ -141,7 +141,7 @@ class Executor:
             return _keep(self._stages, key, _Stage(segment, executable, work))
 
     def _compiled(self, start: int, live: Live, values: Hashable) -> tuple[Segment, Executable | None]:
-        """A variant whose guards pass, or else a new one."""
+        """The segment from `start`: an earlier recording whose guards pass, or else a new one."""
         graph, needed = self.graph, self._needed[start]
         family = (
             start,

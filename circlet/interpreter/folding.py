@@ -100,7 +100,7 @@ def _evaluate(origin: Origin, node: Node, kernel: Kernel) -> list[View]:
 
 
 def _settle(node: Node, results: Sequence[Array]) -> bool:
-    """An output is decided only once the kernel has checked every input that it needs."""
+    """Make `results` the outputs' facts. True if all are decided, and no needed input is still unknown."""
     is_waiting = any(port.is_needed and port.value is None for port in node.inputs)
     for out, elements in zip(node.outputs, results, strict=True):
         is_partial = elements.dtype == object and any(e is None or is_symbolic(e) for e in elements.flat)

@@ -44,7 +44,7 @@ class Subroutine:
 
 
 def bind_graphs(context: Context) -> list[Graph]:
-    """What is wrong goes to the context's `problems`."""
+    """Bind every subgraph, and infer the entry points' shapes. Faults go to the context's `problems`."""
     model, subroutines = context.model, dict[int, Subroutine]()
     variables = (tensor for graph in model.subgraphs for tensor in graph.tensors if tensor.is_variable)
     context.reserve_state(sum(math.prod(t.shape) * t.type.dtype.itemsize for t in variables))
@@ -56,7 +56,7 @@ def bind_graphs(context: Context) -> list[Graph]:
 
 
 def _bind(context: Context, index: int, bound: dict[int, Subroutine]) -> Subroutine:
-    """Its callees come first; the loader has refused recursion."""
+    """Bind a subgraph once, after those that it calls. The loader has refused recursion."""
     if index not in bound:
         operators = context.model.subgraphs[index].operators
         callees = {

@@ -13,7 +13,7 @@ Layout: TypeAlias = Sequence[tuple[Hashable, str, Sequence[int], int]]
 
 
 def layout_of(state: State, buffers: Iterable[Buffer] | None = None) -> Layout:
-    """Of `buffers`, in their order, or else of all."""
+    """The layout of `buffers`, in their order, or else of all the state."""
     named = {view.buffer: (name, view) for name, view in state.items()}
     chosen = named.values() if buffers is None else [named[buffer] for buffer in buffers]
     return [(name, view.dtype.name, view.shape, _first_element(view)) for name, view in chosen]
@@ -36,5 +36,5 @@ def _first_element(view: View) -> int:
 
 
 def _hashable(name: Any) -> Hashable:
-    """JSON has made lists of its tuples."""
+    """A name that was read from JSON, with its lists as tuples again."""
     return tuple(map(_hashable, name)) if isinstance(name, list | tuple) else name

@@ -30,7 +30,7 @@ from circlet.pal.ir.views import Array, View, constant
 
 
 class Kind(enum.Enum):
-    """What a value is. The member's value is the NumPy type that holds it."""
+    """The type of a formula's value. The member's value is the NumPy type that holds it."""
 
     BOOL = np.bool_
     INT = np.int64
@@ -46,7 +46,7 @@ class Kind(enum.Enum):
 
 
 _INT, _LITERAL, _LOAD = Kind.INT, Op.LITERAL, Op.LOAD
-"""For hot paths, since an enum is slow to give a member."""
+"""Aliases for hot paths, since looking up an enum's member is slow."""
 
 
 class Value:

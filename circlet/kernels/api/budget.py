@@ -5,7 +5,7 @@ from __future__ import annotations
 from circlet.limits import Limits, LoopClock
 
 _FREE_FOLD_OPERATIONS = 2**14
-"""Shape arithmetic is always folded."""
+"""A fold of up to so many operations is not counted, so shape arithmetic is always folded."""
 _WORK_TO_CONFIGURE = 20_000
 """A loop that meets new shapes configures its nodes again, each in the time of so many elements."""
 

@@ -147,7 +147,7 @@ class Port:
             raise ModelError(f"{self} has rank {self.rank}, not {' or '.join(map(str, ranks))}")
 
     def require_axes(self, count: int) -> None:
-        """It must have at least so many."""
+        """Refuse a rank below `count`."""
         if self.rank < count:
             found = f"has rank {self.rank}" if self.rank else "is a scalar"
             raise ModelError(f"{self} {found}, but needs rank {count} or more")
@@ -181,7 +181,7 @@ class Port:
         return lined_up(self._parameters(), self.shape if shape is None else shape, name=str(self))
 
     def check_zero_points(self) -> None:
-        """Each must be a code of the type. The runtime checks this before it configures a node."""
+        """Refuse a zero point outside the type. The runtime checks this before it configures a node."""
         if self.quantization is not None and self.is_quantized:
             points, (low, high) = self.quantization.zero_point.tolist(), self.code_range
             for point in (min(points), max(points)):

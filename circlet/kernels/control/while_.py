@@ -78,7 +78,7 @@ def while_(node: Node) -> Kernel:
 
 @contextmanager
 def _timed(node: Node) -> Iterator[LoopClock]:
-    """Inferring and recording count too, since each level of nesting repeats them for the levels inside."""
+    """Run the loops' clock. Inferring and recording count too, since nested loops repeat them."""
     with node.environment.budget.loop_clock.running() as clock:
         clock.check()
         yield clock

@@ -77,7 +77,7 @@ def real_elementwise(node: Node, formula: ValueFunction) -> Kernel:
 
 
 def choosing(node: Node, choose: ValueFunction) -> ValueFunction:
-    """A formula that picks one of the last two inputs, moved to the output's scale as data movement is."""
+    """`choose`, with the last two inputs moved to the output's scale wherever `Transfer` would move them."""
     out = node.output
 
     def mover(port: Port) -> ValueFunction:

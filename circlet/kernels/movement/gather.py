@@ -24,7 +24,7 @@ _CODES = "int4|uint4|int8|uint8"
 _DECODED = "int8|uint8|int16|float32"
 
 
-def _widened(view: View, axis: int, count: int, rank: int) -> View:
+def _with_unit_axes(view: View, axis: int, count: int, rank: int) -> View:
     """`view` with `rank` axes of size one in place of the `count` from `axis` on."""
     end = axis + count
     return view.strided(
@@ -43,7 +43,7 @@ def _counted_from_start(node: Node, indices: Port, extents: Shape) -> Port:
 
 
 def _as_reals(node: Node, table: Port) -> Port:
-    """Bytes with channels on a later axis stay as they are, since they can be picked in place."""
+    """A coded table as float32. One with scales on a later axis stays as it is, and is picked in place."""
     if table.quantization is not None and (table.quantization.axis or table.rank < 2):
         return table
     tensor = replace(table.tensor, type=TensorType.FLOAT32, quantization=None)
@@ -65,14 +65,16 @@ def _gather(node: Node, table: Port, indices: Port, axis: int, batch_rank: int, 
             row = index(indices, indices.view.reshape(count, 1), table.view.shape[0])
             coded_rows(pal, out.view.reshape(count, out.view.size // count), table.view, row)
             return
-        spread = _widened(
-            _widened(indices.view, indices.rank, 0, len(inner)), batch_rank, 0, axis - batch_rank
+        spread = _with_unit_axes(
+            _with_unit_axes(indices.view, indices.rank, 0, len(inner)), batch_rank, 0, axis - batch_rank
         )
         position = index(indices, spread, table.view.shape[axis])
 
         def read(view: View) -> Value:
             view = view.reinterpret(np.int8) if is_signed and view.dtype == np.uint8 else view
-            return load(_widened(view, axis, 1, indices.rank - batch_rank), position * view.strides[axis])
+            return load(
+                _with_unit_axes(view, axis, 1, indices.rank - batch_rank), position * view.strides[axis]
+            )
 
         pal.map(bits(out.view), transfer.value(read))
 
@@ -120,8 +122,8 @@ def gather_nd(node: Node) -> Kernel:
         return Kernel([None])
 
     def read(view: View) -> Value:
-        spread = _widened(indices.view, indices.rank - 1, 0, table.rank - depth)
-        return load(_widened(view, 0, depth, 0), offsets(indices, spread, view))
+        spread = _with_unit_axes(indices.view, indices.rank - 1, 0, table.rank - depth)
+        return load(_with_unit_axes(view, 0, depth, 0), offsets(indices, spread, view))
 
     shape = indices.shape[:-1] + table.shape[depth:]
     return Kernel([shape], lambda pal: pal.map(bits(out.view), transfer.value(read)))

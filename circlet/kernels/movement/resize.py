@@ -25,7 +25,7 @@ from circlet.schema.model import TensorType
 
 _FRACTION_BITS = 10
 _TABLE_BYTES_PER_POSITION = 64
-"""Two neighbours and their weights, and what it takes to work them out."""
+"""The memory for a position's two neighbours and their weights, and for working them out."""
 
 
 class _Axis(NamedTuple):

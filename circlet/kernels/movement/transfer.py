@@ -97,6 +97,6 @@ def zero_of(out: Port) -> int | bool:
 
 
 def blank(node: Node) -> int | bool:
-    """What zeroed memory holds: code 0 in a tflite file, as on the devices, and a real zero in circle."""
+    """The element for positions that get no value: code 0 in tflite, as on devices; a real 0 in circle."""
     out = node.output
     return 0 if out.is_quantized and not node.profile.keeps_real_values else zero_of(out)

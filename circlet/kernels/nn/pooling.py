@@ -54,7 +54,7 @@ _Finish: TypeAlias = Callable[[Value, Value], Value]
 class _Reducer(NamedTuple):
     how: Reduction
     fill: float = 0
-    """A cell that changes nothing."""
+    """The padding: a cell that changes no result."""
     term: Epilogue = unchanged
 
 

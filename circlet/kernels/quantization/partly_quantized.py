@@ -25,7 +25,7 @@ _CODES = (TensorType.UINT4, TensorType.UINT8, TensorType.INT16)
 
 def mixes_codes_with_floats(operator: Operator, subgraph: Subgraph) -> bool:
     tensors = _tensors(operator, subgraph)
-    return any(map(_holds_codes, tensors)) and any(t.type is TensorType.FLOAT32 for t in tensors)
+    return any(map(_is_quantized, tensors)) and any(t.type is TensorType.FLOAT32 for t in tensors)
 
 
 def on_real_values(
@@ -36,7 +36,7 @@ def on_real_values(
     None if it has no such form; or if no node is quantized, so that the mix is a fault of the file.
     """
     has_quantized_node = any(
-        any(map(_holds_codes, _tensors(other, subgraph))) and not mixes_codes_with_floats(other, subgraph)
+        any(map(_is_quantized, _tensors(other, subgraph))) and not mixes_codes_with_floats(other, subgraph)
         for other in subgraph.operators
     )
     if not has_quantized_node or definition.is_custom or definition.has(Trait.EFFECTS):
@@ -55,12 +55,12 @@ def _tensors(operator: Operator, subgraph: Subgraph) -> list[Tensor]:
     return [subgraph.tensors[index] for index in operator.inputs + operator.outputs if index >= 0]
 
 
-def _holds_codes(tensor: Tensor) -> bool:
+def _is_quantized(tensor: Tensor) -> bool:
     return tensor.type in _CODES and tensor.quantization is not None
 
 
 def _as_float(tensor: Tensor) -> Tensor:
-    if not _holds_codes(tensor):
+    if not _is_quantized(tensor):
         return tensor
     return replace(tensor, type=TensorType.FLOAT32, quantization=None, stored=None)
 
@@ -69,7 +69,7 @@ def _configure(configure: Configure, node: Node) -> Kernel:
     real = {
         port: Port(_as_float(port.tensor), port.index, Fact(port.fact.shape))
         for port in (*node.inputs, *node.outputs)
-        if _holds_codes(port.tensor)
+        if _is_quantized(port.tensor)
     }
     decoders = {port: to_reals(port) for port in node.inputs if port in real}
     encoders = {out: from_reals(out) for out in node.outputs if out in real}

@@ -26,7 +26,7 @@ class LstmPorts:
 
     inputs: Sequence[Port]
     input_weights: Sequence[Sequence[Port]]
-    """For each of `inputs`."""
+    """One list of weights for each of `inputs`."""
     recurrent_weights: Sequence[Port]
     peepholes: Sequence[Port]
     biases: Sequence[Port]
@@ -78,11 +78,11 @@ class Lstm(sequence.Cell):
 
     @abstractmethod
     def add_hidden(self, pal: Recorder, out: View, earlier: View, hidden: View) -> None:
-        """One step's part of that, plus what the hidden state adds."""
+        """Fill `out` with `earlier`, one step of `weigh_inputs`, plus what the hidden state adds."""
 
     @abstractmethod
     def activate(self, pal: Recorder, gate: int, sums: View, cell: View) -> Value:
-        """A gate's value, from its part of those sums."""
+        """A gate's value, from its part of the sums that `add_hidden` gave."""
 
     @abstractmethod
     def next_cell(self, cell: Value, admit: Value | None, forget: Value, candidate: Value) -> Value: ...

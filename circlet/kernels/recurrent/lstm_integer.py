@@ -25,7 +25,7 @@ from circlet.pal.math.fixedpoint import Multiplier, rescale, rescale_by, rescale
 
 _GATE_SCALE = 2.0**-12
 _PRODUCT_SCALE = 2.0**-30
-"""Of one gate's value times another's."""
+"""The scale of one gate's value times another's."""
 
 
 def _int16(x: Value) -> Value:
@@ -50,7 +50,7 @@ class _IntegerLstm(Lstm):
 
     @abstractmethod
     def ratio(self, x: Port, weights: Port, gate: int) -> float:
-        """What takes a product of codes to the scale of a gate's sum."""
+        """The factor that takes a product of codes to the scale of a gate's sum."""
 
     def rescaled(self, total: Value, ratios: Sequence[float]) -> Value:
         """Sums for all gates, times each gate's ratio."""
@@ -195,7 +195,7 @@ def _gate_table(function: ValueFunction, integer_bits: int) -> View:
 
 
 def _peeped(cell: View, weights: View, ratio: float) -> Value:
-    """LiteRT takes whole runs of 16 units through vector code, whose second rounding sends ties up."""
+    """A peephole's term. LiteRT's vector code takes whole runs of 16 units, and rounds their ties up."""
     by, product = Multiplier.of(ratio), load(cell) * weights
     count = np.maximum(-by.exponent, 0)
     ties_up = (rescale_by(product, by.mantissa, by.exponent + count) + (1 << count >> 1)) >> count
@@ -213,7 +213,7 @@ def _clip_limit(real: float, port: Port) -> int:
 
 
 def _layer_norm(pal: Recorder, rows: View, gain: Port, bias: Port) -> Value:
-    """The mean and the standardized values carry 10 more fraction bits than `rows`."""
+    """LiteRT's integer layer norm. The mean and standardized values have 10 more fraction bits."""
     batch, count = rows.shape
     mean, variance, mantissa, exponent = (pal.temporary(np.int32, (batch, 1)) for _ in range(4))
     pal.reduce(mean.at(1, 0), "sum", rows, [count], lambda total: quotient(total << 10, count))

@@ -16,19 +16,19 @@ from circlet.pal.ir.views import Role, View
 
 
 class Cell(ABC):
-    """One direction of a layer, checked."""
+    """One direction of a recurrent layer. Making one checks its tensors."""
 
     inputs: Sequence[Port]
     """The sequences that it reads: one, or that and an auxiliary one."""
     batch: int
     width: int
-    """Of its output."""
+    """The number of features in its output."""
     matrices: Sequence[Port]
     """The weights that each step multiplies by."""
 
     @abstractmethod
     def record(self, pal: Recorder, inputs: Sequence[View], out: View, backwards: bool) -> None:
-        """Every view is [time, batch, features]."""
+        """Record the loop over time. Every view is [time, batch, features]."""
 
 
 def weight_shape(port: Port, *wanted: Dim) -> tuple[int, ...]:
@@ -63,7 +63,7 @@ def one_step(node: Node, cell: Cell) -> Kernel:
 
 
 def along_sequence(node: Node, cells: Sequence[Cell]) -> Kernel:
-    """A second cell runs backwards, into a second output or beside the first cell's."""
+    """The kernel for a whole sequence. A second cell runs backwards, into a second or a merged output."""
     time_axis, batch = 0 if node.options["time_major"] else 1, cells[0].batch
     leading = shapes.inserted((batch,), time_axis, None)
     for cell in cells:

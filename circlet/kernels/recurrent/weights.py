@@ -90,5 +90,5 @@ def multiply_codes(
 
 
 def plus_bias(node: Node, pal: Recorder, biases: Sequence[Port]) -> Epilogue:
-    """What adds stacked biases, if there are any."""
+    """An epilogue that adds the stacked biases, if there are any."""
     return load(stacked(node, pal, biases)).__add__ if any(biases) else unchanged

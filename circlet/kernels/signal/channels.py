@@ -37,7 +37,7 @@ from circlet.pal.ir.views import Array, View
 from circlet.pal.math.floatmath import sqrt
 
 _LN2 = 45426
-"""In 16 fraction bits."""
+"""ln 2, with 16 fraction bits."""
 _LARGEST_STEP = 2**11
 """More than the error of a float32 square root of a uint64."""
 _GAIN_TABLE_LENGTH = 125
@@ -154,7 +154,7 @@ def log(node: Node) -> Kernel:
 
 
 def _log2(x: Value) -> Value:
-    """In 16 fraction bits."""
+    """The binary logarithm, with 16 fraction bits."""
     whole = bit_length(x) - 1
     fraction = (x << 16 >> whole) & 0xFFFF
     below, above = (look_up(_log2_corrections(), (fraction >> 9) + side) for side in (0, 1))

@@ -112,7 +112,7 @@ class _Fft:
     length: int
     is_inverse: bool
     radices: Sequence[int]
-    """Of each stage, in the order that they run."""
+    """The radix of each stage, in the order that they run."""
     twiddles: Array
     """[part, k]: the kth power of the complex transform's root of unity."""
     split_twiddles: Array

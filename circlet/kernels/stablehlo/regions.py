@@ -24,7 +24,7 @@ class Region:
             )
 
     def combine(self, pal: Recorder, old: View, new: View) -> View:
-        """Record it for dense views of one shape."""
+        """Record the subgraph on two dense views of one shape."""
         try:
             (result,) = self._callee.inline(pal, [Fact.of(old), Fact.of(new)])
         except NeedsPython:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from circlet.pal.ir.views import Array, Buffer, Role, View, constant, dense_strides
 
 LEAST_CODED_ELEMENTS = 2**16
-"""A smaller constant is simply expanded."""
+"""The size from which a constant stays coded. A smaller one is simply expanded."""
 NIBBLE_RANGES = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
@@ -32,7 +32,7 @@ class Coding(NamedTuple):
 
     @property
     def unit(self) -> int:
-        """The codes in each element of `codes`."""
+        """How many codes each element of `codes` holds."""
         return 2 if self.format in NIBBLE_RANGES else 1
 
 

@@ -52,9 +52,9 @@ class Symbols:
         """`sizes` are those of the open axes. Equal ones share a symbol, until a shape shows otherwise."""
         self.atoms = [Atom(Form.SYMBOL)] * len(sizes)
         self.bounds: dict[Polynomial, Bounds] = {}
-        """Guards: the least and the most that each may be."""
+        """Guards: the least and the most that each polynomial may be."""
         self.nonzero: dict[Polynomial, None] = {}
-        """More guards."""
+        """Guards: the polynomials that may not be zero."""
         self.is_sealed = False
         """The guards have been compiled, so a new one would go unchecked."""
         self._hints = list(sizes)
@@ -68,7 +68,7 @@ class Symbols:
             assert is_guarded
 
     def extent(self, polynomial: Polynomial) -> int:
-        """A number if it is one, and else the one object for it."""
+        """The polynomial as an `int` if it is constant, and else as a `Symbolic` that equal ones share."""
         found = self._extents.get(polynomial)
         if found is None:
             hint = polynomials.evaluate(polynomial, self._hints)
@@ -85,14 +85,14 @@ class Symbols:
         return self.extent(polynomials.variable(self._numbers[atom]))
 
     def at(self, sizes: Sequence[int]) -> Callable[[int], int]:
-        """What gives the value of any extent, for `sizes` of the open axes that pass the guards."""
+        """A function that evaluates any extent, at `sizes` of the open axes that pass the guards."""
         values = list(sizes)
         for atom in self.atoms[len(values) :]:
             values.append(_evaluate(atom, values))
         return lambda n: polynomials.evaluate(n.polynomial, values) if isinstance(n, Symbolic) else n
 
     def require(self, polynomial: Polynomial, low: float, high: float) -> None:
-        """Guard that it lies in `low..high`. Multiples of one polynomial share one guard."""
+        """Guard that the polynomial lies in `low..high`. Its multiples share that guard."""
         primitive, scale, shift = polynomials.normalized(polynomial)
         if scale < 0:
             scale, shift, low, high = -scale, -shift, -high, -low
@@ -114,7 +114,7 @@ class Symbols:
             self.nonzero[root] = None
 
     def text(self, polynomial: Polynomial) -> str:
-        """Such as "3*n0*n1+2"."""
+        """The polynomial as text, such as "3*n0*n1+2"."""
 
         def name(number: int) -> str:
             form, args = self.atoms[number]
@@ -297,9 +297,9 @@ def minimum(a: int, b: int) -> int:
 
 
 def capacity(extent: int, most: int = 2**16) -> int:
-    """A number that the extent does not exceed: itself, or one that is guarded with room to spare.
+    """An upper bound on an extent: the number itself, or a guarded bound with room to spare.
 
-    A sum of so many bytes fits 32 bits, and so does one of the next size.
+    The bound starts at `most` and grows in steps. A sum of 2^16 bytes fits 32 bits, and so does one of 2^22.
     """
     if not isinstance(extent, Symbolic):
         return extent

@@ -22,7 +22,7 @@ _USUAL_EXTENT = 2**24
 
 @cache
 def of_type(dtype: np.dtype[Any]) -> Interval:
-    """uint64 is held as its int64 bits."""
+    """The range of a type. uint64 is held as its int64 bits, so it has their range."""
     if dtype.kind not in "iu" or dtype.itemsize == 8:
         return ANY
     return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)

@@ -14,7 +14,7 @@ Polynomial: TypeAlias = tuple[Term, ...]
 """Monomials with their coefficients, none of them 0, from the highest degree down."""
 
 _remembered = lru_cache(8192)
-"""The layers of a network repeat the same few sums."""
+"""A cache of results, since the layers of a network repeat the same few sums."""
 
 
 def number(value: int) -> Polynomial:

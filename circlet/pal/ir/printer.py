@@ -49,7 +49,7 @@ def operation_text(op: Op, args: Sequence[str]) -> str:
 
 
 def _at_hints(view: View) -> View:
-    """Printing must leave no guard."""
+    """The view with numbers for its symbolic extents and strides, so that printing leaves no guard."""
     return view.strided(list(map(extents.hint, view.shape)), list(map(extents.hint, view.strides)))
 
 
@@ -111,7 +111,7 @@ class _Printer:
             yield f"{out} = {value}"
 
     def _formula(self, root: Value, lines: list[str]) -> str:
-        """Its last expression. `lines` gains the values that are long, or used twice."""
+        """The text of a formula's root. `lines` gains the values that are long, or used twice."""
         nodes = walk([root])
         uses = collections.Counter(arg for node in nodes for arg in node.args)
         texts: dict[Value, str] = {}

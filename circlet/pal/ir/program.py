@@ -22,7 +22,7 @@ from circlet.pal.ir.views import Buffer, Counter, Extents, Role, View
 Reduction: TypeAlias = Literal["sum", "product", "minimum", "maximum"]
 
 LEAST_OPERATIONS = 1000
-"""A step costs something however small it is."""
+"""The fewest operations that a step counts as, since even a tiny one takes time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +185,7 @@ class While:
     flag: View
     body: Sequence[Step]
     work: int = 0
-    """That of one iteration as it was recorded, so that every PAL gives up at the same point."""
+    """The `work_of` one iteration as it was recorded, so that every PAL gives up at the same point."""
 
     def weight(self, limits: Limits) -> int:
         """How many of `loop_iterations` an iteration uses up: several, if `loop_work` would end first."""

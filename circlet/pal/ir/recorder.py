@@ -34,7 +34,7 @@ from circlet.pal.ir.views import Counter, Role, View, allocate, bits
 Epilogue: TypeAlias = Callable[[Value], Value]
 
 _USUAL_DEPTH = 2**13
-"""So many products of any two bytes, less their zero points, leave room in 32 bits."""
+"""The first bound on a symbolic depth. So many products of bytes, less their zero points, fit 32 bits."""
 
 
 def unchanged(value: Value) -> Value:
@@ -59,7 +59,7 @@ class Recorder:
         return view
 
     def reserve_table(self, nbytes: int) -> None:
-        """Call it before making an array whose size follows from shapes, which cost a file nothing."""
+        """Count a table against the limit before it is made, since a small file can state huge shapes."""
         self._table_bytes += nbytes
         self.limits.check("table_bytes", self._table_bytes, "the byte size of the tables up to here")
 

@@ -97,7 +97,7 @@ def covers(view: View) -> bool:
 
 
 def same_as(value: Value, original: Value) -> Value:
-    """`value`, known to equal `original`, with what was known of that."""
+    """`value`, with its interval narrowed to that of `original`, which it is known to equal."""
     value.low, value.high = max(value.low, original.low), min(value.high, original.high)
     return value
 

@@ -78,7 +78,7 @@ class View(NamedTuple):
     """Inside loops, the offset grows by each stride times its counter."""
 
     def __hash__(self) -> int:
-        """Hashing a symbolic extent itself would pin it."""
+        """It hashes the hints, since hashing a symbolic extent would pin it."""
         return hash((self.buffer, hint(self.offset), *map(hint, self.shape)))
 
     @property
@@ -218,7 +218,7 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 
 def bits(view: View) -> View:
-    """Formulas cannot hold float16 or complex64, so these move as integers of their size."""
+    """The view as formulas can copy it: float16 and complex64 become integers of their size."""
     carrier = _CARRIERS.get(view.dtype)
     return view if carrier is None else view.reinterpret(carrier)
 

@@ -133,7 +133,7 @@ def spelled_out(node: Value) -> Value:
 
 
 def spelled_in_high_words(node: Value) -> Value:
-    """The same for a core that has no use for a product's low word, if the operands leave room."""
+    """`spelled_out` from only the high word of each product, if the operands leave room."""
     x, mantissa, count = node.args
     if not x.within(-(2**29), 2**29 - 1) or not count.within(int(node.op is Op.RESCALE), 30):
         return spelled_out(node)

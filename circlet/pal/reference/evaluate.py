@@ -46,7 +46,7 @@ Reader: TypeAlias = Callable[[Memory], Array]
 
 
 def prepare(step: Compute, primitives: Primitives) -> Callable[[Memory], None]:
-    """Call the result with NumPy's floating-point errors ignored."""
+    """A function that runs the step. Call it with NumPy's floating-point errors ignored."""
     if can_cut(step):
         return lambda memory: _run_in_blocks(step, primitives, memory)
     value = _Formula(step, step.value, _accumulator(step, primitives))
@@ -65,7 +65,7 @@ def _run_in_blocks(step: Compute, primitives: Primitives, memory: Memory) -> Non
 
 
 class _Formula:
-    """Each node has a slot, which is emptied after its last use so that few arrays are alive at once."""
+    """Evaluates a formula. Each node's slot is emptied after its last use, so few arrays live at once."""
 
     def __init__(self, step: Compute, root: Value, accumulator: Reader | None = None) -> None:
         root = with_rescales_spelled(root, spelled_out)  # so that their constant terms are folded

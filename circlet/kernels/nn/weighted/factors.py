@@ -33,7 +33,7 @@ class Factors(NamedTuple):
     """The element of `x` that means 0, and so pads it."""
     finish: Finish
     weight_offsets: Array | None = None
-    """What each channel's `weights` lack. `dot` makes up for it with the sum of each row of `x`."""
+    """For each channel, the true weights less `weights`. `dot` adds it times the sum of each row of `x`."""
 
     def dot(self, pal: Recorder, out: View, x: View, weights: View, groups: int = 1) -> None:
         """`Recorder.dot` on arrangements of the factors. Several `groups` of channels lead every view."""

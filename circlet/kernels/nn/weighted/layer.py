@@ -1,4 +1,4 @@
-"""What an operator says about its weighted layer, and what every arithmetic checks of that."""
+"""The description of a convolution or matrix product, and the base class of its arithmetics."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Arithmetic(ABC):
 
     @abstractmethod
     def factors(self, pal: Recorder, x: View, row_rank: int = 1) -> Factors:
-        """`x` views the layer's input. A hybrid kernel quantizes its last `row_rank` axes together."""
+        """The factors for `x`, a view of the input. A hybrid kernel scales its last `row_rank` axes alike."""
 
     def _weight_quantization(self, axis: int) -> tuple[Array, Array]:
         """The weights' scales and zero points, shaped to broadcast against them."""
