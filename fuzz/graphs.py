@@ -87,10 +87,7 @@ def assert_close(found, expected, tensors, label):
 
 def _check_blocks(model, inputs, expected, tensors, size):
     """The reference PAL cuts up steps far larger than these."""
-    with (
-        mock.patch("circlet.pal.reference.blocks._BLOCK_OPERATIONS", size),
-        mock.patch("circlet.pal.reference.evaluate._BLOCK_ELEMENTS", size),
-    ):
+    with mock.patch("circlet.pal.reference.evaluate._BLOCK_ELEMENTS", size):
         assert_close(circlet.Interpreter(model, "reference").run(*inputs), expected, tensors, "in blocks")
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from circlet.pal.formula import Value, load, rewrite
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Map, Opaque, Product, Reduce
-from circlet.pal.ir.views import View, merge_axes
+from circlet.pal.ir.views import Extents, View, merge_axes
+
+Sliceable = TypeVar("Sliceable", bound=Map | Reduce | Dot)
 
 
 def pull(source: View, base: View, wanted: View) -> View | None:
@@ -133,16 +135,24 @@ def with_views(step: Compute, change: Callable[[View], View]) -> Compute:
 
 def with_positions(step: Compute, place: Callable[[View], View]) -> Value:
     """The step's `value`, where `place` makes a view of the output's shape into one of other positions."""
-    return rewrite(step.value, lambda n: reloaded(n, place(n.detail.broadcast(step.out.shape))), Op.LOAD)
+    return _placed(step.value, step.out.shape, place)
 
 
-def sliced(dot: Dot, axis: int, start: int, count: int) -> Dot:
-    """The part of `dot` that computes a range of one axis of its output: of the rows, or the columns."""
+def _placed(formula: Value, shape: Extents, place: Callable[[View], View]) -> Value:
+    return rewrite(formula, lambda n: reloaded(n, place(n.detail.broadcast(shape))), Op.LOAD)
+
+
+def sliced(step: Sliceable, axis: int, start: int, count: int) -> Sliceable:
+    """The part of `step` that computes a range of one axis of its output. A dot's batch axes stay whole."""
     cut = partial(View.slice, axis=axis, start=start, count=count)
-    dot = replace(dot, out=cut(dot.out), value=with_positions(dot, cut))
-    if axis == dot.out.rank - 1:
-        return replace(dot, weights=dot.weights.slice(-1, start, count))
-    return replace(dot, x=cut(dot.x))
+    fields: dict[str, Any] = {"out": cut(step.out), "value": with_positions(step, cut)}
+    if isinstance(step, Reduce):
+        fields["terms"] = _placed(step.terms, step.out.shape + step.over, cut)
+    elif isinstance(step, Dot) and axis == step.out.rank - 1:
+        fields["weights"] = step.weights.slice(-1, start, count)
+    elif isinstance(step, Dot):
+        fields["x"] = cut(step.x)
+    return replace(step, **fields)
 
 
 def with_accumulator(formula: Value, total: Value) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -13,12 +14,13 @@ from circlet.pal.ir import intervals
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Depthwise, Dot, Map, Reduce, Reduction
 from circlet.pal.ir.recorder import identity, product_interval
+from circlet.pal.ir.rewriting import sliced
 from circlet.pal.ir.views import Array, Buffer, Counter, View
 from circlet.pal.math.fixedpoint import spelled_out, with_rescales_spelled
-from circlet.pal.reference.blocks import can_cut, cut
 
 _BLOCK_ELEMENTS = 2**22
-"""Windows overlap, so copying them out as a matrix is done a block of rows at a time."""
+"""A step that needs larger arrays runs in blocks. NumPy holds each node of a formula over the step's whole
+domain, which for a pool is the output times the window; and it copies a dot's windows out as a matrix."""
 _LARGEST_WIDENED_CONSTANT = 2**14
 
 
@@ -47,8 +49,11 @@ Reader: TypeAlias = Callable[[Memory], Array]
 
 def prepare(step: Compute, primitives: Primitives) -> Callable[[Memory], None]:
     """A function that runs the step. Call it with NumPy's floating-point errors ignored."""
-    if can_cut(step):
-        return lambda memory: _run_in_blocks(step, primitives, memory)
+    if isinstance(step, Map | Reduce | Dot):
+        elements = step.x.size if isinstance(step, Dot) else step.operations
+        axes = range(step.batch_rank, step.out.rank - 1) if isinstance(step, Dot) else range(step.out.rank)
+        if elements > _BLOCK_ELEMENTS and (divisible := [a for a in axes if step.out.shape[a] > 1]):
+            return partial(_run_in_blocks, step, divisible[0], elements, primitives)
     value = _Formula(step, step.value, _accumulator(step, primitives))
     offset = _Formula(step, step.offset) if isinstance(step, Map) and step.offset is not None else None
     out, store = step.out, primitives.map
@@ -59,9 +64,14 @@ def prepare(step: Compute, primitives: Primitives) -> Callable[[Memory], None]:
     return run
 
 
-def _run_in_blocks(step: Compute, primitives: Primitives, memory: Memory) -> None:
-    for block in cut(step):
-        prepare(block, primitives)(memory)
+def _run_in_blocks(
+    step: Map | Reduce | Dot, axis: int, elements: int, primitives: Primitives, memory: Memory
+) -> None:
+    """A block that is still too large has one position along `axis`, and is cut along the next."""
+    extent = step.out.shape[axis]
+    count = max(1, _BLOCK_ELEMENTS * extent // elements)
+    for start in range(0, extent, count):
+        prepare(sliced(step, axis, start, min(count, extent - start)), primitives)(memory)
 
 
 class _Formula:
@@ -134,11 +144,8 @@ def _gather(memory: Memory, view: View, offsets: Array) -> Array:
 
 def _accumulator(step: Compute, primitives: Primitives) -> Reader | None:
     if isinstance(step, Reduce):
-        terms, shape, initial = (
-            _Formula(step, step.terms),
-            step.out.shape + step.over,
-            identity(step.how, step.terms),
-        )
+        terms, shape = _Formula(step, step.terms), step.out.shape + step.over
+        initial = identity(step.how, step.terms)
         return lambda memory: primitives.reduce(
             step.how, np.broadcast_to(terms(memory), shape), len(step.over), initial
         )
@@ -152,7 +159,6 @@ def _accumulator(step: Compute, primitives: Primitives) -> Reader | None:
 
 def _dot(step: Dot, primitives: Primitives, bound: int) -> Reader:
     batch, depth, fixed = math.prod(step.x.shape[: step.batch_rank]), math.prod(step.depth), None
-    rows = range(step.batch_rank, step.out.rank - 1)
 
     def read_only_matrices() -> Array:
         matrices = step.weights.array.reshape(batch, depth, -1)
@@ -164,18 +170,7 @@ def _dot(step: Dot, primitives: Primitives, bound: int) -> Reader:
 
     def accumulate(memory: Memory) -> Array:
         matrices = memory.array(step.weights).reshape(batch, depth, -1).copy() if fixed is None else fixed
-        blocks = _row_blocks(memory.array(step.x), rows)
-        sums = [primitives.dot(block.reshape(batch, -1, depth), matrices, bound) for block in blocks]
-        return (sums[0] if len(sums) == 1 else np.concatenate(sums, 1)).reshape(step.out.shape)
+        rows = memory.array(step.x).reshape(batch, -1, depth)
+        return primitives.dot(rows, matrices, bound).reshape(step.out.shape)
 
     return accumulate
-
-
-def _row_blocks(x: Array, axes: range) -> list[Array]:
-    """`x` cut along the axes of its rows, which stay in order."""
-    if x.size <= _BLOCK_ELEMENTS or not axes:
-        return [x]
-    count = max(1, _BLOCK_ELEMENTS * x.shape[axes[0]] // x.size)
-    # A block that is still too large has one position along this axis, so the next can be cut.
-    blocks = np.split(x, range(count, x.shape[axes[0]], count), axes[0])
-    return [part for block in blocks for part in _row_blocks(block, axes[1:])]
