@@ -55,7 +55,7 @@ def square_root(node: Node) -> Kernel:
     shapes.require_single(bits)
 
     def execute(pal: Recorder) -> None:
-        shift = check_range(load(bits.view), 0, 31, f"the shift in {bits} must be from 0 to 31")
+        shift = check_range(load(bits.view.reshape()), 0, 31, f"the shift in {bits} must be from 0 to 31")
         pal.map(out.view, _nearest_root(load(x.view)) >> shift)
 
     return Kernel([x.shape], execute)

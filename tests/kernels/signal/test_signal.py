@@ -11,6 +11,7 @@ import circlet
 from circlet import InputError, LimitError, ModelError, UnsupportedError
 from tests.support import peers
 from tests.support.models import (
+    PALS,
     OneOperator,
     assert_matches_peer,
     assert_outputs,
@@ -201,6 +202,13 @@ def test_square_root_at_rounding_boundaries(bits):
     roots = [*range(1, 12), 2**16 - 1, 2**16, 2**32 - 1, *magnitudes(rng, 200).tolist()]
     edges = [max(r * r + gap, 0) for r in roots for gap in (-1, 0, r, r + 1, 2 * r)]
     square_root([*edges, *magnitudes(rng, 200, "uint64").tolist()], bits).check()
+
+
+@pytest.mark.parametrize("pal", PALS)
+def test_square_root_takes_its_one_shift_at_any_rank(pal):
+    """TFLite Micro takes only a scalar."""
+    x = [4, 900, 2**40]
+    assert_same(square_root(x, [[1]]).run(pal), square_root(x, 1).peer_outputs("tflm"))
 
 
 def spectral_subtraction(rng, channels, clamping):
