@@ -12,7 +12,7 @@ from circlet.errors import UnsupportedError, printable
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.device import backend, elf
 from circlet.pal.device.module import Code, ModuleWriter
-from circlet.pal.device.targets import is_arm, without_floats
+from circlet.pal.device.targets import with_float_abi
 from circlet.pal.ir.constants import round_up
 
 _LOADED_SECTIONS = (b".text", b".rodata", b".rdata", b".ARM.exidx", b"__text", b"__const", b"__literal")
@@ -20,8 +20,9 @@ _LOADED_SECTIONS = (b".text", b".rodata", b".rdata", b".ARM.exidx", b"__text", b
 
 def machine_code(writer: ModuleWriter, run_alias: str | None) -> Code:
     """`run_alias` is a second name for the run function."""
-    fits_any_abi = is_arm(writer.target) and not writer.has_floats
-    target = without_floats(writer.target) if fits_any_abi else writer.target
+    fits_any_abi = writer.target.is_arm and not writer.has_floats
+    # Such code then runs whether or not the firmware has turned an FPU on.
+    target = with_float_abi(writer.target, "soft") if fits_any_abi else writer.target
     writer.module.triple = target.triple
     text = str(writer.module)
     if run_alias:  # llvmlite cannot write one

@@ -42,7 +42,6 @@ from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import Routine
 from circlet.pal.device.hooks import HookCall, type_code
 from circlet.pal.device.multiply_add import FusingBuilder, write_multiply_add
-from circlet.pal.device.targets import is_source
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.views import Array, Counter, Role
 from circlet.pal.memory.overlap import ALIGNMENT
@@ -179,7 +178,7 @@ class ModuleWriter:
     def builder(self, name: str, result: Type, parameters: Sequence[Type]) -> Builder:
         target = self.target
         builder = FusingBuilder(self.module, name, result, parameters, target.pointer_bits, target.lanes)
-        if not (target.has_fma or is_source(target)):
+        if not (target.has_fma or target.is_source):
             builder.multiply_add = self._multiply_add
         # LLVM then reports every frame's size. A red zone would be stack that it does not count.
         add_attributes(builder.function, '"warn-stack-size"="0"', "noredzone")

@@ -24,7 +24,6 @@ from circlet.pal.device.c_source.files import source_code
 from circlet.pal.device.machine_code import machine_code
 from circlet.pal.device.module import ModuleWriter, Placed, Places
 from circlet.pal.device.streaming import FrontEndProgram, Stage, plan_queues, write_push
-from circlet.pal.device.targets import is_source
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer, Role
@@ -156,7 +155,7 @@ def _build(
             Stage(runs[0], frames, model[Role.INPUT][0]),
         )
     alias = stamp and f"{name}_run_{stamp}"
-    code = source_code(writer, alias, program) if is_source(target) else machine_code(writer, alias)
+    code = source_code(writer, alias, program) if target.is_source else machine_code(writer, alias)
     calls = code.library_calls and tuple(call for call in code.library_calls if call != f"{name}_hook")
     return DeviceObject(
         name,

@@ -12,7 +12,7 @@ from circlet.errors import Origin, UnsupportedError
 from circlet.limits import Limits
 from circlet.pal.compiler.mcu.targets.cortex_m import Helium
 from circlet.pal.device.objects import DeviceObject, compile_object
-from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of, is_source
+from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of
 from circlet.pal.interface import Arrays, Compiler, Executable, Pal
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Role
@@ -69,7 +69,7 @@ class DevicePal(Pal):
 
 def _new_board(built: DeviceObject) -> Board:
     try:
-        if is_source(built.target):
+        if built.target.is_source:
             from circlet.pal.device.emulation.process_board import ProcessBoard, host_toolchain
 
             return ProcessBoard(built, host_toolchain())

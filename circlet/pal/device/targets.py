@@ -33,7 +33,7 @@ def _cortex(kind: type[Microcontroller], name: str, architecture: str, features:
 def _riscv(name: str, has_fpu: bool = False, **tuning: int) -> Microcontroller:
     core = Microcontroller(name, "riscv32-unknown-none-eabi", "+m,+c", reads_unaligned=False, dot_tile=(4, 4))
     core = replace(core, **tuning)  # type: ignore[arg-type]
-    return _with_float_abi(core, "hard") if has_fpu else core
+    return with_float_abi(core, "hard") if has_fpu else core
 
 
 def _xtensa(name: str) -> Microcontroller:
@@ -44,12 +44,12 @@ def _with_features(target: Microcontroller, *features: str) -> Microcontroller:
     return replace(target, features=",".join(filter(None, (target.features, *features))))
 
 
-def _with_float_abi(target: Microcontroller, float_abi: FloatAbi) -> Microcontroller:
+def with_float_abi(target: Microcontroller, float_abi: FloatAbi) -> Microcontroller:
     # Helium shares its registers with the FPU, so that is always there.
     uses_fpu = float_abi != "soft" or isinstance(target, Helium)
     triple = target.triple.removesuffix(_HARD) + _HARD * (float_abi == "hard")
     target = replace(target, triple=triple, has_fma=uses_fpu)
-    if is_arm(target):
+    if target.is_arm:
         return target if uses_fpu else _with_features(target, _NO_FPU)
     return _with_features(target, "+f" if uses_fpu else "-f")
 
@@ -60,15 +60,6 @@ def _without_r9(target: Microcontroller) -> Microcontroller:
         return target
     registers = tuple(each for each in target.sum_registers if each != "r9")
     return replace(target, sum_registers=registers, dot_tile=(2, 2), widest_panel=6)
-
-
-def is_arm(target: Microcontroller) -> bool:
-    return target.triple.startswith("thumb")
-
-
-def is_source(target: Microcontroller) -> bool:
-    """A target without a triple is printed as C."""
-    return not target.triple
 
 
 _TARGETS = (
@@ -104,16 +95,16 @@ def choose_target(
         raise InputError(f"the float ABI is 'soft', 'softfp' or 'hard', not {quoted(str(float_abi))}")
     if emit not in (None, *get_args(Emit)):
         raise InputError(f"what is emitted is 'object' or 'c', not {quoted(str(emit))}")
-    if emit == "object" and is_source(target):
+    if emit == "object" and target.is_source:
         raise InputError(f"{name} is written only as C")
     if float_abi not in (None, float_abi_of(target)):
         assert float_abi is not None
         if float_abi_of(target) is None or name in _WITHOUT_FPU:
             remedy = ", or use cortex-m33+nodsp for an M33 with an FPU" * (name == "cortex-m3")
             raise InputError(f"{name} has no {float_abi} float ABI; leave it out{remedy}")
-        target = _with_float_abi(target, float_abi)
+        target = with_float_abi(target, float_abi)
     if reserve_r9:
-        if emit == "c" or not is_arm(target):
+        if emit == "c" or not target.is_arm:
             raise InputError("r9 can be reserved only in an object for Cortex-M; C takes -ffixed-r9")
         return _without_r9(target)
     return _as_source(target) if emit == "c" else target
@@ -126,13 +117,8 @@ def _as_source(target: Microcontroller) -> Microcontroller:
     return replace(target, triple="", features="", sum_registers=(), pointer_bits=32, reads_unaligned=False)
 
 
-def without_floats(target: Microcontroller) -> Microcontroller:
-    """For Arm code that has no floats. It then runs whether or not the firmware has turned an FPU on."""
-    return _with_float_abi(target, "soft")
-
-
 def float_abi_of(target: Microcontroller) -> FloatAbi | None:
     """None where the compiler of the rest of the program decides."""
-    if target.name == "host" or is_source(target):
+    if target.name == "host" or target.is_source:
         return None
     return "hard" if target.triple.endswith(_HARD) else "softfp" if target.has_fma else "soft"

@@ -20,7 +20,7 @@ from circlet.numerics import Numerics
 from circlet.pal.compiler.mcu.budgets import Budgets
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.device.objects import compile_object
-from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of, is_source
+from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of
 from circlet.workbench.device.header import code_file, header_text
 from circlet.workbench.device.interface import Interface
 from circlet.workbench.device.layer_log import layer_log_text
@@ -165,7 +165,7 @@ def compile_model(
     if package is not None:
         files = package_files(package, built, interface, files)
     sizes = built.arena_bytes, built.state_bytes, built.stack_bytes, built.flash_bytes
-    abi, emit = (None, "c") if is_source(core) else (float_abi or float_abi_of(core), "object")
+    abi, emit = (None, "c") if core.is_source else (float_abi or float_abi_of(core), "object")
     compiled = CompiledModel(name, core.name, abi, emit, *sizes, built.library_calls, files)
     _require_within(compiled, budgets)
     return compiled
@@ -184,7 +184,7 @@ def _input_shapes(runner: Runner, shapes: Mapping[str | int, Sequence[int]]) -> 
 def _budgets(core: Microcontroller, arena: int | None, flash: int | None) -> Budgets:
     if not all(budget is None or (isinstance(budget, int) and budget >= 0) for budget in (arena, flash)):
         raise InputError("a budget is a whole number of bytes")
-    if flash is not None and is_source(core):
+    if flash is not None and core.is_source:
         raise InputError(
             "a flash budget cannot be checked for C, whose size your compiler decides; "
             "compile an object if the target has one, or let your linker's memory map be the limit"

@@ -12,7 +12,7 @@ from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.device.c_source.files import c_type, comment_text
 from circlet.pal.device.hooks import HOOK_PARAMETERS, type_code
 from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
-from circlet.pal.device.targets import float_abi_of, is_source
+from circlet.pal.device.targets import float_abi_of
 from circlet.workbench.device.interface import Interface
 
 _REMARKS = {"float16": ", as its bits", "int4": ", one to a byte", "uint4": ", one to a byte"}
@@ -143,7 +143,7 @@ int {name}_self_test(void *arena, void *state);
 
 
 def code_file(built: DeviceObject) -> str:
-    return f"{built.name}.{'c' if is_source(built.target) else 'o'}"
+    return f"{built.name}.{'c' if built.target.is_source else 'o'}"
 
 
 def header_text(built: DeviceObject, interface: Interface) -> str:
@@ -160,7 +160,7 @@ def header_text(built: DeviceObject, interface: Interface) -> str:
         **names,
         code_file=code_file(built),
         stack_remark="\n * It is an estimate on the high side, for a C compiler that optimizes."
-        * is_source(built.target),
+        * built.target.is_source,
         target=built.target.name + (f" with the {abi} float ABI" if abi else ""),
         digest=interface.model_hash,
         numerics=interface.numerics,

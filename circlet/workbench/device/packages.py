@@ -10,7 +10,7 @@ from circlet.errors import InputError, quoted
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.device import elf
 from circlet.pal.device.objects import DeviceObject
-from circlet.pal.device.targets import float_abi_of, is_source
+from circlet.pal.device.targets import float_abi_of
 from circlet.workbench.device.example import example_text
 from circlet.workbench.device.interface import Interface
 
@@ -53,7 +53,7 @@ class _Library(NamedTuple):
 
     @property
     def has_object(self) -> bool:
-        return not is_source(self.built.target)
+        return not self.built.target.is_source
 
     @property
     def stack_bytes(self) -> int:

@@ -36,7 +36,7 @@ def split_dense_layers(program: Program, options: McuOptions) -> Program:
             return [step]
         parts = _by_columns(step, target.widest_panel)
         if (
-            Multiply.SUMMED_COLUMNS in target.recodings()
+            Multiply.SUMMED_COLUMNS in target.recodings
             and step.x.dtype.itemsize == step.weights.dtype.itemsize == 1
         ):
             return [piece for part in parts for piece in _by_depth(part)]

@@ -56,7 +56,10 @@ class _McuPacker(Packer):
             return layout_as(step.x.dtype, step.x, read, used)
         if step.x.buffer.role is not Role.CONSTANT:  # the arena and the state have spare bytes at their ends
             read = used
-        return layout_as(self.target.input_type(step.x.dtype, multiply), step.x, read, used)
+        dtype = step.x.dtype if step.x.dtype.itemsize == 1 else np.dtype(np.int16)
+        if dtype.itemsize == 1 and multiply is Multiply.QUAD:
+            dtype = np.dtype(self.target.byte_input or dtype)
+        return layout_as(dtype, step.x, read, used)
 
 
 def _share(columns: int, panels: int, unit: int) -> int:

@@ -23,6 +23,7 @@ from circlet.pal.compiler.codegen.operands import Operands
 from circlet.pal.compiler.llvm.builder import I32, IR, const
 from circlet.pal.compiler.mcu.codes import Codes, smallest_form
 from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
+from circlet.pal.compiler.mcu.targets.microcontroller import fetch_integer
 from circlet.pal.compiler.routine import WEIGHTS, Multiply, X
 from circlet.pal.compiler.steps import InputLayout, PairedDepthwise
 from circlet.pal.ir.constants import derived, round_up
@@ -128,10 +129,7 @@ class PairedDepthwiseEmitter(Emitter):
     def _load(self, operand: int, start: IR, offset: int) -> IR:
         if operand == WEIGHTS and self.routine.multiply is Multiply.NIBBLES:
             return self._pair_of_nibbles(start, offset)
-        builder, scalar = self.builder, self.operands.types[operand]
-        dtype = np.dtype(self.routine.operands[operand].dtype)
-        loaded = builder.fetch(builder.advance(start, scalar, offset), scalar, dtype.itemsize)
-        return loaded if scalar is I32 else builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
+        return fetch_integer(self.builder, start, np.dtype(self.routine.operands[operand].dtype), offset)
 
     def _pair_of_nibbles(self, start: IR, pair: int) -> IR:
         builder, (word, place) = self.builder, divmod(pair, _PAIRS_OF_NIBBLES)

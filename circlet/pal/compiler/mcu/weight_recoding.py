@@ -44,7 +44,7 @@ def recode_weights(program: Program, target: Microcontroller) -> Program:
         if step.multiply is Multiply.QUAD:
             if _has_nibbles(step):
                 return [_as_nibbles(step, target)]
-            for form in target.recodings():
+            for form in target.recodings:
                 if _suits(step, form):
                     return _with_row_sums(step, form) if form in _OFFSETS else [_recoded(step, form)]
         return [step]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from circlet.pal.compiler.codegen.loops import Patch
 from circlet.pal.compiler.codegen.map import MapEmitter
 from circlet.pal.compiler.llvm.builder import I32
+from circlet.pal.compiler.mcu.targets.cortex_m import Dsp
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
 from circlet.pal.compiler.routine import OUT, Method, Routine
 from circlet.pal.ir.operations import Op
@@ -26,7 +27,7 @@ def is_widening(routine: Routine, target: Microcontroller) -> bool:
 
 
 class WideningEmitter(MapEmitter):
-    target: Microcontroller
+    target: Dsp
 
     def tile(self, patch: Patch) -> None:
         builder, columns = self.builder, patch.size[2]

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from circlet.pal.compiler.llvm.builder import (
-    F16,
-    F32,
     I1,
     I32,
     IR,
@@ -54,17 +52,6 @@ class Thumb2(Microcontroller):
         products = [vectors.builder.pure("fmul", *pair) for pair in factors]
         return [vectors.builder.pure("fadd", *pair) for pair in zip(totals, products, strict=True)]
 
-    def from_float16(self, vectors: Vectors, halves: IR) -> IR:
-        if not self.has_fma or not self.triple:
-            return super().from_float16(vectors, halves)
-        return _converted(vectors, halves)
-
-
-def _converted(vectors: Vectors, halves: IR) -> IR:
-    """VCVTB."""
-    builder, lanes = vectors.builder, halves.type.count
-    return builder.pure("fpext", builder.pure("bitcast", halves, vector(F16, lanes)), vector(F32, lanes))
-
 
 @dataclass(frozen=True)
 class Thumb1(Microcontroller):
@@ -78,14 +65,9 @@ class Thumb1(Microcontroller):
     widest_panel: int = 4
     window_tile: int = 2
 
-    has_rescale: ClassVar[bool] = True
-
-    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
-        is_bytes = stored.itemsize == 1 and multiply is Multiply.QUAD
-        return np.dtype(np.uint8) if is_bytes else super().input_type(stored, multiply)
-
-    def recodings(self) -> tuple[Multiply, ...]:
-        return (Multiply.UNSIGNED,)
+    has_rescale = True
+    byte_input = "uint8"
+    recodings = (Multiply.UNSIGNED,)
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
         """Long multiplication, in halves of 16 bits."""
@@ -117,12 +99,10 @@ class Dsp(Thumb2):
 
     has_fma: bool = True
 
-    widens_inputs: ClassVar[bool] = True
-    sums_registers: ClassVar[bool] = True
-    product_bytes: ClassVar[float] = 3.7
-
-    def recodings(self) -> tuple[Multiply, ...]:
-        return (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED, Multiply.TWO_COLUMNS)
+    recodings = (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED, Multiply.TWO_COLUMNS)
+    widens_inputs = True
+    sums_registers = True
+    product_bytes = 3.7
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         is_wide, is_unsigned = step.input_type.itemsize == 2, step.input_type.kind == "u"
@@ -173,6 +153,7 @@ class Dsp(Thumb2):
         return None
 
     def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
+        """The four bytes of a word as two words of int16, in order."""
         even, odd = (_every_other_byte(builder, word, first, is_unsigned) for first in (0, 1))
         tops = builder.pure("and_", odd, const(I32, 0xFFFF0000)), builder.pure("lshr", even, const(I32, 16))
         return _low_halves(builder, even, odd), builder.pure("or_", *tops)
@@ -244,16 +225,13 @@ class Helium(Microcontroller):
     float_tile: tuple[int, int] = (3, 8)
     window_tile: int = 3
 
-    has_rescale: ClassVar[bool] = True
-    float_product_features: ClassVar[str] = "+mve.fp"
+    has_rescale = True
+    byte_input = "int8"
+    """Unsigned bytes would have to widen to meet signed weights, which halves the lanes."""
+    float_product_features = "+mve.fp"
     """Helium's floats flush subnormal numbers to zero, so all other routines leave floats to the FPU."""
-    sums_registers: ClassVar[bool] = True
-    product_bytes: ClassVar[float] = 0.5
-
-    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
-        """Unsigned bytes would have to widen to meet signed weights, which halves the lanes."""
-        is_bytes = stored.itemsize == 1 and multiply is Multiply.QUAD
-        return np.dtype(np.int8) if is_bytes else super().input_type(stored, multiply)
+    sums_registers = True
+    product_bytes = 0.5
 
     def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
         kind = vector(lane_type(dtype), self.vector_bytes // dtype.itemsize)
@@ -268,9 +246,6 @@ class Helium(Microcontroller):
         mask = const_lanes(I1, tuple(int(lane < count) for lane in range(kind.count)))
         lanes = builder.intrinsic(f"llvm.masked.load.{suffix(kind)}.p0", kind, start, mask, const(kind, 0))
         return _add_lanes(builder, total, lanes, dtype)
-
-    def from_float16(self, vectors: Vectors, halves: IR) -> IR:
-        return _converted(vectors, halves)
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         vectors, group = Vectors(builder), step.multiply.group

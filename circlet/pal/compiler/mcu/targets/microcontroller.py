@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from circlet.pal.compiler.llvm.builder import F32, I32, IR, SCALARS, Builder, Type, const
+from circlet.pal.compiler.llvm.builder import F16, F32, I32, IR, SCALARS, Builder, Type, const, vector
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import WEIGHTS, Multiply, Routine
 from circlet.pal.compiler.target import Target
@@ -62,6 +62,10 @@ class Microcontroller(Target):
     has_float64: ClassVar[bool] = False
     has_packs: ClassVar[bool] = False
     has_high_product: ClassVar[bool] = True
+    byte_input: ClassVar[str | None] = None
+    """The type that `Multiply.QUAD` wants 8-bit activations in, unless either will do."""
+    recodings: ClassVar[tuple[Multiply, ...]] = ()
+    """The forms of int8 weights that it prefers to `Multiply.QUAD`, the best first."""
     widens_inputs: ClassVar[bool] = False
     """Whether a dot is quicker on int16 inputs than on bytes."""
     sums_registers: ClassVar[bool] = False
@@ -71,35 +75,30 @@ class Microcontroller(Target):
     product_bytes: ClassVar[float] = 7
     """The bytes of code for each multiply-add of a dot."""
 
-    def input_type(self, stored: np.dtype[Any], multiply: Multiply) -> np.dtype[Any]:
-        """What a dot wants its activations in."""
-        return stored if stored.itemsize == 1 else np.dtype(np.int16)
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith("thumb")
 
-    def recodings(self) -> tuple[Multiply, ...]:
-        """The forms of int8 weights that it prefers to `Multiply.QUAD`, the best first."""
-        return ()
+    @property
+    def is_source(self) -> bool:
+        """Whether its code is printed as C. It then has no triple."""
+        return not self.triple
 
     def dot_step(self, builder: Builder, step: DotStep, totals: Totals) -> None:
         """Add the step's products to `totals`."""
         group, has_nibbles = step.multiply.group, step.has_nibbles
         weight_type = np.dtype("uint8" if step.multiply is Multiply.UNSIGNED else f"i{4 // group}")
 
-        def element(start: IR, dtype: np.dtype[Any], position: int) -> IR:
-            scalar = lane_type(dtype)
-            loaded = builder.fetch(builder.advance(start, scalar, position), scalar, dtype.itemsize)
-            return builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
-
-        def weight_at(column: int, depth: int) -> IR:
-            stored = element(step.weights, weight_type, (column >> has_nibbles) * group + depth)
-            return nibbles(builder, stored, column) if has_nibbles else stored
-
         for depth in range(step.depths):
             inputs = [
-                self.as_factor(builder, element(row, step.input_type, depth), i)
+                self.as_factor(builder, fetch_integer(builder, row, step.input_type, depth), i)
                 for i, row in enumerate(step.rows)
             ]
             for column in range(len(totals[0])):
-                weight = self.as_factor(builder, weight_at(column, depth), len(inputs))
+                position = (column >> has_nibbles) * group + depth
+                stored = fetch_integer(builder, step.weights, weight_type, position)
+                weight = nibbles(builder, stored, column) if has_nibbles else stored
+                weight = self.as_factor(builder, weight, len(inputs))
                 for row, x in enumerate(inputs):
                     total = builder.pure("add", builder.pure("mul", weight, x), totals[row][column])
                     self.set_sum(builder, totals, row, column, total)
@@ -113,7 +112,12 @@ class Microcontroller(Target):
 
     def from_float16(self, vectors: Vectors, halves: IR) -> IR:
         """Finite float16 numbers, given as their bits, in float32."""
-        builder, words = vectors.builder, vectors.resize(halves, I32)
+        builder, lanes = vectors.builder, halves.type.count
+        if self.has_fma and self.is_arm:  # VCVTB
+            return builder.pure(
+                "fpext", builder.pure("bitcast", halves, vector(F16, lanes)), vector(F32, lanes)
+            )
+        words = vectors.resize(halves, I32)
         # In a float32's fields each stands for its value over 2^112, even if it is subnormal.
         spread = builder.pure("shl", words, const(words.type, 13))
         tiny = vectors.cast(builder.pure("and_", spread, const(words.type, 0x8FFF_E000)), F32)
@@ -132,11 +136,8 @@ class Microcontroller(Target):
             )
         return total
 
-    def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
-        """The four bytes of a word as two words of int16, in order."""
-        raise NotImplementedError("a target that `widens_inputs` says how")
-
     def as_factor(self, builder: Builder, value: IR, number: int) -> IR:
+        """`value`, in the register for that factor if the target names its `sum_registers`."""
         return builder.pin(value, f"r{number}") if self.sum_registers else value
 
     def set_sum(self, builder: Builder, totals: Totals, row: int, column: int, value: IR) -> None:
@@ -152,6 +153,13 @@ class Microcontroller(Target):
 def is_compact(routine: Routine) -> bool:
     """Whether a dot's weights take half a word for each word: as float16, or as nibbles."""
     return np.dtype(routine.operands[WEIGHTS].dtype).itemsize == 2
+
+
+def fetch_integer(builder: Builder, start: IR, dtype: np.dtype[Any], position: int) -> IR:
+    """The element at a `position` from `start`, widened to 32 bits."""
+    scalar = lane_type(dtype)
+    loaded = builder.fetch(builder.advance(start, scalar, position), scalar, dtype.itemsize)
+    return builder.pure("zext" if dtype.kind == "u" else "sext", loaded, I32)
 
 
 def nibbles(builder: Builder, pairs: IR, column: int) -> IR:
