@@ -6,20 +6,18 @@ import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
 from circlet.errors import CircletError, LimitError, Origin
 from circlet.limits import Limits
-from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.llvm import internals
 from circlet.pal.compiler.llvm.builder import I32, POINTER
-from circlet.pal.compiler.mcu.budgets import Budgets, fit_to_budgets
+from circlet.pal.compiler.mcu.budgets import Budgets, Plan, plans_within
 from circlet.pal.compiler.mcu.options import McuOptions
+from circlet.pal.compiler.mcu.pipeline import lower
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.routine import Method, Routine, X
 from circlet.pal.device.c_source.files import source_code
 from circlet.pal.device.machine_code import machine_code
 from circlet.pal.device.module import ModuleWriter, Placed, Places
@@ -27,11 +25,8 @@ from circlet.pal.device.streaming import FrontEndProgram, Stage, plan_queues, wr
 from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 from circlet.pal.ir.views import Buffer, Role
-from circlet.pal.memory.layout import Layout
-from circlet.pal.memory.overlap import ALIGNMENT
+from circlet.pal.memory.overlap import ALIGNMENT, BLOCK_ALIGNMENT
 
-BLOCK_ALIGNMENT = 16
-"""The alignment of the arena and of the state."""
 _MOST_BYTES = 2**30
 """Offsets are signed 32-bit numbers."""
 
@@ -61,36 +56,6 @@ class DeviceObject:
     """By the code that the run function returns, less one."""
 
 
-class _Plan(NamedTuple):
-    """A program that is ready to be written. It has no code yet, so it takes no flash."""
-
-    program: Program
-    layout: Layout
-    assembly: Assembly
-    flash_bytes: int = 0
-
-    @property
-    def spare_bytes(self) -> int:
-        return max([0, *map(_bytes_read_beyond, self.assembly.routines)])
-
-    @property
-    def arena_bytes(self) -> int:
-        return round_up(self.layout.size + self.spare_bytes, BLOCK_ALIGNMENT)
-
-    def placed(self, state_start: int) -> tuple[Placed, int]:
-        """With its state from that offset on, and the offset at which that ends."""
-        program, offsets = self.program, self.layout.offsets
-        sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in self.assembly.state]
-        *state_offsets, state_end = itertools.accumulate(sizes, initial=state_start)
-        places = {
-            Role.INPUT: [offsets[view.buffer] for view in program.inputs],
-            Role.OUTPUT: [offsets[view.buffer] for view in program.outputs],
-            Role.TEMPORARY: [temporary.offset for temporary in self.assembly.temporaries],
-            Role.STATE: state_offsets,
-        }
-        return Placed(self.assembly, places), state_end
-
-
 def compile_object(
     program: Program,
     target: Microcontroller,
@@ -106,38 +71,57 @@ def compile_object(
     `front_end`, it also has a function that takes sound.
     """
     internals.check()
-    options, front_plans = McuOptions(target, limits), []
+    options, front_plans, tried = McuOptions(target, limits), [], []
     if front_end is not None:
-        front_plans = [fit_to_budgets(front_end.program, options, Budgets(budgets.arena_bytes), _Plan)]
+        front_plans = plans_within(front_end.program, options, Budgets(budgets.arena_bytes))[:1]
         if budgets.arena_bytes is not None:  # the model gains nothing by being the smaller of the two
             budgets = budgets._replace(arena_bytes=max(budgets.arena_bytes, front_plans[0].arena_bytes))
+    for plan in plans_within(program, options, budgets):
+        built = _build([plan, *front_plans], options, name, interface, front_end)
+        if budgets.flash_bytes is None or built.flash_bytes <= budgets.flash_bytes:
+            return built
+        tried.append(built)
+    return min(tried, key=lambda each: each.flash_bytes)
 
-    def build(program: Program, layout: Layout, assembly: Assembly) -> DeviceObject:
-        plans = [_Plan(program, layout, assembly), *front_plans]
-        return _build(ModuleWriter(target, name, limits), plans, interface, front_end)
 
-    return fit_to_budgets(program, options, budgets, build)
+def _placed(plan: Plan, options: McuOptions, state_start: int) -> tuple[Placed, int]:
+    """The plan's assembly with its state from that offset on, and the offset at which the state ends."""
+    program, layout, unrolling = plan
+    assembly = lower(program, options, layout, unrolling)
+    options.limits.check("arena_bytes", layout.size, "the byte size of the working memory")
+    sizes = [round_up(initial.nbytes, ALIGNMENT) for initial in assembly.state]
+    *state_offsets, state_end = itertools.accumulate(sizes, initial=state_start)
+    places = {
+        Role.INPUT: [layout.offsets[view.buffer] for view in program.inputs],
+        Role.OUTPUT: [layout.offsets[view.buffer] for view in program.outputs],
+        Role.TEMPORARY: [temporary.offset for temporary in assembly.temporaries],
+        Role.STATE: state_offsets,
+    }
+    return Placed(assembly, places), state_end
 
 
 def _build(
-    writer: ModuleWriter, plans: Sequence[_Plan], interface: str | None, front_end: FrontEndProgram | None
+    plans: Sequence[Plan],
+    options: McuOptions,
+    name: str,
+    interface: str | None,
+    front_end: FrontEndProgram | None,
 ) -> DeviceObject:
     """`plans` are the model's, and then any front end's."""
-    name, target, program = writer.name, writer.target, plans[0].program
+    target, program = options.target, plans[0].program
     placed, state_end = [], 0
     for plan in plans:
-        writer.limits.check("arena_bytes", plan.layout.size, "the byte size of the working memory")
-        each, state_end = plan.placed(state_end)
+        each, state_end = _placed(plan, options, state_end)
         placed.append(each)
     queues = plan_queues(front_end, program, state_end) if front_end else ()
     state_end = max([state_end, *(queue.end for queue in queues)])
     arena_bytes = max(plan.arena_bytes for plan in plans)
     state_bytes = state_end and round_up(state_end + max(p.spare_bytes for p in plans), BLOCK_ALIGNMENT)
-    constant_bytes = sum(constant.nbytes for plan in plans for constant in plan.assembly.constants)
+    constant_bytes = sum(constant.nbytes for each in placed for constant in each.assembly.constants)
     if max(arena_bytes, state_bytes, constant_bytes, *(q.dropped_bytes for q in queues)) > _MOST_BYTES:
         raise LimitError(f"the model needs more memory than {target.name} can address")
 
-    names = (f"{name}_run", f"{name}_front_end")
+    writer, names = ModuleWriter(target, name, options.limits), (f"{name}_run", f"{name}_front_end")
     runs = [writer.write_run(function, each) for function, each in zip(names, placed, strict=False)]
     initial = [
         pair for each in placed for pair in zip(each.assembly.state, each.places[Role.STATE], strict=True)
@@ -172,14 +156,6 @@ def _build(
         tuple(writer.origins),
         tuple(writer.failures),
     )
-
-
-def _bytes_read_beyond(routine: Routine) -> int:
-    """A dot's last step may load inputs that meet only the padding of its weights."""
-    if routine.method is not Method.DOT or routine.multiply is None:
-        return 0
-    padding = routine.multiply.group * routine.split_k - routine.last_depths
-    return padding * np.dtype(routine.operands[X].dtype).itemsize
 
 
 def _stamp(writer: ModuleWriter, *facts: object) -> str:

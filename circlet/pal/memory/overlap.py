@@ -21,6 +21,8 @@ from circlet.pal.memory.layout import Layout, Lifetimes
 
 ALIGNMENT = 8
 """That of the widest element."""
+BLOCK_ALIGNMENT = 16
+"""That of the whole arena, and of the state."""
 _MOST_TURNS = 64
 """A longer loop counts as one step."""
 

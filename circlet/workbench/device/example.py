@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from circlet.pal.device.hooks import HOOK_PARAMETERS
-from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
+from circlet.pal.device.objects import DeviceObject
+from circlet.pal.memory.overlap import BLOCK_ALIGNMENT
 from circlet.workbench.device.interface import Interface
 
 _START = """\

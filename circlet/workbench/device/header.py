@@ -11,7 +11,8 @@ import numpy as np
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.device.c_source.files import c_type, comment_text
 from circlet.pal.device.hooks import HOOK_PARAMETERS, type_code
-from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
+from circlet.pal.device.objects import DeviceObject
+from circlet.pal.memory.overlap import BLOCK_ALIGNMENT
 from circlet.pal.device.targets import float_abi_of
 from circlet.workbench.device.interface import Interface
 

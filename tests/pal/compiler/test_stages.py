@@ -96,7 +96,7 @@ def test_a_long_shift_of_a_narrow_value_needs_no_rewrite():
 @pytest.mark.parametrize("seed", SEEDS[::5])
 def test_a_device_gives_the_same_bytes_whichever_rewrites_run(seed):
     (program, inputs), rewrites = example(seed), scrambled(random.Random(seed), mcu.REWRITES)
-    with mock.patch("circlet.pal.compiler.mcu.budgets.optimize", partial(mcu.optimize, rewrites=rewrites)):
+    with mock.patch("circlet.pal.compiler.mcu.budgets.fusions", partial(mcu.fusions, rewrites=rewrites)):
         found = results(DevicePal("cortex-m4"), program, inputs)
     assert_same(found, results(ReferencePal(), program, inputs), mcu.passes(rewrites))
 

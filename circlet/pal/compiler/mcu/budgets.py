@@ -1,22 +1,21 @@
-"""Searches for the fastest build of a program that fits an arena budget and a flash budget.
+"""Lists the ways to build a program within an arena budget, in the order to try them for a flash budget.
 
 Row fusion trades time for arena, and unrolling trades flash for time. Code size is known only once the code
-is generated, so candidates are built in order of speed until one fits.
+is generated, so the caller builds the plans in turn until one fits.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
-from circlet.pal.compiler.assembly import Assembly
 from circlet.pal.compiler.mcu.options import McuOptions
-from circlet.pal.compiler.mcu.pipeline import balanced, fusions, lower, optimize
-from circlet.pal.compiler.mcu.tiling import UNROLLINGS
-from circlet.pal.ir.program import Program
+from circlet.pal.compiler.mcu.pipeline import balanced, fusions
+from circlet.pal.compiler.mcu.tiling import UNROLLINGS, Unrolling
+from circlet.pal.compiler.steps import PackedDot
+from circlet.pal.ir.constants import round_up
+from circlet.pal.ir.program import Program, all_steps
 from circlet.pal.memory.layout import Layout
-from circlet.pal.memory.overlap import lay_out_arena
+from circlet.pal.memory.overlap import BLOCK_ALIGNMENT, lay_out_arena
 
 
 class Budgets(NamedTuple):
@@ -26,44 +25,45 @@ class Budgets(NamedTuple):
     flash_bytes: int | None = None
 
 
-class Build(Protocol):
-    @property
-    def arena_bytes(self) -> int: ...
+class Plan(NamedTuple):
+    """A program that is ready for `lower`."""
+
+    program: Program
+    layout: Layout
+    unrolling: Unrolling = UNROLLINGS[0]
 
     @property
-    def flash_bytes(self) -> int: ...
+    def spare_bytes(self) -> int:
+        """How far a dot may read past its inputs, where those meet only the padding of its weights."""
+        overruns = (
+            (step.multiply.group * step.split_k - step.layout.used - 1) * step.x.dtype.itemsize
+            for step in all_steps(self.program.steps)
+            if isinstance(step, PackedDot)
+        )
+        return max(overruns, default=0)
+
+    @property
+    def arena_bytes(self) -> int:
+        return round_up(self.layout.size + self.spare_bytes, BLOCK_ALIGNMENT)
 
 
-_B = TypeVar("_B", bound=Build)
-
-
-def fit_to_budgets(
-    program: Program, options: McuOptions, budgets: Budgets, build: Callable[[Program, Layout, Assembly], _B]
-) -> _B:
-    """The fastest result of `build` that fits. If none does, the smallest, for the caller to report.
+def plans_within(program: Program, options: McuOptions, budgets: Budgets) -> list[Plan]:
+    """From the fastest code to the shortest. If none fits the arena, only the smallest, to be reported.
 
     Without an arena budget, the usual balance of memory and time stands unless its code is too large.
     """
-    if budgets == Budgets():
-        optimized, layout = optimize(program, options)
-        return build(optimized, layout, lower(optimized, options, layout))
-    arena, flash = (math.inf if budget is None else budget for budget in budgets)
-
-    def built(plan: tuple[Program, Layout], level: int = 0) -> _B:
-        return build(*plan, lower(plan[0], options, plan[1], UNROLLINGS[level]))
-
     offered, too_large = fusions(program, options), []
-    for fusion in sorted(offered, key=lambda each: each.cycles):
-        fastest = fusion.program, lay_out_arena(fusion.program)
-        if fastest[1].size <= arena and (first := built(fastest)).arena_bytes <= arena:
-            break
-        too_large.append(fastest)
+    by_speed = (Plan(f.program, lay_out_arena(f.program)) for f in sorted(offered, key=lambda f: f.cycles))
+    if budgets.arena_bytes is None:
+        plans = [Plan(*balanced(program, offered))]
+        if budgets.flash_bytes is not None:
+            plans.append(next(by_speed))
     else:
-        return built(min(too_large, key=lambda plan: plan[1].size))
-    plans, tried = [balanced(program, offered), fastest] if budgets.arena_bytes is None else [fastest], []
-    for level in range(len(UNROLLINGS)):
-        for plan in plans:
-            tried.append(first if plan is fastest and not level else built(plan, level))
-            if tried[-1].flash_bytes <= flash:
-                return tried[-1]
-    return min(tried, key=lambda each: each.flash_bytes)
+        for plan in by_speed:
+            if plan.arena_bytes <= budgets.arena_bytes:
+                plans = [plan]
+                break
+            too_large.append(plan)
+        else:
+            return [min(too_large, key=lambda plan: plan.layout.size)]
+    return [plan._replace(unrolling=unrolling) for unrolling in UNROLLINGS for plan in plans]

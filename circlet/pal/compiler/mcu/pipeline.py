@@ -106,9 +106,9 @@ def balanced(program: Program, offered: Sequence[Fusion]) -> tuple[Program, Layo
     return fusion.program, layout
 
 
-def optimize(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> tuple[Program, Layout]:
+def optimize(program: Program, options: McuOptions) -> tuple[Program, Layout]:
     """The program and the arena's layout that `lower` takes when there is no budget."""
-    return balanced(program, fusions(program, options, rewrites))
+    return balanced(program, fusions(program, options))
 
 
 def lower(

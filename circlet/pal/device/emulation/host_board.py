@@ -9,7 +9,8 @@ import llvmlite.binding as llvm
 
 from circlet.errors import Origin
 from circlet.pal.device.emulation.board import Board
-from circlet.pal.device.objects import BLOCK_ALIGNMENT, DeviceObject
+from circlet.pal.device.objects import DeviceObject
+from circlet.pal.memory.overlap import BLOCK_ALIGNMENT
 from circlet.pal.ir.constants import address_of, aligned_bytes, round_up
 
 if TYPE_CHECKING:
