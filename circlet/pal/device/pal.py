@@ -11,6 +11,7 @@ import numpy as np
 from circlet.errors import Origin, UnsupportedError
 from circlet.limits import Limits
 from circlet.pal.compiler.mcu.targets.cortex_m import Helium
+from circlet.pal.device.emulation.board import Board, Costs
 from circlet.pal.device.objects import DeviceObject, compile_object
 from circlet.pal.device.targets import Emit, FloatAbi, choose_target, float_abi_of
 from circlet.pal.interface import Arrays, Compiler, Executable, Pal
@@ -19,9 +20,6 @@ from circlet.pal.ir.views import Role
 
 if TYPE_CHECKING:
     from functools import _lru_cache_wrapper
-
-    from circlet.pal.device.emulation.board import Board
-    from circlet.pal.device.emulation.timing import Cost
 
 _KEPT_BOARDS = 8
 """Each shape has an object of its own, and a board may be a process."""
@@ -49,7 +47,7 @@ class DevicePal(Pal):
         self.target = choose_target(target, float_abi, emit, reserve_r9)
         if "windows" in self.target.triple:  # its linkers take COFF, but llvmlite loads only ELF there
             self.target = replace(self.target, triple=f"{self.target.triple}-elf")
-        self.costs: dict[Origin, Cost] | None = None
+        self.costs: Costs | None = None
         """While this is set, it gains what the steps of each origin take. That slows the emulator."""
 
     @property
@@ -58,36 +56,32 @@ class DevicePal(Pal):
         return float_abi_of(self.target) is not None
 
     def new_board(self, built: DeviceObject) -> Board:
-        return _new_board(built)
+        try:
+            if built.target.is_source:
+                from circlet.pal.device.emulation.process_board import ProcessBoard, host_toolchain
+
+                return ProcessBoard(built, host_toolchain())
+            if built.target.name == "host":
+                from circlet.pal.device.emulation.host_board import HostBoard
+
+                return HostBoard(built)
+            if isinstance(built.target, Helium):
+                from circlet.pal.device.emulation.qemu_board import QemuBoard
+
+                return QemuBoard(built)
+            from circlet.pal.device.emulation.unicorn_board import UnicornBoard
+
+            return UnicornBoard(built)
+        except ModuleNotFoundError as error:
+            raise UnsupportedError(
+                f"running device code needs {error.name}: install circlet with its `device` extra"
+            ) from None
 
     def compiler(self, threads: int, limits: Limits) -> Compiler:
         boards = lru_cache(_KEPT_BOARDS)(self.new_board)
         return lambda program: DeviceExecutable(
             program, compile_object(program, self.target, limits), self, boards
         )
-
-
-def _new_board(built: DeviceObject) -> Board:
-    try:
-        if built.target.is_source:
-            from circlet.pal.device.emulation.process_board import ProcessBoard, host_toolchain
-
-            return ProcessBoard(built, host_toolchain())
-        if built.target.name == "host":
-            from circlet.pal.device.emulation.host_board import HostBoard
-
-            return HostBoard(built)
-        if isinstance(built.target, Helium):
-            from circlet.pal.device.emulation.qemu_board import QemuBoard
-
-            return QemuBoard(built)
-        from circlet.pal.device.emulation.unicorn_board import UnicornBoard
-
-        return UnicornBoard(built)
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(
-            f"running device code needs {error.name}: install circlet with its `device` extra"
-        ) from None
 
 
 class DeviceExecutable(Executable):
@@ -102,14 +96,14 @@ class DeviceExecutable(Executable):
     def run(self, inputs: Arrays) -> Arrays:
         return self._run(inputs, self._pal.costs)
 
-    def _run(self, inputs: Arrays, costs: dict[Origin, Cost] | None) -> Arrays:
+    def _run(self, inputs: Arrays, costs: Costs | None) -> Arrays:
         try:
             return self._run_on(self._boards(self.built), inputs, costs)
         except KeyboardInterrupt:  # which leaves a board in the middle of something
             self._boards.cache_clear()
             raise
 
-    def _run_on(self, board: Board, inputs: Arrays, costs: dict[Origin, Cost] | None) -> Arrays:
+    def _run_on(self, board: Board, inputs: Arrays, costs: Costs | None) -> Arrays:
         built = self.built
         board.write(board.arena, np.random.default_rng(0).bytes(built.arena_bytes))
         for offset, array in zip(built.places[Role.INPUT], inputs, strict=True):
@@ -118,7 +112,7 @@ class DeviceExecutable(Executable):
         state = [(board.state + offset, buffer.data) for offset, buffer in pairs if buffer.data is not None]
         for address, data in state:
             board.write(address, data.tobytes())
-        if status := board.call("run", board.arena, board.state, costs=costs):
+        if status := board.run(costs):
             failure = built.failures[status - 1]
             raise failure.as_kind(type(failure))
         for address, data in state:
@@ -131,6 +125,6 @@ class DeviceExecutable(Executable):
         )
 
     def profile(self, inputs: Arrays) -> dict[Origin, float]:
-        costs: dict[Origin, Cost] = {}
+        costs: Costs = {}
         self._run(inputs, costs)
         return {at: (cost.cycles or cost.instructions) / NOMINAL_HERTZ for at, cost in costs.items()}

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import circlet
-from circlet.pal.device.emulation.timing import Cost, Meter, unaligned_cycles
+from circlet.pal.device.emulation.board import Cost
+from circlet.pal.device.emulation.timing import Meter, unaligned_cycles
 from circlet.workbench.device.estimating import estimate
 
 MISS, BRANCH = 3, 2

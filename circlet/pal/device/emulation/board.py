@@ -1,19 +1,27 @@
-"""What every emulator offers: memory with guards around it, and calls of an object's functions."""
+"""What every emulator offers: memory with guards around it, and a way to run a model and count its cost."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from circlet.errors import Origin, UnsupportedError
 from circlet.pal.device.objects import DeviceObject
 
-if TYPE_CHECKING:  # it needs the `device` extra, and code for this machine does not
-    from circlet.pal.device.emulation.timing import Cost
-
 GUARD_BYTES = 1024
 _PAINT = b"\xa5"
 OUTSIDE_LAYERS = Origin("calls and loops")
+
+
+@dataclass
+class Cost:
+    instructions: int = 0
+    cycles: int | None = 0
+    """None for a core whose timing is not modelled."""
+
+
+Costs: TypeAlias = dict[Origin, Cost]
 
 
 class Board(ABC):
@@ -36,11 +44,11 @@ class Board(ABC):
     def write(self, address: int, data: bytes) -> None: ...
 
     @abstractmethod
-    def _execute(self, function: str, arguments: tuple[int, ...], costs: dict[Origin, Cost] | None) -> int:
-        """Call a function, give its result, and add to any `costs`."""
+    def _execute(self, costs: Costs | None) -> int:
+        """Call the run function on the arena and the state, give its status, and add to any `costs`."""
 
-    def call(self, function: str, *arguments: int, costs: dict[Origin, Cost] | None = None) -> int:
-        """Call the object's function whose name ends so, and see that it kept to its memory."""
+    def run(self, costs: Costs | None) -> int:
+        """`_execute`, and see that the code kept to its memory."""
         guards = {
             "stack": self.stack_top - self.built.stack_bytes - GUARD_BYTES,
             "state": self.stack_top,
@@ -48,11 +56,11 @@ class Board(ABC):
         }
         for address in guards.values():
             self.write(address, _PAINT * GUARD_BYTES)
-        result = self._execute(f"{self.built.name}_{function}", arguments, costs)
+        status = self._execute(costs)
         for region, address in guards.items():
             if self.read(address, GUARD_BYTES) != _PAINT * GUARD_BYTES:
                 raise self.fault(f"it wrote outside its {region}")
-        return result
+        return status
 
     def fault(self, what: str) -> UnsupportedError:
         return UnsupportedError(

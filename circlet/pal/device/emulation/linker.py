@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-STUB_BYTES = 4
+from circlet.pal.device.module import ROUTINE_SUFFIX
+
 _ALLOCATED = 2  # SHF_ALLOC
 _RETURNS = {"EM_ARM": struct.pack("<HH", 0x4770, 0xBF00), "EM_RISCV": struct.pack("<I", 0x00008067)}
 """`bx lr` and `ret`."""
@@ -19,15 +20,22 @@ class Linked(NamedTuple):
     flash: bytes
     functions: dict[str, int]
     """Their addresses, without Thumb's low bit."""
-    stubs: list[str]
-    """At the start of flash. Each only returns. The first has no name, and is where calls come back to."""
+    stubs: dict[int, str]
+    """The library functions by address. Each only returns, as does the code at the very start of flash."""
+
+    @property
+    def routines(self) -> set[int]:
+        return {address for name, address in self.functions.items() if ROUTINE_SUFFIX in name}
 
 
 def link(code: bytes, start: int) -> Linked:
     file: Any = ELFFile(io.BytesIO(code))
     symbols = list(file.get_section_by_name(".symtab").iter_symbols())
-    stubs = ["", *(symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name)]
-    flash, offsets = bytearray(_RETURNS[file["e_machine"]] * len(stubs)), {}
+    flash, stubs, offsets = bytearray(_RETURNS[file["e_machine"]]), {}, {}
+    for symbol in symbols:
+        if symbol["st_shndx"] == "SHN_UNDEF" and symbol.name:
+            stubs[symbol.name] = start + len(flash)
+            flash += _RETURNS[file["e_machine"]]
     sections = list(enumerate(file.iter_sections()))
     # Code comes first, so that calls reach the stubs however large the weights are.
     for number, section in sorted(sections, key=lambda pair: not pair[1].name.startswith(".text")):
@@ -38,7 +46,7 @@ def link(code: bytes, start: int) -> Linked:
 
     def address(symbol: Any) -> int:
         if symbol["st_shndx"] == "SHN_UNDEF":
-            return start + STUB_BYTES * stubs.index(symbol.name)
+            return stubs[symbol.name]
         return int(start + offsets[symbol["st_shndx"]] + symbol["st_value"])
 
     for _, section in sections:
@@ -53,17 +61,13 @@ def link(code: bytes, start: int) -> Linked:
                 )
                 flash[place : place + size] = (patched % 256**size).to_bytes(size, "little")
     functions = {each.name: address(each) & ~1 for each in symbols if each["st_info"]["type"] == "STT_FUNC"}
-    return Linked(bytes(flash), functions, stubs)
+    return Linked(bytes(flash), functions, {at: name for name, at in stubs.items()})
 
 
 def _thumb_move(old: int, value: int, shift: int) -> int:
     """MOVW and MOVT scatter 16 bits, which hold the addend beforehand."""
-    fields = (
-        (0, 12, 4),
-        (10, 11, 1),
-        (28, 8, 3),
-        (16, 0, 8),
-    )  # where in the instruction, in the number, bits
+    # Each field's first bit in the instruction, its first bit in the number, and its width.
+    fields = (0, 12, 4), (10, 11, 1), (28, 8, 3), (16, 0, 8)
     addend = sum((old >> at & (1 << count) - 1) << to for at, to, count in fields)
     half = value + (addend ^ 0x8000) - 0x8000 >> shift
     for at, to, count in fields:

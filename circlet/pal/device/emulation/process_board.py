@@ -11,14 +11,11 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from circlet.errors import Origin, UnsupportedError, printable
-from circlet.pal.device.emulation.board import Board
+from circlet.errors import UnsupportedError, printable
+from circlet.pal.device.emulation.board import Board, Costs
 from circlet.pal.device.objects import DeviceObject
-
-if TYPE_CHECKING:
-    from circlet.pal.device.emulation.timing import Cost
 
 _SHOWN_LINES = 12
 _MAIN = """\
@@ -103,7 +100,7 @@ class ProcessBoard(Board):
     def write(self, address: int, data: bytes) -> None:
         self._ram[address : address + len(data)] = data
 
-    def _execute(self, function: str, arguments: tuple[int, ...], costs: dict[Origin, Cost] | None) -> int:
+    def _execute(self, costs: Costs | None) -> int:
         sink, source = self._process.stdin, self._process.stdout
         assert sink is not None
         assert source is not None

@@ -10,10 +10,8 @@ import weakref
 
 from circlet.errors import Origin, UnsupportedError
 from circlet.pal.device.emulation import runtime
-from circlet.pal.device.emulation.board import OUTSIDE_LAYERS, Board
-from circlet.pal.device.emulation.linker import STUB_BYTES, link
-from circlet.pal.device.emulation.timing import Cost
-from circlet.pal.device.module import ROUTINE_SUFFIX
+from circlet.pal.device.emulation.board import OUTSIDE_LAYERS, Board, Cost, Costs
+from circlet.pal.device.emulation.linker import link
 from circlet.pal.device.objects import DeviceObject
 from circlet.pal.device.targets import float_abi_of
 
@@ -49,11 +47,10 @@ class QemuBoard(Board):
         self._ask("qXfer:features:read:target.xml:0,1")  # until then, it gives no single registers
         self.write(0, _VECTORS + _BOOT_CODE)
         self.write(_FLASH, self._linked.flash)
-        self._stubs = {_FLASH + STUB_BYTES * number: name for number, name in enumerate(self._linked.stubs)}
-        for address in (_FAULT, *self._stubs):
+        for address in (_FAULT, _FLASH, *self._linked.stubs):
             self._ask(f"Z1,{address:x},2")
         self._set(_XPSR, _THUMB_STATE)
-        self._start(_BOOT, (_CPACR, _FULL_ACCESS))
+        self._start(_BOOT, _CPACR, _FULL_ACCESS)
         self._run_to({_FLASH})
 
     def read(self, address: int, count: int) -> bytes:
@@ -67,17 +64,16 @@ class QemuBoard(Board):
             piece = data[at : at + _PACKET_BYTES]
             self._ask(f"M{address + at:x},{len(piece):x}:{piece.hex()}")
 
-    def _execute(self, function: str, arguments: tuple[int, ...], costs: dict[Origin, Cost] | None) -> int:
-        self._start(self._linked.functions[function], arguments)
+    def _execute(self, costs: Costs | None) -> int:
+        self._start(self._linked.functions[f"{self.built.name}_run"], self.arena, self.state)
         if costs is None:
             self._run_to({_FLASH})
-            return self._get(0)
-        routines = {at for name, at in self._linked.functions.items() if ROUTINE_SUFFIX in name}
-        while self._counted(routines, costs, OUTSIDE_LAYERS) != _FLASH:
-            self._counted({self._get(_LR) & ~1}, costs, self.built.origins[self._get(0)])
+        else:
+            while self._counted(self._linked.routines, costs, OUTSIDE_LAYERS) != _FLASH:
+                self._counted({self._get(_LR) & ~1}, costs, self.built.origins[self._get(0)])
         return self._get(0)
 
-    def _counted(self, stops: set[int], costs: dict[Origin, Cost], origin: Origin) -> int:
+    def _counted(self, stops: set[int], costs: Costs, origin: Origin) -> int:
         for address in stops:
             self._ask(f"Z1,{address:x},2")
         before = self.read(_COUNTER, 4)
@@ -88,13 +84,10 @@ class QemuBoard(Board):
             self._ask(f"z1,{address:x},2")
         return reached
 
-    def _start(self, address: int, arguments: tuple[int, ...]) -> None:
-        for register, value in (
-            *enumerate(arguments),
-            (_SP, self.stack_top),
-            (_LR, _FLASH | 1),
-            (_PC, address),
-        ):
+    def _start(self, function: int, first: int, second: int) -> None:
+        """Set up a call with two arguments, which returns to the start of flash."""
+        registers = {0: first, 1: second, _SP: self.stack_top, _LR: _FLASH | 1, _PC: function}
+        for register, value in registers.items():
             self._set(register, value)
 
     def _run_to(self, stops: set[int]) -> int:
@@ -102,9 +95,9 @@ class QemuBoard(Board):
             self._ask("c")
             if (address := self._get(_PC)) in stops:
                 return address
-            if address not in self._stubs:
+            if address not in self._linked.stubs:
                 raise self.fault("the core raised an exception")
-            function = runtime.function_named(self._stubs[address])
+            function = runtime.function_named(self._linked.stubs[address])
             uses_fpu = function.is_libm and float_abi_of(self.built.target) == "hard"
             registers, size = (range(_D0, _D0 + 2), 8) if uses_fpu else (range(4), 4)
             results = runtime.call(function, bytes.fromhex("".join(self._ask(f"p{r:x}") for r in registers)))

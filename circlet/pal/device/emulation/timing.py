@@ -20,9 +20,10 @@ from __future__ import annotations
 import re
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import capstone
+
+from circlet.pal.device.emulation.board import Cost
 
 _LINE_BYTES, _LINES, _MISS_CYCLES = 16, 64, 3
 _BRANCH_CYCLES = 2
@@ -33,13 +34,6 @@ _FIXED_CYCLES = {
     r"vdiv|vsqrt": 14,
 }
 _FLOAT_ARITHMETIC = r"v(add|sub|n?mul|div|sqrt|fn?m[as]|n?ml[as]|cvt)"
-
-
-@dataclass
-class Cost:
-    instructions: int = 0
-    cycles: int | None = 0
-    """None for a core whose timing is not modelled."""
 
 
 def unaligned_cycles(address: int, size: int) -> int:

@@ -9,13 +9,11 @@ import unicorn
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
-from circlet.errors import Origin
 from circlet.pal.device.emulation import runtime
-from circlet.pal.device.emulation.board import OUTSIDE_LAYERS, Board
+from circlet.pal.device.emulation.board import OUTSIDE_LAYERS, Board, Cost, Costs
 from circlet.pal.device.emulation.library_costs import Library, library_cost
-from circlet.pal.device.emulation.linker import STUB_BYTES, link
-from circlet.pal.device.emulation.timing import Cost, Meter, unaligned_cycles
-from circlet.pal.device.module import ROUTINE_SUFFIX
+from circlet.pal.device.emulation.linker import link
+from circlet.pal.device.emulation.timing import Meter, unaligned_cycles
 from circlet.pal.device.objects import DeviceObject
 from circlet.pal.device.targets import float_abi_of
 from circlet.pal.ir.constants import round_up
@@ -77,7 +75,6 @@ class UnicornBoard(Board):
             _MODELS[target.cpu] if target.cpu else (_RISCV, _RISCV_MODELS[target.has_fma])
         )
         self._linked = link(built.code, _FLASH)
-        self._stubs_end = _FLASH + STUB_BYTES * len(self._linked.stubs)
         self._cpu: Any = unicorn.Uc(self._architecture.kind, self._architecture.mode)
         self._cpu.ctl_set_cpu_model(model)
         if self._architecture is _RISCV and target.has_fma:
@@ -88,8 +85,8 @@ class UnicornBoard(Board):
         self._cpu.mem_map(_FLASH, flash_bytes, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         self._cpu.mem_map(_RAM_END - ram_bytes, ram_bytes, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         self.write(_FLASH, self._linked.flash)
-        for number, name in enumerate(self._linked.stubs[1:], 1):
-            function, address = runtime.function_named(name), _FLASH + STUB_BYTES * number
+        for address, name in self._linked.stubs.items():
+            function = runtime.function_named(name)
             registers = [self._registers(function, kinds) for kinds in (function.arguments, function.results)]
             self._cpu.hook_add(unicorn.UC_HOOK_CODE, _stand_in, (function, *registers), address, address)
 
@@ -109,15 +106,19 @@ class UnicornBoard(Board):
         if data:
             self._cpu.mem_write(address, data)
 
-    def _execute(self, function: str, arguments: tuple[int, ...], costs: dict[Origin, Cost] | None) -> int:
-        cpu, architecture = self._cpu, self._architecture
-        for register, value in zip(architecture.arguments, arguments, strict=False):
-            cpu.reg_write(register, value)
+    def _execute(self, costs: Costs | None) -> int:
+        cpu, architecture, run = (
+            self._cpu,
+            self._architecture,
+            self._linked.functions[f"{self.built.name}_run"],
+        )
+        cpu.reg_write(architecture.arguments[0], self.arena)
+        cpu.reg_write(architecture.arguments[1], self.state)
         cpu.reg_write(architecture.stack_pointer, self.stack_top)
         cpu.reg_write(architecture.return_address, _FLASH | architecture.code_bit)
-        hooks = [] if costs is None else self._start_meter(costs, self._linked.functions[function])
+        hooks = [] if costs is None else self._start_meter(costs, run)
         try:
-            cpu.emu_start(self._linked.functions[function] | architecture.code_bit, _FLASH)
+            cpu.emu_start(run | architecture.code_bit, _FLASH)
         except unicorn.UcError as error:
             raise self.fault(str(error)) from None
         finally:
@@ -126,14 +127,12 @@ class UnicornBoard(Board):
                 cpu.ctl_flush_tb()
         return int(cpu.reg_read(architecture.arguments[0]))
 
-    def _start_meter(self, costs: dict[Origin, Cost], caller: int) -> list[Any]:
+    def _start_meter(self, costs: Costs, caller: int) -> list[Any]:
         """Routines lie before their `caller` in flash."""
         target, is_riscv = self.built.target, self._architecture is _RISCV
         library: Library = "riscv" if is_riscv else "thumb1" if "v6m" in target.triple else "thumb2"
-        stubs = zip(range(_FLASH, self._stubs_end, STUB_BYTES), self._linked.stubs, strict=True)
-        calls = {at: library_cost(name, library, target.has_fma) for at, name in stubs}
-        meter = Meter(self._linked.flash, _FLASH, is_riscv, calls)
-        routines = {at for name, at in self._linked.functions.items() if ROUTINE_SUFFIX in name}
+        calls = {at: library_cost(name, library, target.has_fma) for at, name in self._linked.stubs.items()}
+        meter, routines = Meter(self._linked.flash, _FLASH, is_riscv, calls), self._linked.routines
         current = outside = costs.setdefault(OUTSIDE_LAYERS, Cost())
 
         def on_block(cpu: Any, address: int, size: int, _: None) -> None:
