@@ -6,18 +6,14 @@ Columns that would leave a panel part empty get a narrower one, which saves flas
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from circlet.pal.compiler.lowering.weight_packing import chained
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
-from circlet.pal.formula import Value, rewrite
 from circlet.pal.ir import intervals
-from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Program, Step
-from circlet.pal.ir.rewriting import reloaded
+from circlet.pal.ir.rewriting import sliced
 
 _LEAST_SAVED_BYTES = 512
 _MOST_PIECES = 64
@@ -27,18 +23,13 @@ def split_dense_layers(program: Program, options: McuOptions) -> Program:
     target = options.target
 
     def split(step: Compute) -> list[Step]:
-        if (
-            not isinstance(step, Dot)
-            or step.rows > 1
-            or step.weights.rank != 2
-            or not step.weights.is_constant
-        ):
+        if not isinstance(step, Dot) or step.rows > 1:
+            return [step]
+        if step.weights.rank != 2 or not step.weights.is_constant:
             return [step]
         parts = _by_columns(step, target.widest_panel)
-        if (
-            Multiply.SUMMED_COLUMNS in target.recodings
-            and step.x.dtype.itemsize == step.weights.dtype.itemsize == 1
-        ):
+        is_bytes = step.x.dtype.itemsize == step.weights.dtype.itemsize == 1
+        if is_bytes and Multiply.SUMMED_COLUMNS in target.recodings:
             return [piece for part in parts for piece in _by_depth(part)]
         return [*parts]
 
@@ -50,15 +41,7 @@ def _by_columns(dot: Dot, panel: int) -> list[Dot]:
     whole = columns - columns % panel
     if not whole or (-columns % panel) // 2 * 2 * depth * dot.weights.dtype.itemsize < _LEAST_SAVED_BYTES:
         return [dot]
-
-    def part(start: int, count: int) -> Dot:
-        def cut(node: Value) -> Value:
-            return reloaded(node, node.detail.broadcast(dot.out.shape).slice(-1, start, count))
-
-        out, weights = (view.slice(-1, start, count) for view in (dot.out, dot.weights))
-        return replace(dot, out=out, weights=weights, value=rewrite(dot.value, cut, Op.LOAD))
-
-    return [part(0, whole), part(whole, columns - whole)]
+    return [sliced(dot, dot.out.rank - 1, *part) for part in ((0, whole), (whole, columns - whole))]
 
 
 def _by_depth(dot: Dot) -> list[Dot]:
