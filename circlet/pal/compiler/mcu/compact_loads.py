@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from circlet.pal.compiler.mcu.rows import with_other_views
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.steps import OrderedReduce
 from circlet.pal.formula import Kind, Value, apply, load, look_up, rewrite, to_float, value_of
-from circlet.pal.ir.constants import derived
+from circlet.pal.ir.constants import converted, derived
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Program, Reduce
 from circlet.pal.ir.rewriting import same_as, with_loads
@@ -32,45 +33,43 @@ def _table_row(node: Value) -> Value:
     row, stride = node.args[0].args
     whole, width = view.whole_buffer(), stride.low
     is_row = stride.op is Op.LITERAL and width > 1 and view.span() == (0, width - 1)
-    if not is_row or whole.size % width or view.dtype.kind == "b" or view.dtype.itemsize > 4:
+    if not is_row or whole.size % width or view.dtype in (np.bool_, np.uint32) or view.dtype.itemsize > 4:
         return node
     # Floats are moved as their bits. Any words that are the bits of such floats come back the same way.
     rows = whole.array.view(np.float32 if view.dtype.itemsize == 4 else view.dtype).reshape(-1, width)
     form = whole.once(("compact rows", width), lambda: smallest_form(rows))
-    if form is None or view.dtype == np.uint32:
+    if form is None:
         return node
     if not isinstance(form, Codes):
-        halves = derived(whole, "halves", lambda: form.view(np.int16))
-        value = from_half(load(_like(view, halves), *node.args))
+        halves = converted(view.reinterpret(np.float32), form.dtype)
+        value = from_half(load(halves.reinterpret(np.int16), *node.args))
     elif form.scales is not None and np.signbit(rows[rows == 0]).any():
         return node
     else:
         codes = derived(whole, ("codes", width), lambda: _stored(form, form.codes))
-        value = _code(form, _like(view, codes), row, width) - _at(form.zero_points, row)
-        value = value if form.scales is None else to_float(value) * _at(form.scales, row)
+        first_row = view._replace(buffer=codes.buffer, dtype=codes.dtype)
+        value = _expanded(form, first_row, row, width, lambda numbers: look_up(numbers, row))
     if node.kind is Kind.INT:
         return same_as(value if value.kind is Kind.INT else apply(Op.FLOAT_BITS, value), node)
     return value
-
-
-def _at(numbers: Array, row: Value) -> Value:
-    return look_up(numbers, row) if numbers.size > 1 else value_of(numbers)
-
-
-def _like(view: View, stored: View) -> View:
-    """The positions of `view`, in another buffer."""
-    return view._replace(buffer=stored.buffer, dtype=stored.dtype)
 
 
 def _stored(form: Codes, rows: Array) -> Array:
     return paired_nibbles(rows) if form.has_nibbles else rows
 
 
-def _code(form: Codes, first_row: View, row: Value, width: int) -> Value:
-    """The codes of a `row`, in a matrix that `_stored` gave."""
-    if not form.has_nibbles:
-        return load(first_row, row * width)
-    return (load(first_row, (row >> 1) * width) >> ((row & 1) << 2)) & 15
+def _expanded(form: Codes, first_row: View, row: Value, width: int, of_group: Callable[[Array], Value]) -> Value:
+    """The elements of a `row` of a matrix that `_stored` gave. `of_group` picks its zero point or scale."""
+
+    def picked(numbers: Array) -> Value:
+        return of_group(numbers) if numbers.size > 1 else value_of(numbers)
+
+    if form.has_nibbles:
+        code = (load(first_row, (row >> 1) * width) >> ((row & 1) << 2)) & 15
+    else:
+        code = load(first_row, row * width)
+    steps = code - picked(form.zero_points)
+    return steps if form.scales is None else to_float(steps) * picked(form.scales)
 
 
 def with_compact_weights(step: Reduce) -> Reduce:
@@ -100,13 +99,8 @@ def with_compact_weights(step: Reduce) -> Reduce:
 def _depthwise_weights(form: Codes, weights: View) -> Value:
     """As a formula over [channel, tap...]."""
     *taps, channels = weights.shape
-    codes = derived(weights, "codes", lambda: _stored(form, form.codes.T))
-
-    def by_channel(numbers: Array) -> Value:
-        return load(constant(numbers.reshape(-1, *[1] * len(taps))))
-
+    codes, ones = derived(weights, "codes", lambda: _stored(form, form.codes.T)), [1] * len(taps)
+    first_tap = codes.at(0, 0).reshape(channels, *ones)
     # Even bytes are loaded at an offset, or the whole formula would fold back into a constant.
     tap = value_of(np.arange(math.prod(taps)).reshape(taps))
-    code = _code(form, codes.at(0, 0).reshape(channels, *[1] * len(taps)), tap, channels)
-    steps = code - by_channel(form.zero_points)
-    return steps if form.scales is None else to_float(steps) * by_channel(form.scales)
+    return _expanded(form, first_tap, tap, channels, lambda numbers: load(constant(numbers.reshape(-1, *ones))))

@@ -19,7 +19,7 @@ from circlet.pal.compiler.routine import SUMMED_REACH, Multiply
 from circlet.pal.compiler.steps import PackedDot
 from circlet.pal.formula import Kind, load
 from circlet.pal.ir import intervals
-from circlet.pal.ir.constants import derived
+from circlet.pal.ir.constants import converted, derived
 from circlet.pal.ir.program import Compute, Program, Reduce, Step
 from circlet.pal.ir.recorder import accumulator
 from circlet.pal.ir.rewriting import same_as, with_accumulator
@@ -54,20 +54,12 @@ def recode_weights(program: Program, target: Microcontroller) -> Program:
 
 def _words(step: PackedDot) -> View:
     """All of the packed weights, as [batch and panel, depth step, column]."""
-    words, steps = _whole(step), int(np.prod(step.depth))
+    words, steps = step.weights.whole_buffer(), math.prod(step.depth)
     return words.reshape(words.size // (steps * step.panel), steps, step.panel)
 
 
 def _bytes(words: View) -> Array:
     return words.array.view(np.int8).reshape(*words.shape, 4)
-
-
-def _whole(step: PackedDot) -> View:
-    return View(step.weights.buffer, step.weights.dtype, (step.weights.buffer.nbytes // 4,), (1,))
-
-
-def _halved(step: PackedDot, halves: View) -> PackedDot:
-    return replace(step, weights=step.weights._replace(buffer=halves.buffer, dtype=halves.dtype))
 
 
 def _with_compact_floats(step: PackedDot) -> PackedDot:
@@ -82,9 +74,7 @@ def _with_compact_floats(step: PackedDot) -> PackedDot:
     form = words.once(("compact", step.depth), find)
     if isinstance(form, Codes):
         return _as_codes(step, form)
-    if form is None:
-        return step
-    return _halved(step, derived(words, "halves", lambda: words.array, np.dtype(np.float16)))
+    return step if form is None else replace(step, weights=converted(step.weights, form.dtype))
 
 
 def _as_codes(step: PackedDot, form: Codes) -> PackedDot:
@@ -126,27 +116,29 @@ def _as_codes(step: PackedDot, form: Codes) -> PackedDot:
 
 
 def _has_nibbles(step: PackedDot) -> bool:
-    codes = _whole(step).array.view(np.uint8)
+    codes = _words(step).array.view(np.uint8)
     return codes.size >= LEAST_NIBBLES and codes.max() <= LARGEST_NIBBLE
 
 
 def _as_nibbles(step: PackedDot, target: Microcontroller) -> PackedDot:
     # SMLAD takes bytes 0 and 2 together, which must be successive depths if the inputs are int16.
-    words, is_paired = _whole(step), target.widens_inputs and step.x.dtype.itemsize == 2
+    words, is_paired = _words(step), target.widens_inputs and step.x.dtype.itemsize == 2
 
     def arrange() -> Array:
         even, odd = np.moveaxis(words.array.view(np.uint8).reshape(-1, 2, step.split_k, 4), 1, 0)
         depths = [0, 2, 1, 3] if is_paired else [0, 1, 2, 3]
         return np.ascontiguousarray((even | odd << 4)[..., depths]).view(np.int16)
 
-    return replace(_halved(step, derived(words, ("nibbles", is_paired), arrange)), multiply=Multiply.UNSIGNED)
+    pairs = derived(words, ("nibbles", is_paired), arrange)
+    weights = step.weights._replace(buffer=pairs.buffer, dtype=pairs.dtype)
+    return replace(step, weights=weights, multiply=Multiply.UNSIGNED)
 
 
 def _suits(step: PackedDot, form: Multiply) -> bool:
     if form is Multiply.TWO_COLUMNS:
         return True
     largest_x, columns = intervals.magnitude(intervals.of_view(step.x)), step.out.shape[-1]
-    is_shallow = 4 * int(np.prod(step.depth)) * largest_x * 255 < 2**31
+    is_shallow = 4 * math.prod(step.depth) * largest_x * 255 < 2**31
     if form is Multiply.UNSIGNED:
         return step.x.dtype.itemsize == 1 and is_shallow and columns >= _FEWEST_OFFSET_COLUMNS
     # Each odd column's sum must fit the bits that are left to it, and each `a + 256 * b` int16.
@@ -185,7 +177,7 @@ def _with_row_sums(step: PackedDot, form: Multiply) -> list[Step]:
     run = 4 * (x.shape[-1] - 1) + step.layout.used + 1
     terms = load(x.strided((*x.shape[:-1], run), (*x.strides[:-1], 1)))
     over = (*step.depth[:-1], run)
-    reach = int(np.prod(over)) * max(intervals.magnitude(intervals.of_view(x)), 1)
+    reach = math.prod(over) * max(intervals.magnitude(intervals.of_view(x)), 1)
     total, sums = accumulator(Kind.INT, (-reach, reach)), allocate(np.int32, rows)
     surplus = total << 7
     gained = same_as(load(sums.reshape(*rows, 1)), surplus) * np.resize(_OFFSETS[form], step.out.shape[-1])
