@@ -1,6 +1,7 @@
 """Checks on how a model's parts refer to each other: dataflow in a subgraph, and calls between them."""
 
 from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from circlet.errors import ModelError, node_origin, quoted
 from circlet.limits import Limits
@@ -66,25 +67,15 @@ def called_subgraphs(operator: Operator) -> list[int]:
 def check_calls(graphs: Sequence[Subgraph], limits: Limits) -> None:
     """Check that no subgraph calls itself, however indirectly, and that calls do not nest too deeply."""
     callees = [{callee for op in graph.operators for callee in called_subgraphs(op)} for graph in graphs]
-    callers: list[list[int]] = [[] for _ in graphs]
-    for caller, called in enumerate(callees):
-        for callee in called:
-            callers[callee].append(caller)
-    # Peel the call graph from its leaves: what is never reached leads into a cycle.
     depths = [0] * len(graphs)
-    finished = [index for index, called in enumerate(callees) if not called]
-    for callee in finished:
-        for caller in callers[callee]:
-            depths[caller] = max(depths[caller], depths[callee] + 1)
-            callees[caller].remove(callee)
-            if not callees[caller]:
-                finished.append(caller)
-    if len(finished) < len(graphs):
-        index, seen = next(i for i, called in enumerate(callees) if called), set()
-        while index not in seen:
-            seen.add(index)
-            index = min(callees[index])
-        raise ModelError(f"subgraph {index} is recursive: it calls itself, directly or through others")
+    try:
+        for caller in TopologicalSorter(dict(enumerate(callees))).static_order():
+            depths[caller] = max((depths[callee] + 1 for callee in callees[caller]), default=0)
+    except CycleError as error:
+        index = min(error.args[1])
+        raise ModelError(
+            f"subgraph {index} is recursive: it calls itself, directly or through others"
+        ) from None
     limits.check("nesting", max(depths), "the nesting depth of subgraph calls")
 
 
