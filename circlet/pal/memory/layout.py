@@ -20,25 +20,25 @@ from circlet.pal.ir.views import Buffer, Role, View
 from circlet.pal.memory import planner
 from circlet.pal.memory.slots import plan_slots
 
+_WORKING_ROLES = (Role.TEMPORARY, Role.MUTABLE)
+
 
 class Layout(NamedTuple):
+    """Each buffer's offset in the working memory, and the size of that, in bytes."""
+
     offsets: dict[Buffer, int]
     size: int
 
 
 class Lifetimes:
-    """Of the temporaries, and of any `inputs` and `outputs` that share their memory."""
+    """When each temporary is first and last needed, as are any `inputs` and `outputs` in the same memory."""
 
     def __init__(
         self, steps: Sequence[Step], inputs: Sequence[View] = (), outputs: Sequence[View] = ()
     ) -> None:
         self.first = {view.buffer: 0 for view in inputs}
         self.last = dict(self.first)
-        self._roles = (
-            Role.TEMPORARY,
-            Role.MUTABLE,
-            *(view.buffer.role for view in [*inputs[:1], *outputs[:1]]),
-        )
+        self._interface = {view.buffer for view in (*inputs, *outputs)}
         self.maps: list[tuple[int, Map]] = []
         self._time = 0
         self._loops: list[tuple[int, int, set[Buffer]]] = []
@@ -60,7 +60,7 @@ class Lifetimes:
             start = self._time
             inside: set[Buffer] = set()
             for view in views_of(step):
-                if view.buffer.role in self._roles:
+                if view.buffer.role in _WORKING_ROLES or view.buffer in self._interface:
                     self.first.setdefault(view.buffer, start)
                     self.last[view.buffer] = start
                     inside.add(view.buffer)
@@ -95,9 +95,8 @@ class Lifetimes:
 
 def lay_out(steps: Sequence[Step], limits: Limits, in_place: bool = True) -> Layout:
     home, blocks = Lifetimes(steps).blocks(in_place)
-    plan = (plan_slots if is_symbolic(*(b.nbytes for b in blocks)) else planner.plan)(
-        [*blocks.values()], ALIGNMENT
-    )
+    make_plan = plan_slots if is_symbolic(*(b.nbytes for b in blocks)) else planner.plan
+    plan = make_plan([*blocks.values()], ALIGNMENT)
     limits.check("arena_bytes", plan.size, "the byte size of the working memory")
     offsets = dict(zip(blocks, plan.offsets, strict=True))
     return Layout({buffer: offsets[owner] for buffer, owner in home.items()}, plan.size)

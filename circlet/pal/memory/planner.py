@@ -43,16 +43,12 @@ class Plan(NamedTuple):
 def plan(blocks: Sequence[Block], alignment: int = 16) -> Plan:
     """A layout in which every offset is a multiple of `alignment`."""
     rounded = _rounded(blocks, alignment)
-    bound = lower_bound(rounded, 1)
-    best = None
+    bound, plans = lower_bound(rounded, 1), []
     for offsets in _layouts(rounded, bound):
-        size = _extent(rounded, offsets)
-        if best is None or size < best.size:
-            best = Plan(tuple(offsets), size, bound)
-        if size == bound:
+        plans.append(Plan(tuple(offsets), _extent(rounded, offsets), bound))
+        if plans[-1].size == bound:
             break
-    assert best is not None
-    return best
+    return min(plans, key=lambda each: each.size)
 
 
 def plan_with_leads(blocks: Sequence[Block], lead: Callable[[int, int], int], alignment: int = 16) -> Plan:
@@ -61,17 +57,12 @@ def plan_with_leads(blocks: Sequence[Block], lead: Callable[[int, int], int], al
     Its `lower_bound` is still that of a plan without overlaps.
     """
     rounded, best = _rounded(blocks, alignment), plan(blocks, alignment)
-    leads = {}
-    for new, live in _arrivals(rounded):
-        for old in live:
-            if (
-                rounded[old].first_use < rounded[new].first_use
-                and rounded[old].last_use < rounded[new].last_use
-            ):
-                needed = lead(new, old)
-                if needed < rounded[new].size:
-                    leads[new, old] = round_up(needed, alignment)
-    rivals, by_size = _rivals(rounded), _by_size(rounded)
+    rivals, by_size, leads = _rivals(rounded), _by_size(rounded), {}
+    for new, (size, first_use, last_use) in enumerate(rounded):
+        for old in rivals[new]:
+            is_outlasted = rounded[old].first_use < first_use and rounded[old].last_use < last_use
+            if is_outlasted and (needed := lead(new, old)) < size:
+                leads[new, old] = round_up(needed, alignment)
     rounds = 1 + min(_REPAIR_ROUNDS, _REPAIR_WORK // (len(blocks) + sum(map(len, rivals)) + 1))
     for order in (by_size, sorted(by_size, key=lambda i: -blocks[i].last_use)) if leads else ():
         for _ in range(rounds):
@@ -122,15 +113,10 @@ def _rounded(blocks: Sequence[Block], alignment: int) -> list[Block]:
     return [Block(round_up(size, alignment), first_use, last_use) for size, first_use, last_use in blocks]
 
 
-def _arrivals(blocks: Sequence[Block]) -> Iterator[tuple[int, list[int]]]:
-    """Each block that takes space, in order of first use, with the earlier ones still alive then."""
-    live: list[int] = []
-    for index in sorted(range(len(blocks)), key=lambda i: (blocks[i].first_use, -blocks[i].last_use)):
-        size, now, _ = blocks[index]
-        if size:
-            live = [other for other in live if blocks[other].last_use >= now]
-            yield index, live
-            live.append(index)
+def _arrivals(blocks: list[Block]) -> list[int]:
+    """The blocks that take space, in order of first use. Among equals, the one that stays longest leads."""
+    spacious = (index for index, block in enumerate(blocks) if block.size)
+    return sorted(spacious, key=lambda i: (blocks[i].first_use, -blocks[i].last_use))
 
 
 def _extent(blocks: list[Block], offsets: list[int]) -> int:
@@ -140,10 +126,14 @@ def _extent(blocks: list[Block], offsets: list[int]) -> int:
 def _rivals(blocks: list[Block]) -> list[list[int]]:
     """For each block, those that are alive at the same time."""
     rivals: list[list[int]] = [[] for _ in blocks]
-    for index, live in _arrivals(blocks):
+    live: list[int] = []
+    for index in _arrivals(blocks):
+        now = blocks[index].first_use
+        live = [other for other in live if blocks[other].last_use >= now]
         rivals[index] += live
         for other in live:
             rivals[other].append(index)
+        live.append(index)
     return rivals
 
 
@@ -181,14 +171,10 @@ def _lowest_fit(
         size, offset = blocks[index].size, 0
         taken = [spans[rival] for rival in rivals[index]]
         if leads:
-            taken = [
-                span
-                and (
-                    span[0] + size - leads.get((index, rival), size),
-                    span[0] + leads.get((rival, index), span[1] - span[0]),
-                )
-                for rival, span in zip(rivals[index], taken, strict=True)
-            ]
+            for position, rival in enumerate(rivals[index]):
+                if span := taken[position]:  # it shrinks at the end where one of the two may lead the other
+                    start = span[0] + size - leads.get((index, rival), size)
+                    taken[position] = start, span[0] + leads.get((rival, index), blocks[rival].size)
         for start, end in sorted(filter(None, taken)):
             if start - offset >= size:
                 break
@@ -207,10 +193,8 @@ def _two_stacks(blocks: list[Block], capacity: int) -> list[int] | None:
     gaps = [(0, capacity)]
     ends_at, starts_at = {0: forever}, {capacity: forever}
     departures: list[tuple[int, int]] = []
-    for index in sorted(range(len(blocks)), key=lambda i: (blocks[i].first_use, -blocks[i].last_use)):
+    for index in _arrivals(blocks):
         size, now, last_use = blocks[index]
-        if not size:
-            continue
         while departures and -departures[-1][0] < now:
             gone = departures.pop()[1]
             _release(gaps, offsets[gone], offsets[gone] + blocks[gone].size)
