@@ -12,7 +12,7 @@ from circlet.pal.ir.program import Compute, Opaque
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Role, View
 
-HOOK_PARAMETERS = ("int node", "int output", "int type", "const void *values", "int count")
+HOOK_PARAMETERS = "int node, int output, int type, const void *values, int count"
 _KINDS = "uifbc"
 
 

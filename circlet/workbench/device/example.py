@@ -90,7 +90,7 @@ def example_text(built: DeviceObject, interface: Interface, printing: str) -> st
         **names,
         state=(_STATE if built.state_bytes else _NO_STATE).format(**names),
         naming=(_BY_LABEL if has_labels else _BY_NUMBER).format(**names),
-        parameters=", ".join(HOOK_PARAMETERS),
+        parameters=HOOK_PARAMETERS,
         printing=printing,
     )
 

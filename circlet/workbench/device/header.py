@@ -12,8 +12,8 @@ from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.device.c_source.files import c_type, comment_text
 from circlet.pal.device.hooks import HOOK_PARAMETERS, type_code
 from circlet.pal.device.objects import DeviceObject
-from circlet.pal.memory.overlap import BLOCK_ALIGNMENT
 from circlet.pal.device.targets import float_abi_of
+from circlet.pal.memory.overlap import BLOCK_ALIGNMENT
 from circlet.workbench.device.interface import Interface
 
 _REMARKS = {"float16": ", as its bits", "int4": ", one to a byte", "uint4": ", one to a byte"}
@@ -201,7 +201,7 @@ def _extras(name: str, interface: Interface) -> Iterator[tuple[str, dict[str, ob
         types = (
             f"    {name.upper()}_{kind.upper()} = 0x{type_code(np.dtype(kind)):03X}" for kind in _HOOK_TYPES
         )
-        yield _HOOK, {"types": ",\n".join(types), "parameters": ", ".join(HOOK_PARAMETERS)}
+        yield _HOOK, {"types": ",\n".join(types), "parameters": HOOK_PARAMETERS}
     if interface.has_self_test:
         yield _SELF_TEST, {}
 
@@ -218,8 +218,7 @@ def _tensor(name: str, side: str, position: int, info: TensorInfo) -> Iterator[s
     if info.shape:
         macros["SHAPE"] = _braced(info.shape)
     macros |= {"ELEMENTS": count, "BYTES": count * info.dtype.itemsize}
-    coding = info.quantization if info.dtype.kind in "iu" else None
-    if coding is not None and np.isfinite(coding.scale).all():
+    if (coding := info.quantization) is not None:
         scales = [f"{np.format_float_scientific(scale, trim='0')}f" for scale in coding.scale]
         if len(scales) == 1:
             macros |= {"SCALE": scales[0], "ZERO_POINT": f"({coding.zero_point[0]})"}

@@ -42,4 +42,4 @@ void {name}_log(void (*print)(const char *text), {parameters})
 
 
 def layer_log_text(name: str) -> str:
-    return _TEMPLATE.format(name=name, NAME=name.upper(), parameters=", ".join(HOOK_PARAMETERS))
+    return _TEMPLATE.format(name=name, parameters=HOOK_PARAMETERS)

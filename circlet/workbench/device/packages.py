@@ -73,10 +73,11 @@ class _Library(NamedTuple):
     def example(self, printing: str, ending: str) -> str:
         return f"{example_text(self.built, self.interface, printing)}\n{ending}"
 
-    def platformio_manifest(self, framework: str, **fields: object) -> str:
+    def platformio_manifest(self, framework: str, archive_folder: str) -> str:
         manifest = {"name": self.name, "version": _VERSION, "description": self.summary}
         manifest |= {"keywords": "machine learning", "frameworks": framework, "headers": f"{self.name}.h"}
-        return json.dumps(manifest | fields, indent=2) + "\n"
+        linking = {"build": {"flags": [f"-L{archive_folder}", f"-l{self.name}"]}} if self.has_object else {}
+        return json.dumps(manifest | linking, indent=2) + "\n"
 
 
 def check_package(package: Package, target: Microcontroller) -> None:
@@ -128,7 +129,6 @@ def _arduino(library: _Library) -> _Files:
         f"includes={name}.h",
         library.has_object and "precompiled=true",
     )
-    linking = {"build": {"flags": [f"-Lsrc/{processors[0]}", f"-l{name}"]}} if library.has_object else {}
     files: _Files = {"library.properties": properties, f"src/{name}.h": library.header}
     # Arduino compiles whatever it finds, so the C of an earlier compilation must not remain.
     files[f"src/{name}.c"] = f'/* The code is in lib{name}.a. */\n#include "{name}.h"\n'
@@ -136,7 +136,7 @@ def _arduino(library: _Library) -> _Files:
     for processor in processors:
         files |= library.archive(f"src/{processor}")
     return files | {
-        "library.json": library.platformio_manifest("arduino", **linking),
+        "library.json": library.platformio_manifest("arduino", f"src/{processors[0]}"),
         f"examples/{name}_example/{name}_example.ino": library.example("Serial.print(text)", _SKETCH),
     }
 
@@ -151,7 +151,6 @@ def _esp_idf(library: _Library) -> _Files:
         and f'add_prebuilt_library(circlet_{name} "${{CMAKE_CURRENT_LIST_DIR}}/lib/lib{name}.a")',
         library.has_object and f"target_link_libraries(${{COMPONENT_LIB}} INTERFACE circlet_{name})",
     )
-    linking = {"build": {"flags": ["-Llib", f"-l{name}"]}} if library.has_object else {}
     example = "examples/basic"
     return {
         **library.layout(),
@@ -160,7 +159,7 @@ def _esp_idf(library: _Library) -> _Files:
         "idf_component.yml": _lines(
             f'version: "{_VERSION}"', f"description: {library.summary}", chip and f"targets: [{chip}]"
         ),
-        "library.json": library.platformio_manifest("espidf", **linking),
+        "library.json": library.platformio_manifest("espidf", "lib"),
         f"{example}/CMakeLists.txt": _lines(
             "cmake_minimum_required(VERSION 3.16)",
             "include($ENV{IDF_PATH}/tools/cmake/project.cmake)",

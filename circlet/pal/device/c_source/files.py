@@ -14,6 +14,7 @@ from circlet.pal.device.c_source.functions import parameter_type, print_body
 from circlet.pal.device.c_source.scalars import LIBM
 from circlet.pal.device.hooks import HOOK_PARAMETERS
 from circlet.pal.device.module import Code, ModuleWriter
+from circlet.pal.ir.constants import round_up
 from circlet.pal.ir.program import Program
 
 _ELEMENT_TYPES = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
@@ -136,7 +137,7 @@ def source_code(writer: ModuleWriter, run_alias: str | None, program: Program) -
         result = result_types.get(function.name) or parameter_type(function, function.ftype.return_type)
         parameters = [f"{parameter_type(function, a.type)} a{i}" for i, a in enumerate(function.args)]
         if function.name == f"{name}_hook":
-            parameters = list(HOOK_PARAMETERS)
+            parameters = [HOOK_PARAMETERS]
         declarator = f"{result} {function.name}({', '.join(parameters) or 'void'})".replace("* ", "*")
         if function.linkage == "internal":
             declarator = f"ROUTINE {declarator}"
@@ -168,7 +169,7 @@ def source_code(writer: ModuleWriter, run_alias: str | None, program: Program) -
     ]
     if not writer.target.has_fma:  # so perhaps no FPU, and then each float operation is a call
         operations += 2 * len(re.findall(r"\b(?:float|double) v\d+ =", code))
-    flash_bytes = sum(-(-len(content) // 8) * 8 for content in contents.values())
+    flash_bytes = sum(round_up(len(content), 8) for content in contents.values())
     return Code("\n".join(parts).encode(), tuple(calls), flash_bytes + _OPERATION_BYTES * operations, frames)
 
 

@@ -14,7 +14,6 @@ from circlet.pal.device.c_source import scalars
 from circlet.pal.device.c_source.scalars import BITS, C_TYPES, Scalar, unprintable
 
 _VARIABLE = re.compile(r"\bv\d+\b")
-_REDUCTION = "llvm.vector.reduce."
 
 
 class _Statement(NamedTuple):
@@ -45,8 +44,6 @@ def _lane_count(kind: Type) -> int:
 
 
 def _byte_size(kind: Type) -> int:
-    if isinstance(kind, ir.ArrayType):
-        return int(kind.count) * _byte_size(kind.element)
     if type_name(kind) in ("i1", "ptr"):
         raise unprintable(f"memory of type {kind}")
     return _lane_count(kind) * BITS[type_name(kind)] // 8
@@ -183,9 +180,8 @@ class _Printer:
                 return []
             case "getelementptr":
                 return [self._advance(instruction)]
-            case "alloca":
-                size = _byte_size(instruction.allocated_type) * (self._known(*operands)[0] if operands else 1)
-                room = self._variable("i64").text
+            case "alloca" if not operands:
+                size, room = _byte_size(instruction.allocated_type), self._variable("i64").text
                 self._statements.append(_Statement(f"uint64_t {room}[{-(-size // 8)}];", room))
                 return [Scalar(f"(uintptr_t){room}", "ptr")]
             case "call":
@@ -281,7 +277,7 @@ class _Printer:
             if callee.asm or (has_result and len(arguments) != 1):
                 raise unprintable(f"the assembly {callee.asm!r}")
             return self._lanes(arguments[0]) if has_result else []
-        if callee.name.startswith(f"{_REDUCTION}and."):
+        if callee.name.startswith("llvm.vector.reduce.and."):
             return [self._define(type_name(instruction.type), " & ".join(_texts(self._lanes(*arguments))))]
         if callee.name.startswith("llvm."):
             name = callee.name.removeprefix("llvm.").rpartition(".")[0]
