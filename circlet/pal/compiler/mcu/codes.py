@@ -38,9 +38,16 @@ class Codes(NamedTuple):
         scales = 0 if self.scales is None else self.scales.nbytes
         return (self.codes.size >> self.has_nibbles) + self.zero_points.nbytes + scales
 
+    def packed(self, rows: Array) -> Array:
+        """The codes, arranged as `rows`, for flash. Two rows of nibbles share bytes, the even one low."""
+        if not self.has_nibbles:
+            return rows
+        padded = np.concatenate([rows, np.zeros_like(rows[: len(rows) % 2])])
+        return np.asarray(padded[0::2] | padded[1::2] << 4)
+
 
 def as_float16(floats: Array) -> Array | None:
-    """None if that would change an element, or one is not finite."""
+    """The same numbers in float16. None if that would change one, or one is not finite."""
     if not np.abs(floats).max() <= np.finfo(np.float16).max:
         return None
     halves = floats.astype(np.float16)
@@ -48,7 +55,7 @@ def as_float16(floats: Array) -> Array | None:
 
 
 def as_codes(groups: Array, may_negate: bool = False) -> Codes | None:
-    """None unless each group spans at most 256 steps of one scale.
+    """Codes for a matrix whose rows are groups. None unless each spans at most 256 steps of one scale.
 
     `may_negate` allows negative scales, as blockwise int4 has, which change the sign of a zero.
     """
@@ -66,6 +73,7 @@ def as_codes(groups: Array, may_negate: bool = False) -> Codes | None:
 
 
 def _with_zero_points(steps: Array, scales: Array | None) -> Codes | None:
+    """The narrowest codes for whole numbers, with one zero point for all groups if that suffices."""
     for largest in (LARGEST_NIBBLE, _LARGEST_BYTE):
         for least in (steps.min().reshape(1), steps.min(1)):
             codes = steps - least[:, None]
@@ -114,9 +122,3 @@ def smallest_form(*groupings: Array, may_negate: bool = False) -> Codes | Array 
     forms += [as_float16(first)] if first.dtype.kind == "f" else []
     best = min((form for form in forms if form is not None), key=lambda form: form.nbytes, default=first)
     return best if first.nbytes - best.nbytes >= LEAST_SAVED_BYTES else None
-
-
-def paired_nibbles(codes: Array) -> Array:
-    """Each two positions of the first axis in one byte, the even one in its low half."""
-    padded = np.concatenate([codes, np.zeros_like(codes[: len(codes) % 2])])
-    return np.asarray(padded[0::2] | padded[1::2] << 4)

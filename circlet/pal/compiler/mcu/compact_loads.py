@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.codes import Codes, paired_nibbles, smallest_form
+from circlet.pal.compiler.mcu.codes import Codes, smallest_form
 from circlet.pal.compiler.mcu.rows import with_other_views
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.steps import OrderedReduce
@@ -22,11 +22,12 @@ from circlet.pal.math.floatmath import from_half
 
 
 def compact_tables(program: Program, options: Options) -> Program:
-    """Tables whose rows are picked by data."""
+    """Stores as codes or float16 each constant table whose rows are picked by data."""
     return program.transformed(lambda step: [with_loads(step, _table_row)])
 
 
 def _table_row(node: Value) -> Value:
+    """If the load `node` picks a row of such a table, the formula that expands that row."""
     view = node.detail
     if not (node.args and view.is_constant and node.args[0].op is Op.MULTIPLY):
         return node
@@ -46,7 +47,7 @@ def _table_row(node: Value) -> Value:
     elif form.scales is not None and np.signbit(rows[rows == 0]).any():
         return node
     else:
-        codes = derived(whole, ("codes", width), lambda: _stored(form, form.codes))
+        codes = derived(whole, ("codes", width), lambda: form.packed(form.codes))
         first_row = view._replace(buffer=codes.buffer, dtype=codes.dtype)
         value = _expanded(form, first_row, row, width, lambda numbers: look_up(numbers, row))
     if node.kind is Kind.INT:
@@ -54,12 +55,10 @@ def _table_row(node: Value) -> Value:
     return value
 
 
-def _stored(form: Codes, rows: Array) -> Array:
-    return paired_nibbles(rows) if form.has_nibbles else rows
-
-
-def _expanded(form: Codes, first_row: View, row: Value, width: int, of_group: Callable[[Array], Value]) -> Value:
-    """The elements of a `row` of a matrix that `_stored` gave. `of_group` picks its zero point or scale."""
+def _expanded(
+    form: Codes, first_row: View, row: Value, width: int, of_group: Callable[[Array], Value]
+) -> Value:
+    """The elements of a `row` of `packed` codes. `of_group` picks its zero point or scale."""
 
     def picked(numbers: Array) -> Value:
         return of_group(numbers) if numbers.size > 1 else value_of(numbers)
@@ -73,7 +72,7 @@ def _expanded(form: Codes, first_row: View, row: Value, width: int, of_group: Ca
 
 
 def with_compact_weights(step: Reduce) -> Reduce:
-    """If `step` sums products with a constant for each tap and channel, as a depthwise layer does."""
+    """`step` with compact weights, if it has one for each tap and channel, as a depthwise layer does."""
     terms, rank = step.terms, step.out.rank
     if step.how != "sum" or terms.op is not Op.MULTIPLY or not rank or not step.over:
         return step
@@ -97,10 +96,12 @@ def with_compact_weights(step: Reduce) -> Reduce:
 
 
 def _depthwise_weights(form: Codes, weights: View) -> Value:
-    """As a formula over [channel, tap...]."""
+    """The formula that expands the weights, over [channel, tap...]."""
     *taps, channels = weights.shape
-    codes, ones = derived(weights, "codes", lambda: _stored(form, form.codes.T)), [1] * len(taps)
+    codes, ones = derived(weights, "codes", lambda: form.packed(form.codes.T)), [1] * len(taps)
     first_tap = codes.at(0, 0).reshape(channels, *ones)
     # Even bytes are loaded at an offset, or the whole formula would fold back into a constant.
     tap = value_of(np.arange(math.prod(taps)).reshape(taps))
-    return _expanded(form, first_tap, tap, channels, lambda numbers: load(constant(numbers.reshape(-1, *ones))))
+    return _expanded(
+        form, first_tap, tap, channels, lambda numbers: load(constant(numbers.reshape(-1, *ones)))
+    )

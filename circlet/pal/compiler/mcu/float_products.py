@@ -15,7 +15,7 @@ from circlet.pal.compiler.routine import SCALES, WEIGHTS, ZERO_POINTS, Instructi
 
 
 class FloatDotEmitter(Emitter):
-    """For packed weights, of floats or codes. Each input multiplies a row of the tile's sums.
+    """Emits a float dot whose weights are packed, as floats or codes. Each input multiplies a row of sums.
 
     Weights of uint8 are pairs of nibbles, and those of int8 are the bits of unsigned bytes.
     """
@@ -77,7 +77,7 @@ class _Float16Formulas(Formulas):
 
 
 class FloatReduceEmitter(ReduceEmitter):
-    """For terms that are products, as in a depthwise layer."""
+    """Emits a float sum whose terms are products, as in a depthwise layer."""
 
     target: Microcontroller
 

@@ -27,7 +27,7 @@ _OTHER_BYTES = 1024
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """One way to run a program."""
+    """One choice of chains for a program, and the program that results."""
 
     source: Program
     plan: _Plan
@@ -45,6 +45,7 @@ class Fusion:
 
 
 def _cost(memory_bytes: int, cycles: float) -> float:
+    """Memory and time as one number, to be minimized."""
     return (memory_bytes + _OTHER_BYTES) * cycles**_TIME_EXPONENT
 
 
@@ -73,6 +74,8 @@ class _Option(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
+    """A way to run the first layers of a program: the cycles that its bands add, and its peak bytes."""
+
     overhead: float
     peak: int
     drift: int

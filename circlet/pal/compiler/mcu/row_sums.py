@@ -27,7 +27,7 @@ def is_row_sum(routine: Routine, target: Microcontroller) -> bool:
 
 
 class RowSumEmitter(Emitter):
-    """Its tile is one output."""
+    """Emits a routine that `is_row_sum`, one output at a time."""
 
     target: Microcontroller
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.mcu.codes import LARGEST_NIBBLE, Codes, paired_nibbles, smallest_form
+from circlet.pal.compiler.mcu.codes import LARGEST_NIBBLE, Codes, smallest_form
 from circlet.pal.compiler.mcu.compact_loads import with_compact_weights
 from circlet.pal.compiler.mcu.nibble_weights import LEAST_NIBBLES
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
@@ -91,7 +91,7 @@ def _as_codes(step: PackedDot, form: Codes) -> PackedDot:
 
     def arrange() -> Array:
         codes = form.codes.reshape(panels, panel, steps).transpose(0, 2, 1).reshape(panels, -1)
-        codes = paired_nibbles(codes.T).T if form.has_nibbles else codes
+        codes = form.packed(codes.T).T
         return np.pad(codes, [(0, 0), (0, panel * column_bytes - codes.shape[1])])
 
     def by_column(name: str, numbers: Array) -> View:
