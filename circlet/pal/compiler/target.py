@@ -82,7 +82,7 @@ class Target:
 
     @property
     def has_matrix_multiply(self) -> bool:
-        """Whether it implements `multiply_matrices`."""
+        """Whether one instruction multiplies two rows by two columns: see `MatrixDotEmitter`."""
         return self.has("i8mm")
 
     def product_cost(self, is_bytes: bool) -> float:
@@ -114,10 +114,6 @@ class Target:
             total = builder.pure("add", total, builder.pure("mul", a, b))
         return total
 
-    def multiply_matrices(self, vectors: Vectors, total: IR, x: IR, weights: IR) -> IR:
-        """A 2x2 `total` plus the product of two rows and two columns, each of eight bytes."""
-        raise NotImplementedError("a target with `has_matrix_multiply` says how")
-
     def multiply_shift(self, vectors: Vectors, a: IR, b: IR, addend: IR, count: IR, is_high: bool) -> IR:
         """The low 32 bits of `(a * b + addend) >> count`, with 32 more in the count if `is_high`."""
         builder = vectors.builder
@@ -125,9 +121,8 @@ class Target:
         a, b = (builder.pure("sext", factor, addend.type, pinned=True) for factor in (a, b))
         wide = builder.pure("add", builder.pure("mul", a, b), addend)
         if is_high:
-            return builder.pure(
-                "ashr", vectors.resize(builder.pure("lshr", wide, const(wide.type, 32)), I32), count
-            )
+            high = vectors.resize(builder.pure("lshr", wide, const(wide.type, 32)), I32)
+            return builder.pure("ashr", high, count)
         return vectors.resize(builder.pure("ashr", wide, vectors.resize(count, I64)), I32)
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
@@ -154,8 +149,8 @@ class Target:
         """
         joined = vectors.join(values)
         low = -(2 ** (bits(scalar) - 1)) if signed else 0
-        joined = vectors.maximum(joined, const(joined.type, low))
-        joined = vectors.minimum(joined, const(joined.type, low + 2 ** bits(scalar) - 1))
+        joined = vectors.extreme("max", joined, const(joined.type, low))
+        joined = vectors.extreme("min", joined, const(joined.type, low + 2 ** bits(scalar) - 1))
         return vectors.resize(joined, scalar), list(range(joined.type.count))
 
     def saturate_sum(

@@ -37,19 +37,23 @@ class DepthwiseEmitter(Emitter):
             self.weigh(patch, together)
 
     def weigh(self, patch: Patch, registers: Sequence[Lanes]) -> None:
-        group, (outer, taps) = self.group, self.taps()
-        budget = UNROLLED_OPERATIONS // (2 * max(len(taps), group))
+        """Compute and store the outputs at `registers`, each of which takes `group` vectors of sums."""
         shares = [self.shares(lanes) for lanes in registers]
         totals = [self.start(share if any(share.points) else each[0]) for each in shares for share in each]
+        self.accumulate(patch, registers, totals)
+        for number, each in enumerate(shares):
+            pairs = zip(each, totals[number * self.group :], strict=False)
+            self.formulas.store([(share, total) for share, total in pairs if any(share.points)])
+
+    def accumulate(self, patch: Patch, registers: Sequence[Lanes], totals: list[IR]) -> None:
+        group, (outer, taps) = self.group, self.taps()
+        budget = UNROLLED_OPERATIONS // (2 * max(len(taps), group))
         for first in range(0, len(taps), group):
             for at in self.loops.depths(patch.at, outer, totals, budget):
                 places = [(*at[: -len(tap)], *tap) for tap in taps[first : first + group]]
                 for number, lanes in enumerate(registers):
                     for i, factors in enumerate(self.interleaved(lanes, places), number * group):
                         totals[i] = self.multiply_add(totals[i], *factors)
-        for number, each in enumerate(shares):
-            pairs = zip(each, totals[number * group :], strict=False)
-            self.formulas.store([(share, total) for share, total in pairs if any(share.points)])
 
     def shares(self, lanes: Lanes) -> list[Lanes]:
         """The positions of `lanes` that each vector of sums stands for, once they are interleaved."""

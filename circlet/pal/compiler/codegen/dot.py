@@ -10,7 +10,7 @@ from typing import TypeAlias
 from circlet.pal.compiler.codegen.emitter import UNROLLED_OPERATIONS, Emitter
 from circlet.pal.compiler.codegen.loops import Patch
 from circlet.pal.compiler.codegen.nibbles import shifted_nibbles, unshifted_sum
-from circlet.pal.compiler.codegen.operands import Index, Lanes, Point, Position, moved
+from circlet.pal.compiler.codegen.operands import Index, Lanes, Point, Position, moved, row_points
 from circlet.pal.compiler.llvm.builder import F32, I16, I32, IR, const, vector
 from circlet.pal.compiler.routine import SCALES, WEIGHTS, Multiply, X
 
@@ -35,7 +35,7 @@ class DotEmitter(Emitter):
             for rows in self.row_groups(patch)
             for columns in self._column_groups(patch)
         ]
-        lanes = [Lanes(patch.at, tuple(each), self.loops.column_axis, patch.live) for each in points]
+        lanes = list(map(patch.lanes, points))
         totals = self._scaled_sums(patch, lanes) if self.routine.has_blocks else self._sums(patch, lanes)
         self.finish(patch, points, totals, len(self._column_groups(patch)))
 
@@ -81,14 +81,15 @@ class DotEmitter(Emitter):
         chains, split_k = routine.chains, routine.split_k
         if routine.multiply is Multiply.FLOAT and 0 < routine.last_depths < split_k:
             extent = self.operands.extents[last]
-            if isinstance(extent, int):
-                final, index = extent - 1, Index(None, extent - 1)
-            else:
-                index = Index(final := self.builder.pure("sub", extent, const(extent.type, 1)))
+            is_known = isinstance(extent, int)
+            final = extent - 1 if is_known else self.builder.pure("sub", extent, const(self.builder.index, 1))
             for at in self.loops.depths(patch.at, outer, totals, 1):
-                for stretch in self.loops.stretches(last, 1, carry=totals, extent=final):
-                    yield moved(at, last, stretch.start), 0, split_k
-                yield moved(at, last, index), 0, routine.last_depths
+                yield from ((each, 0, split_k) for each in self.loops.steps(at, last, 1, totals, final))
+                yield (
+                    moved(at, last, Index(None, final) if is_known else Index(final)),
+                    0,
+                    routine.last_depths,
+                )
         elif chains == 1:
             budget = self.loops.unroll_budget(patch) or UNROLLED_OPERATIONS // (2 * len(totals))
             yield from ((at, 0, split_k) for at in self.depths(patch.at, [*outer, last], totals, budget))
@@ -142,39 +143,28 @@ class DotEmitter(Emitter):
     def spread(self, words: IR, picks: Sequence[int]) -> IR:
         """A word for each lane, as `Target.multiply_add` takes them. A pick past the last is zero."""
         vectors = self.vectors
-        if self.routine.is_widening:
-            halves = vectors.cast(words, I16)
-            return vectors.join(
-                [vectors.shuffle(halves, [2 * i + half for i in picks] * 2) for half in (0, 1)]
-            )
-        return vectors.shuffle(words, picks, const(words.type, 0))
+        if not self.routine.is_widening:
+            return vectors.shuffle(words, picks, const(words.type, 0))
+        halves = vectors.cast(words, I16)
+        return vectors.join([vectors.shuffle(halves, [2 * i + half for i in picks] * 2) for half in (0, 1)])
 
     def weights(self, at: Position, start: int, patch: Patch) -> IR:
         routine = self.routine
         if not routine.is_packed:
-            points = tuple(
-                (0, 0, i) if i < patch.size[2] else None for i in range(start, start + routine.lanes)
-            )
-            return self.operands.load(
-                WEIGHTS, Lanes(at, points, self.loops.column_axis, patch.live), pinned=True
-            )
+            columns = patch.lanes(row_points(start, routine.lanes, patch.size[2]))
+            return self.operands.load(WEIGHTS, columns._replace(at=at), pinned=True)
         kind = vector(self.operands.types[WEIGHTS], routine.lanes)
         # A few weights stay in registers from tile to tile; more would only be spilled.
         steps = math.prod(routine.extents[axis] or 99 for axis in self.loops.depth_axes)
         spare = self.target.registers - math.prod(routine.tile.size) * routine.split_k // routine.lanes - 4
         is_many = steps * routine.panel * routine.split_k // routine.lanes > spare
-        return self.builder.read(
-            self.operands.address(WEIGHTS, at, start * routine.split_k), kind, pinned=is_many
-        )
+        address = self.operands.address(WEIGHTS, at, start * routine.split_k)
+        return self.builder.read(address, kind, pinned=is_many)
 
     def finish(self, patch: Patch, points: Sequence[Points], totals: list[IR], per_row: int) -> None:
         registers = self.unsplit(patch, points, totals, self.routine.split_k)
-        together = (
-            1
-            if patch.live is not None
-            else len(registers)
-            if per_row < 3 or self.routine.split_k > 1
-            else per_row
-        )
+        together = len(registers) if per_row < 3 or self.routine.split_k > 1 else per_row
+        if patch.live is not None:  # a mask covers one vector
+            together = 1
         for start in range(0, len(registers), together):
             self.formulas.store(registers[start : start + together])

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from circlet.pal.compiler.codegen.formulas import Formulas
 from circlet.pal.compiler.codegen.loops import Loops, Patch
 from circlet.pal.compiler.codegen.operands import Lanes, Operands, Point
-from circlet.pal.compiler.llvm.builder import (
-    IR,
-)
+from circlet.pal.compiler.llvm.builder import IR
 from circlet.pal.compiler.routine import SEGMENT_WORDS, Multiply
 
 UNROLLED_OPERATIONS = 112
@@ -62,7 +60,4 @@ class Emitter:
             pairs = zip(totals[::2], totals[1::2], strict=True)
             totals = [self.vectors.add_neighbours(a, b, run, span) for a, b in pairs]
             points = [a + b for a, b in zip(points[::2], points[1::2], strict=True)]
-        return [
-            (Lanes(patch.at, tuple(each), self.loops.column_axis, patch.live), total)
-            for each, total in zip(points, totals, strict=True)
-        ]
+        return list(zip(map(patch.lanes, points), totals, strict=True))

@@ -39,7 +39,7 @@ _ARITHMETIC = {
 """The instruction for integers, then for floats."""
 _MOST_LOADED_TOGETHER = 6
 _SHIFTS = {Op.SHIFT_LEFT: "shl", Op.SHIFT_RIGHT: "ashr"}
-_COMPARISONS = {Op.LESS: "<", Op.LESS_EQUAL: "<=", Op.EQUAL: "=="}
+_COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL)
 _INTRINSICS = {
     Op.ROUND_EVEN: "rint",
     Op.MULTIPLY_ADD: "fma",
@@ -78,13 +78,16 @@ class Formulas:
                 case Op.LITERAL:
                     value = const(vector(scalar, count), instruction.detail)
                 case Op.PARAMETER:
-                    value = self.vectors.splat(
-                        self.operands.convention.parameter(instruction.detail, scalar), count
-                    )
+                    number = self.operands.convention.parameter(instruction.detail, scalar)
+                    value = self.vectors.splat(number, count)
                 case Op.ACCUMULATOR:
                     value, is_uniform = self.vectors.resize(accumulator, scalar), False
                 case Op.LOAD:
-                    value = self._load(formula, instruction, lanes, args, is_uniform)
+                    if is_uniform:
+                        loaded = self._load(formula, instruction, lanes, args)
+                    else:
+                        loaded = self.operands.gather(instruction.detail, lanes, *args)
+                    value = self.widened(instruction, loaded)
                     is_uniform = is_uniform and self.operands.is_uniform(instruction.detail, lanes)
                 case Op.LOOK_UP:
                     value = self._look_up(instruction, *args)
@@ -121,55 +124,40 @@ class Formulas:
         if root.op is not Op.SATURATE:
             results = [(lanes, self.evaluate(formula, lanes, total)[-1]) for lanes, total in registers]
             for lanes, value in results:
-                self.operands.store(
-                    OUT, lanes, vectors.resize(value, scalar, element(value) is not I1), offset
-                )
+                stored = vectors.resize(value, scalar, signed=element(value) is not I1)
+                self.operands.store(OUT, lanes, stored, offset)
             return
         signed = self._is_signed(OUT) and not look_up
         group = 32 // bits(scalar) if self.target.has_packs and registers[0][0].live is None else 1
         for start in range(0, len(registers), group):
             together = registers[start : start + group]
             values = [self.evaluate(formula[:-1], lanes, total) for lanes, total in together]
-            sums, limits = (
-                [each[root.args[0]] for each in values],
-                dict(zip(root.detail, root.args[1:], strict=True)),
-            )
+            sums = [each[root.args[0]] for each in values]
+            limits = {op: values[0][arg] for op, arg in zip(root.detail, root.args[1:], strict=True)}
             if Op.ADD in limits:
-                packed, order = self.target.saturate_sum(vectors, sums, values[0][limits.pop(Op.ADD)], signed)
+                packed, order = self.target.saturate_sum(vectors, sums, limits.pop(Op.ADD), signed)
             else:
                 packed, order = self.target.saturate(vectors, sums, scalar, signed)
-            for which, position in limits.items():
-                limit = vectors.shuffle(vectors.resize(values[0][position], scalar), [0] * len(order))
-                packed = self._extreme(which, packed, limit, signed)
+            for op, limit in limits.items():
+                limit = vectors.shuffle(vectors.resize(limit, scalar), [0] * len(order))
+                packed = vectors.extreme(op.value, packed, limit, signed)
             if look_up:
                 packed = self._look_up(look_up, packed)
             points = [point for lanes, _ in together for point in lanes.points]
-            merged = together[0][0]._replace(
-                points=tuple(points[p] if p < len(points) else None for p in order)
-            )
-            self.operands.store(OUT, merged, packed, offset)
+            in_order = tuple(points[p] if p < len(points) else None for p in order)
+            self.operands.store(OUT, together[0][0]._replace(points=in_order), packed, offset)
 
-    def _load(
-        self,
-        formula: Instructions,
-        instruction: Instruction,
-        lanes: Lanes,
-        args: list[IR],
-        has_one_offset: bool,
-    ) -> IR:
+    def _load(self, formula: Instructions, load: Instruction, lanes: Lanes, args: list[IR]) -> IR:
+        """A load whose offset, if it has one, is the same in every lane."""
         if not args:
-            value = self.operands.load(instruction.detail, lanes)
-        elif _has_fixed_address(formula, instruction):
-            offset = const(self.builder.index, formula[instruction.args[0]].detail)
-            value = self.operands.load(instruction.detail, lanes, offset)
-        elif not has_one_offset:
-            value = self.operands.gather(instruction.detail, lanes, args[0])
+            offset = None
+        elif _has_fixed_address(formula, load):
+            offset = const(self.builder.index, formula[load.args[0]].detail)
         else:
-            offset = args[0]
             if len(lanes.points) > 1:
-                offset = self.evaluate(_only_needed(formula[: instruction.args[0] + 1]), lanes.first())[-1]
-            value = self.operands.load(instruction.detail, lanes, self.vectors.lane(offset, 0))
-        return self.widened(instruction, value)
+                args = self.evaluate(_only_needed(formula[: load.args[0] + 1]), lanes.first())
+            offset = self.vectors.lane(args[-1], 0)
+        return self.operands.load(load.detail, lanes, offset)
 
     def widened(self, instruction: Instruction, value: IR) -> IR:
         """What a load has read, in the type that it gives."""
@@ -184,20 +172,16 @@ class Formulas:
         builder, vectors, (operand, registers) = self.builder, self.vectors, instruction.detail
         stored = self.operands.types[operand]
         kind = vector(I32 if stored is F32 else stored, self.target.vector_bytes * 8 // bits(stored))
-        table = [
-            builder.read(builder.advance(self.operands.bases[operand], kind, i), kind)
-            for i in range(registers)
-        ]
-        entries = self.target.look_up(
-            vectors, table, index if element(index) is I8 else vectors.resize(index, I32)
-        )
+        start = self.operands.bases[operand]
+        table = [builder.read(builder.advance(start, kind, i), kind) for i in range(registers)]
+        index = index if element(index) is I8 else vectors.resize(index, I32)
+        entries = self.target.look_up(vectors, table, index)
         if stored is F32:
             return vectors.cast(entries, F32)
         if bits(stored) < bits(element(entries)):
             spare = const(entries.type, 32 - bits(stored))
-            entries = builder.pure(
-                "ashr" if self._is_signed(operand) else "lshr", builder.pure("shl", entries, spare), spare
-            )
+            extend = "ashr" if self._is_signed(operand) else "lshr"
+            entries = builder.pure(extend, builder.pure("shl", entries, spare), spare)
         return vectors.resize(entries, SCALARS[instruction.type], self._is_signed(operand))
 
     def _check(self, holds: IR, lanes: Lanes, number: int) -> None:
@@ -207,23 +191,18 @@ class Formulas:
         with builder.when(builder.pure("xor", everywhere, const(I1, 1))):
             self.operands.convention.fail(number)
 
-    def _extreme(self, op: Op, a: IR, b: IR, signed: bool) -> IR:
-        return (self.vectors.minimum if op is Op.MINIMUM else self.vectors.maximum)(a, b, signed)
-
     def _operate(self, instruction: Instruction, scalar: Type, args: list[IR], lanes: Lanes) -> IR:
         builder, vectors, op = self.builder, self.vectors, instruction.op
         kind = vector(scalar, len(lanes.points))
         if op in _ARITHMETIC:
-            return builder.pure(
-                _ARITHMETIC[op][is_float(scalar)], *(vectors.resize(arg, scalar) for arg in args)
-            )
+            name = _ARITHMETIC[op][is_float(scalar)]
+            return builder.pure(name, *(vectors.resize(arg, scalar) for arg in args))
         if op in _INTRINSICS:
             return vectors.elementwise(_INTRINSICS[op], *args)
         match op:
             case Op.SELECT:
-                return self.target.select(
-                    vectors, args[0], *(vectors.resize(arg, scalar) for arg in args[1:])
-                )
+                a, b = (vectors.resize(arg, scalar) for arg in args[1:])
+                return self.target.select(vectors, args[0], a, b)
             case Op.MULTIPLY_SHIFT:
                 a, b, addend, count = map(vectors.resize, args, (I32, I32, I64, I32))
                 return self.target.multiply_shift(vectors, a, b, addend, count, is_high=instruction.detail)
@@ -254,23 +233,18 @@ class Formulas:
         if op in _SHIFTS:
             return builder.pure(_SHIFTS[op], *args)
         if op in _COMPARISONS:
-            compare = (
-                "fcmp_ordered" if is_float(scalar) else "icmp_unsigned" if scalar is I1 else "icmp_signed"
-            )
-            return builder.pure(compare, _COMPARISONS[op], *args)
+            of_integers = "icmp_unsigned" if scalar is I1 else "icmp_signed"
+            return builder.pure("fcmp_ordered" if is_float(scalar) else of_integers, op.value, *args)
         match op:
             case Op.MINIMUM | Op.MAXIMUM:
-                return self._extreme(op, args[0], args[1], signed=scalar is not I1)
+                return vectors.extreme(op.value, args[0], args[1], signed=scalar is not I1)
+            case Op.ABSOLUTE if is_float(scalar):
+                return vectors.elementwise("fabs", *args)
             case Op.ABSOLUTE:
-                return (
-                    vectors.elementwise("fabs", *args)
-                    if is_float(scalar)
-                    else vectors.elementwise("abs", *args, const(I1, 0))
-                )
+                return vectors.elementwise("abs", *args, const(I1, 0))
             case Op.BIT_LENGTH:
-                return builder.pure(
-                    "sub", const(args[0].type, bits(scalar)), vectors.elementwise("ctlz", *args, const(I1, 0))
-                )
+                zeros = vectors.elementwise("ctlz", *args, const(I1, 0))
+                return builder.pure("sub", const(zeros.type, bits(scalar)), zeros)
         assert op is Op.QUOTIENT, op
         return self._quotient(*(self.operands.only_used(lanes, arg, const(arg.type, 1)) for arg in args))
 
@@ -282,11 +256,8 @@ class Formulas:
         if element(a) is I64 or not self.target.has_float64:
             result = builder.pure("sdiv", a, divisor)
         else:  # no CPU divides integer vectors, and float64 does it exactly
-            real = vector(F64, a.type.count)
-            ratio = builder.pure(
-                "fdiv", builder.pure("sitofp", a, real), builder.pure("sitofp", divisor, real)
-            )
-            result = builder.pure("fptosi", ratio, a.type)
+            reals = (builder.pure("sitofp", each, vector(F64, a.type.count)) for each in (a, divisor))
+            result = builder.pure("fptosi", builder.pure("fdiv", *reals), a.type)
         is_minus_one = builder.pure("icmp_signed", "==", b, const(a.type, -1))
         return builder.pure("select", is_minus_one, builder.pure("sub", zero, a), result)
 

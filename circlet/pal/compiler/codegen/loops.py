@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +28,10 @@ class Patch(NamedTuple):
     size: Point
     register: tuple[int, int]
     live: IR | None
+    column_axis: int
+
+    def lanes(self, points: Sequence[Point | None]) -> Lanes:
+        return Lanes(self.at, tuple(points), self.column_axis, self.live)
 
 
 def even_share(extent: int, most: int) -> int:
@@ -56,20 +61,24 @@ class Loops:
             if whole < extent:
                 yield Stretch(Index(None, whole), extent - whole)
             return
-        whole = (
-            extent
-            if size == 1
-            else builder.pure("sub", extent, builder.pure("urem", extent, const(builder.index, size)))
-        )
+        whole = extent
+        if size > 1:
+            whole = builder.pure("sub", extent, builder.pure("urem", extent, const(builder.index, size)))
         yield from (Stretch(Index(index), size) for index in builder.loop(whole, size, carry=carry))
         if size > 1:
             for index in builder.loop(extent, masked, start=whole, carry=carry):
-                yield Stretch(
-                    Index(index), masked, builder.pure("sub", extent, index) if masked > 1 else None
-                )
+                live = builder.pure("sub", extent, index) if masked > 1 else None
+                yield Stretch(Index(index), masked, live)
+
+    def steps(
+        self, at: Position, axis: int, unroll: int, carry: list[IR], extent: Any = None
+    ) -> Iterator[Position]:
+        """Each position that `stretches` covers, in a loop whose body has `unroll` of them."""
+        for start, length, _ in self.stretches(axis, unroll, carry=carry, extent=extent):
+            yield from (moved(at, axis, start.plus(step)) for step in range(length))
 
     def tiles(self, columns: Stretch | None = None) -> Iterator[Patch]:
-        """All of them, or those of some `columns`."""
+        """Loops over all the tiles of the output, or over those of some `columns`."""
         order = list(range(self.column_axis))
         if columns is not None:
             return self._tiles(order, {self.column_axis: columns})
@@ -80,17 +89,15 @@ class Loops:
         """Cut a tile into vectors of `lanes` lanes."""
         height, width = patch.register
         planes, rows, columns = patch.size
+        corners = itertools.product(range(planes), range(0, rows, height), range(0, columns, width))
         registers = []
-        for plane, top, left in itertools.product(
-            range(planes), range(0, rows, height), range(0, columns, width)
-        ):
-            points: list[Point | None] = [
+        for plane, top, left in corners:
+            points = [
                 (plane, row, column) if row < rows and column < columns else None
                 for row in range(top, top + height)
                 for column in range(left, left + width)
             ]
-            points += [None] * (lanes - len(points))
-            registers.append(Lanes(patch.at, tuple(points), self.column_axis, patch.live))
+            registers.append(patch.lanes(points + [None] * (lanes - len(points))))
         return registers
 
     def depths(self, at: Position, axes: Sequence[int], carry: list[IR], budget: int) -> Iterator[Position]:
@@ -98,29 +105,17 @@ class Loops:
         if not axes:
             yield at
             return
-        copies = 1
-        for axis in axes:
-            copies *= self.routine.extents[axis] or budget + 1
-        extent = self.operands.extents[axes[0]]
-        if self.routine.tile.unroll and isinstance(extent, int) and 2 * copies // extent <= budget < copies:
-            for stretch in self.stretches(
-                axes[0], even_share(extent, budget * extent // copies), carry=carry
-            ):
-                for step in range(stretch.length):
-                    yield from self.depths(
-                        moved(at, axes[0], stretch.start.plus(step)), axes[1:], carry, budget
-                    )
-            return
-        indices: Iterator[Index] = (
-            (Index(None, position) for position in range(extent))
-            if copies <= budget or self.routine.extents[axes[0]] == 1
-            else map(Index, self.builder.loop(extent, carry=carry))
-        )
-        for index in indices:
-            yield from self.depths(moved(at, axes[0], index), axes[1:], carry, budget)
+        copies = math.prod(self.routine.extents[axis] or budget + 1 for axis in axes)
+        extent, unroll = self.routine.extents[axes[0]], 1
+        if extent and copies <= budget:
+            unroll = extent
+        elif extent and self.routine.tile.unroll and 2 * copies // extent <= budget:
+            unroll = even_share(extent, budget * extent // copies)
+        for position in self.steps(at, axes[0], unroll, carry):
+            yield from self.depths(position, axes[1:], carry, budget)
 
     def unroll_budget(self, patch: Patch) -> int:
-        """The tile's own, but less for an edge, which is a further copy of the code."""
+        """The most steps of depth to unroll: fewer at an edge, which is a further copy of the code."""
         tile = self.routine.tile
         edges = sum(length < whole for length, whole in zip(patch.size, tile.size, strict=True))
         return -(-tile.unroll // (1 + edges * edges))
@@ -131,20 +126,17 @@ class Loops:
 
     def _tiles(self, order: Sequence[int], chosen: dict[int, Stretch]) -> Iterator[Patch]:
         tile, first_tiled = self.routine.tile, self.routine.kept - TILED_AXES
-        is_edge = (
-            tile.edge_rows > 1
-            and self.column_axis in chosen
-            and chosen[self.column_axis].length < tile.size[2]
-        )
+        columns = chosen.get(self.column_axis)
+        is_edge = tile.edge_rows > 1 and columns is not None and columns.length < tile.size[2]
         if not order:
-            at = tuple(
-                chosen[axis].start if axis in chosen else Index() for axis in range(len(self.routine.extents))
-            )
+            starts = [chosen[axis].start for axis in range(self.routine.kept)]
+            at = (*starts, *(Index() for _ in self.depth_axes))
             planes, rows, columns = (chosen[first_tiled + i] for i in range(TILED_AXES))
             register = (1, columns.length) if columns.live is not None else tile.register
             if is_edge:
                 register = tile.edge_rows, columns.length
-            yield Patch(at, (planes.length, rows.length, columns.length), register, columns.live)
+            lengths = planes.length, rows.length, columns.length
+            yield Patch(at, lengths, register, columns.live, self.column_axis)
             return
         axis = order[0]
         size = tile.size[axis - first_tiled] if axis >= first_tiled else 1
@@ -154,7 +146,7 @@ class Loops:
             yield from self._tiles(order[1:], {**chosen, axis: stretch})
 
     def _masked_columns(self) -> int:
-        """Masks need contiguous lanes."""
+        """How many leftover columns go together: a masked vector if they are contiguous, or else one."""
         routine = self.routine
         is_contiguous = routine.operands[0].strides[self.column_axis] == 1 and all(
             operand.strides[self.column_axis] in (0, 1)

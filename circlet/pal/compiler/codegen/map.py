@@ -16,6 +16,5 @@ class MapEmitter(Emitter):
         super().emit()
 
     def tile(self, patch: Patch) -> None:
-        self.formulas.store(
-            [(lanes, None) for lanes in self.loops.registers(patch, self.routine.lanes)], self.offset
-        )
+        registers = self.loops.registers(patch, self.routine.lanes)
+        self.formulas.store([(lanes, None) for lanes in registers], self.offset)

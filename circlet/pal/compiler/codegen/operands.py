@@ -69,6 +69,11 @@ class Index(NamedTuple):
     def modulo(self, builder: Builder, divisor: int) -> Index:
         return self.add(builder, self.over(builder, divisor).times(builder, -divisor))
 
+    def address_in(self, builder: Builder, array: IR, kind: Type) -> IR:
+        """The address of the element at this index."""
+        start = array if self.variable is None else builder.advance(array, kind, self.variable)
+        return builder.advance(start, kind, self.constant)
+
 
 Position: TypeAlias = tuple[Index, ...]
 
@@ -89,6 +94,11 @@ class Lanes(NamedTuple):
 
     def first(self) -> Lanes:
         return Lanes(self.at, self.points[:1], self.last_axis)
+
+
+def row_points(first: int, lanes: int, end: int) -> tuple[Point | None, ...]:
+    """The points of a vector that lies along one row from column `first`. Those from `end` on are unused."""
+    return tuple((0, 0, column) if column < end else None for column in range(first, first + lanes))
 
 
 class _Run(NamedTuple):
@@ -136,11 +146,9 @@ class Operands:
         self.types = [storage_type(operand.dtype) for operand in routine.operands]
         self.bases = [convention.operand(number) for number in range(len(routine.operands))]
         arguments = map(convention.argument, itertools.count())
-        numbers = [next(arguments) if number is None else number for number in routine.numbers]
-        rank = len(routine.extents)
-        self.extents, *self.strides = (
-            numbers[start : start + rank] for start in range(0, len(numbers), rank)
-        )
+        filled = routine.with_numbers([next(arguments) if n is None else n for n in routine.numbers])
+        self.extents: Sequence[IR | int] = filled.extents
+        self.strides: list[Sequence[IR | int]] = [operand.strides for operand in filled.operands]
 
     def address(self, operand: int, at: Position, shift: int = 0) -> IR:
         builder, pointer, scalar = self.builder, self.bases[operand], self.types[operand]
@@ -190,9 +198,8 @@ class Operands:
         pieces = [
             self._load_run(p, scalar, run.length, size, pinned) for p, run in zip(pointers, runs, strict=True)
         ]
-        return vectors.shuffle(
-            vectors.join(pieces), [place and place[0] * size + place[1] for place in places]
-        )
+        picks = [place and place[0] * size + place[1] for place in places]
+        return vectors.shuffle(vectors.join(pieces), picks)
 
     def gather(self, operand: int, lanes: Lanes, offsets: IR) -> IR:
         """The elements at `lanes`, each moved by its own offset."""
@@ -201,18 +208,15 @@ class Operands:
         if lanes.live is not None:
             steps = const_lanes(I64, tuple(place and place[1] for place in places))
             offsets = builder.pure("add", vectors.resize(offsets, I64), steps)
-            offsets = builder.pure(
-                "select", self.used(lanes), offsets, vectors.shuffle(offsets, [0] * len(places))
-            )
+            is_used = self.used(lanes)
+            offsets = builder.pure("select", is_used, offsets, vectors.shuffle(offsets, [0] * len(places)))
             places = [(0, 0)] * len(places)
-        elements: list[IR | None] = []
-        for lane, place in enumerate(places):
-            if place is None:
-                elements.append(None)
-                continue
-            start = builder.advance(self._run_address(operand, lanes, runs[place[0]]), scalar, place[1])
-            elements.append(builder.read(builder.advance(start, scalar, vectors.lane(offsets, lane)), scalar))
-        return self.assemble(scalar, elements)
+
+        def element(lane: int, run: int, step: int) -> IR:
+            start = builder.advance(self._run_address(operand, lanes, runs[run]), scalar, step)
+            return builder.read(builder.advance(start, scalar, vectors.lane(offsets, lane)), scalar)
+
+        return self.assemble(scalar, [place and element(lane, *place) for lane, place in enumerate(places)])
 
     def store(self, operand: int, lanes: Lanes, value: IR, offset: IR | None = None) -> None:
         runs, places = self._runs(operand, lanes, 0)

@@ -7,14 +7,8 @@ from functools import reduce
 
 from circlet.pal.compiler.codegen.emitter import UNROLLED_OPERATIONS, Emitter
 from circlet.pal.compiler.codegen.loops import Patch
-from circlet.pal.compiler.codegen.operands import Lanes, moved
-from circlet.pal.compiler.llvm.builder import (
-    IR,
-    SCALARS,
-    const,
-    is_float,
-    vector,
-)
+from circlet.pal.compiler.codegen.operands import Lanes, moved, row_points
+from circlet.pal.compiler.llvm.builder import IR, SCALARS, const, element, is_float, vector
 
 
 class ReduceEmitter(Emitter):
@@ -54,10 +48,8 @@ class ReduceEmitter(Emitter):
     def combine(self, a: IR, b: IR) -> IR:
         how = self.routine.reduction
         if how in ("minimum", "maximum"):
-            return (self.vectors.minimum if how == "minimum" else self.vectors.maximum)(a, b)
-        return self.builder.pure(
-            "f" * is_float(a.type.element) + ("mul" if how == "product" else "add"), a, b
-        )
+            return self.vectors.extreme("min" if how == "minimum" else "max", a, b)
+        return self.builder.pure("f" * is_float(element(a)) + ("mul" if how == "product" else "add"), a, b)
 
 
 class ReduceAlongEmitter(ReduceEmitter):
@@ -72,16 +64,12 @@ class ReduceAlongEmitter(ReduceEmitter):
                 for column, first in itertools.product(range(columns), range(0, stretch.length, width)):
                     # The rest goes to one chain, as it must where the extent is an argument.
                     i = column * chains + first // width * (stretch.length == width * chains)
-                    points = tuple(
-                        (0, 0, i) if i < stretch.length else None for i in range(first, first + width)
-                    )
                     start = moved(moved(at, axis, at[axis].plus(column)), last, stretch.start)
-                    lanes = Lanes(start, points, last, stretch.live)
+                    lanes = Lanes(start, row_points(first, width, stretch.length), last, stretch.live)
                     totals[i] = self.operands.only_used(lanes, self.include(totals[i], lanes), totals[i])
         each = [reduce(self.combine, totals[i : i + chains]) for i in range(0, len(totals), chains)]
         total = self.across_lanes(each)
-        points = tuple((0, 0, i) if i < columns else None for i in range(total.type.count))
-        self.formulas.store([(Lanes(patch.at, points, axis), total)])
+        self.formulas.store([(Lanes(patch.at, row_points(0, total.type.count, columns), axis), total)])
 
     def across_lanes(self, totals: list[IR]) -> IR:
         """A lane for each of `totals`. Each is halved again and again, and two share what that frees."""

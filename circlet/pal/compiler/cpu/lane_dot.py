@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from circlet.pal.compiler.codegen.dot import DotEmitter, Points, Row
 from circlet.pal.compiler.codegen.loops import Patch
-from circlet.pal.compiler.codegen.operands import Index, Lanes, Operands, Position, moved
-from circlet.pal.compiler.cpu.targets.aarch64 import hold
+from circlet.pal.compiler.codegen.operands import Index, Operands, Position, moved
+from circlet.pal.compiler.cpu.targets.aarch64 import hold, matrix_product
 from circlet.pal.compiler.llvm.builder import F32, I32, IR, vector
 from circlet.pal.compiler.routine import Multiply, Routine, X
 from circlet.pal.compiler.target import Target
@@ -53,8 +53,7 @@ class LaneDotEmitter(DotEmitter):
         sizes = range(per_vector, most + 1, per_vector)
         size = extent if extent <= most else min(sizes, key=lambda n: extent % n + extent / n)
         for start in self.loops.depths(at, outer, totals, most // extent):
-            for stretch in self.loops.stretches(last, size, carry=totals):
-                yield from (moved(start, last, stretch.start.plus(step)) for step in range(stretch.length))
+            yield from self.loops.steps(start, last, size, totals)
 
     def inputs(self, at: Position, rows: Sequence[Row], count: int, part: int) -> IR:
         words, lane = self._vector_of_inputs(at, rows[0], part)
@@ -94,7 +93,7 @@ class MatrixDotEmitter(LaneDotEmitter):
         return self.vectors.shuffle(upper, [lane, lane + 1, below, below + 1], lower)
 
     def multiply_add(self, total: IR, x: IR, weights: IR) -> IR:
-        return self.target.multiply_matrices(self.vectors, total, x, weights)
+        return matrix_product(self.vectors, total, x, weights)
 
     def finish(self, patch: Patch, points: Sequence[Points], totals: list[IR], per_row: int) -> None:
         """Parts the rows again, from two vectors of sums at a time."""
@@ -107,5 +106,5 @@ class MatrixDotEmitter(LaneDotEmitter):
                 for i in range(0, per_row, 2):
                     each = (*places[i][half : half + 2], *places[i + 1][half : half + 2])
                     total = self.vectors.shuffle(sums[i], [half, half + 1, half + 4, half + 5], sums[i + 1])
-                    registers.append((Lanes(patch.at, each, self.loops.column_axis, patch.live), total))
+                    registers.append((patch.lanes(each), total))
                 self.formulas.store(registers)

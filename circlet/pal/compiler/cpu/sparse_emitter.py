@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 
 from circlet.pal.compiler.codegen.emitter import Emitter
-from circlet.pal.compiler.codegen.operands import Index, Lanes, Operands, Position, moved
+from circlet.pal.compiler.codegen.operands import Index, Lanes, Operands, Position, moved, row_points
 from circlet.pal.compiler.llvm.builder import F32, I1, I8, I32, I64, IR, const, suffix, vector
 from circlet.pal.compiler.routine import SEGMENT_WORDS, WEIGHTS, X
 
@@ -55,12 +55,9 @@ class SparseDotEmitter(Emitter):
         for number in builder.loop(self._sparsity.vectors, carry=carry):
             first_row = Index(number).times(builder, lanes).add(builder, Index(block)).variable
             last_row = builder.pure("sub", self._rows, const(I64, 1))
-            rows = (
-                self._at_most(builder.pure("add", first_row, const(I64, i)), last_row) for i in range(lanes)
-            )
-            starts = [
-                self.operands.address(X, (*self._position(row)[:-1], Index(first_depth))) for row in rows
-            ]
+            rows = (builder.pure("add", first_row, const(I64, i)) for i in range(lanes))
+            positions = (self._position(self._at_most(row, last_row)) for row in rows)
+            starts = [self.operands.address(X, (*at[:-1], Index(first_depth))) for at in positions]
             for start in builder.loop(piece, lanes, carry=carry):
                 depth = self._at_most(start, piece - lanes)
                 square = [builder.read(builder.advance(row, F32, depth), self._kind, True) for row in starts]
@@ -75,15 +72,13 @@ class SparseDotEmitter(Emitter):
 
         def places(scratch: IR, words: IR, position: int) -> list[IR]:
             offset = builder.pure("zext", builder.read(builder.advance(words, I32, position), I32), I64)
-            return [
-                builder.advance(builder.advance(scratch, I8, offset), self._kind, i) for i in range(vectors)
-            ]
+            first = builder.advance(scratch, I8, offset)
+            return [builder.advance(first, self._kind, i) for i in range(vectors)]
 
         for _ in builder.loop(self._columns, group, carry=cursor):
             head, entries = cursor[0], builder.advance(cursor[0], I32, 1 + 2 * group)
-            words = builder.pure(
-                "mul", builder.pure("zext", builder.read(head, I32), I64), const(I64, 2 * group)
-            )
+            steps = builder.pure("zext", builder.read(head, I32), I64)
+            words = builder.pure("mul", steps, const(I64, 2 * group))
             sums = [self._read(at) for i in range(group) for at in places(self._sums, head, 1 + i)]
             for position in builder.loop(words, 2 * group, carry=sums):
                 step = builder.advance(entries, I32, position)
@@ -109,10 +104,8 @@ class SparseDotEmitter(Emitter):
                 for outputs, place in self._outputs(block, number):
                     total = [const(self._kind, 0)]
                     for at in self.loops.depths(outputs.at, self.loops.depth_axes, total, 1):
-                        x, weights = (
-                            self.operands.load(each, outputs._replace(at=at)) for each in (X, WEIGHTS)
-                        )
-                        total[0] = self.multiply_add(total[0], x, weights)
+                        factors = (self.operands.load(each, outputs._replace(at=at)) for each in (X, WEIGHTS))
+                        total[0] = self.multiply_add(total[0], *factors)
                     builder.write(total[0], place)
             for outputs, place in self._outputs(block, number):
                 self.formulas.store([(outputs, self._read(place))])
@@ -124,12 +117,12 @@ class SparseDotEmitter(Emitter):
         for lane in builder.loop(self._at_most(builder.pure("sub", self._rows, first), lanes)):
             at = self._position(builder.pure("add", first, lane))
             for columns in self.loops.stretches(self._axis, lanes):
-                points = tuple((0, 0, i) if i < columns.length else None for i in range(lanes))
+                points = row_points(0, lanes, columns.length)
                 place = self._place(self._sums, columns.start.add(builder, Index(lane)), number)
                 yield Lanes(moved(at, self._axis, columns.start), points, self._axis), place
 
     def _position(self, row: IR) -> Position:
-        """That of the first column and depth of a row, where rows are counted over all their axes."""
+        """The position of a row's first column and depth, where rows are counted over all their axes."""
         at = [Index(), Index()]
         for extent in reversed(self._row_extents[1:]):
             at.insert(0, Index(self.builder.pure("urem", row, extent)))
@@ -139,9 +132,7 @@ class SparseDotEmitter(Emitter):
     def _place(self, scratch: IR, index: Index, number: IR) -> IR:
         """Where the vector `number` of a depth or a column lies."""
         start = index.times(self.builder, self._sparsity.vectors).add(self.builder, Index(number))
-        return self.builder.advance(
-            self.builder.advance(scratch, self._kind, start.variable), self._kind, start.constant
-        )
+        return start.address_in(self.builder, scratch, self._kind)
 
     def _read(self, place: IR) -> IR:
         """A load from the stack, which is never moved or shared, since what lies there changes."""
@@ -151,7 +142,7 @@ class SparseDotEmitter(Emitter):
         return self.builder.intrinsic("llvm.smin.i64", I64, index, _as_index(most))
 
     def _transposed(self, square: Sequence[IR]) -> list[IR]:
-        """Within each segment of the vectors, where shuffles are cheapest, and then among the segments."""
+        """Transposes within each segment of the vectors, where shuffles are cheapest, and then among them."""
         size, deal = SEGMENT_WORDS, self.vectors.deal_all
         inner = [deal(list(square[i : i + size]), 1, size) for i in range(0, len(square), size)]
         outer = [deal(list(alike), size) for alike in zip(*inner, strict=True)]

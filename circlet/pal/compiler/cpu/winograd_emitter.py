@@ -48,14 +48,11 @@ class TransformEmitter(Emitter):
         return values
 
     def weighted_sum(self, values: Sequence[IR], factors: Sequence[int]) -> IR:
-        total = None
-        for factor, value in sorted(zip(factors, values, strict=True), key=lambda term: term[0] < 0):
+        """Positive terms go first, so that none needs negating."""
+        builder, total = self.builder, None
+        terms = [(factor, value) for factor, value in zip(factors, values, strict=True) if factor]
+        for factor, value in sorted(terms, key=lambda term: term[0] < 0):
             if abs(factor) > 1:
-                value = self.builder.pure("mul", value, const(value.type, abs(factor)))
-            if factor:
-                total = (
-                    value
-                    if total is None
-                    else self.builder.pure("add" if factor > 0 else "sub", total, value)
-                )
+                value = builder.pure("mul", value, const(value.type, abs(factor)))
+            total = value if total is None else builder.pure("add" if factor > 0 else "sub", total, value)
         return total

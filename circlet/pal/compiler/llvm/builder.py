@@ -55,9 +55,8 @@ def _text(scalar: Type, number: float) -> str:
     if is_float(scalar):
         return f"0x{struct.unpack('<Q', struct.pack('<d', number))[0]:016X}"
     width = bits(scalar)
-    return str(
-        int(number) & 1 if width == 1 else (int(number) + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
-    )
+    half = 2 ** (width - 1)
+    return str(int(number) & 1 if width == 1 else (int(number) + half) % 2**width - half)
 
 
 _formatted = lru_cache(4096)(spelled_constant)
@@ -161,14 +160,8 @@ class Builder:
 
     def pin(self, value: IR, register: str | None = None) -> IR:
         """`value`, here and in that register. Empty assembly emits nothing, and needs no assembler."""
-        return self.effect(
-            "asm",
-            ir.FunctionType(value.type, [value.type]),
-            "",
-            f"={{{register}}},0" if register else "=r,0",
-            [value],
-            True,
-        )
+        constraints = f"={{{register}}},0" if register else "=r,0"
+        return self.effect("asm", ir.FunctionType(value.type, [value.type]), "", constraints, [value], True)
 
     def touch(self, values: Sequence[IR]) -> None:
         """Have all of `values` in scalar registers here."""
@@ -191,71 +184,63 @@ class Builder:
         carry = [] if carry is None else carry
         is_certain = isinstance(start, int) and isinstance(stop, int) and start < stop
         start, stop = (const(self.index, end) if isinstance(end, int) else end for end in (start, stop))
-        outer, initial = self._cursor, list(carry)
-        before, body, after = outer.block, outer.append_basic_block(), outer.append_basic_block()
-        outer.position_before(
-            outer.branch(body)
-            if is_certain
-            else outer.cbranch(outer.icmp_signed("<", start, stop), body, after)
-        )
-        self._scopes.append(_Scope(Cursor(body)))
-        index, *phis = (self._phi([(value, before)]) for value in (start, *carry))
-        carry[:] = phis
-        yield index
-        following = self._cursor.add(index, const(self.index, step), flags=["nsw"])
-        condition = self._goes_on(index, following, stop)
-        inner = self._scopes.pop().cursor
+        before, initial = self._cursor.block, list(carry)
+        is_entered = None if is_certain else lambda: self._cursor.icmp_signed("<", start, stop)
+        with self._scope(is_entered) as (body, after):
+            index, *phis = (self._phi([(value, before)]) for value in (start, *carry))
+            carry[:] = phis
+            yield index
+            following = self._cursor.add(index, const(self.index, step), flags=["nsw"])
+            self._cursor.cbranch(self._goes_on(index, following, stop), body, after)
+            last = self._cursor.block
         for phi, value in zip((index, *phis), (following, *carry), strict=True):
-            phi.add_incoming(value, inner.block)
-        inner.cbranch(condition, body, after)
-        outer.position_at_end(after)
+            phi.add_incoming(value, last)
         if not is_certain:
-            pairs = zip(initial, carry, strict=True)
-            carry[:] = [self._phi([(first, before), (last, inner.block)]) for first, last in pairs]
+            carry[:] = [self._phi([(a, before), (b, last)]) for a, b in zip(initial, carry, strict=True)]
 
     def set_bits(self, mask: IR, carry: list[IR]) -> Iterator[IR]:
         """A loop like `loop`, over the positions of the set bits of an i64 that has some, lowest first."""
-        outer = self._cursor
-        before, body, after = outer.block, outer.append_basic_block(), outer.append_basic_block()
-        outer.position_before(outer.branch(body))
-        self._scopes.append(_Scope(Cursor(body)))
-        left, *phis = (self._phi([(value, before)]) for value in (mask, *carry))
-        carry[:] = phis
-        yield self.intrinsic("llvm.cttz.i64", I64, left, const(I1, 1))
-        inner = self._scopes.pop().cursor
-        following = inner.and_(left, inner.sub(left, const(I64, 1)))
+        before = self._cursor.block
+        with self._scope() as (body, after):
+            left, *phis = (self._phi([(value, before)]) for value in (mask, *carry))
+            carry[:] = phis
+            yield self.intrinsic("llvm.cttz.i64", I64, left, const(I1, 1))
+            inner = self._cursor
+            following = inner.and_(left, inner.sub(left, const(I64, 1)))
+            inner.cbranch(inner.icmp_signed("!=", following, const(I64, 0)), body, after)
         for phi, value in zip((left, *phis), (following, *carry), strict=True):
             phi.add_incoming(value, inner.block)
-        inner.cbranch(inner.icmp_signed("!=", following, const(I64, 0)), body, after)
-        outer.position_at_end(after)
 
     @contextmanager
     def when(self, condition: IR) -> Iterator[None]:
         """A block that runs only if `condition` holds. It may return."""
-        outer = self._cursor
-        body, after = outer.append_basic_block(), outer.append_basic_block()
-        outer.position_before(outer.cbranch(condition, body, after))
-        self._scopes.append(_Scope(Cursor(body)))
-        yield
-        inner = self._scopes.pop().cursor
-        if not inner.block.is_terminated:
-            inner.branch(after)
-        outer.position_at_end(after)
+        with self._scope(lambda: condition) as (_, after):
+            yield
+            if not self._cursor.block.is_terminated:
+                self._cursor.branch(after)
 
     @contextmanager
     def until(self) -> Iterator[Callable[[IR], None]]:
         """A loop, and a function that leaves it unless a condition holds. Its body may return."""
-        outer = self._cursor
-        body, after = outer.append_basic_block(), outer.append_basic_block()
-        outer.position_before(outer.branch(body))
-        self._scopes.append(_Scope(Cursor(body)))
 
         def leave_unless(condition: IR) -> None:
             with self.when(self.pure("not_", condition)):
                 self.effect("branch", after)
 
-        yield leave_unless
-        self._scopes.pop().cursor.branch(body)
+        with self._scope() as (body, after):
+            yield leave_unless
+            self._cursor.branch(body)
+
+    @contextmanager
+    def _scope(self, condition: Callable[[], IR] | None = None) -> Iterator[tuple[Any, Any]]:
+        """Emit into a new block, which runs if any `condition` holds. Gives it and the block after it."""
+        outer = self._cursor
+        body, after = outer.append_basic_block(), outer.append_basic_block()
+        # What is hoisted meanwhile goes before this branch.
+        outer.position_before(outer.cbranch(condition(), body, after) if condition else outer.branch(body))
+        self._scopes.append(_Scope(Cursor(body)))
+        yield body, after
+        self._scopes.pop()
         outer.position_at_end(after)
 
     def _goes_on(self, index: IR, following: IR, stop: IR) -> IR:

@@ -37,9 +37,8 @@ class Vectors:
         """Lanes of `a` followed by `b`; None is a lane that does not matter."""
         if len(picks) == a.type.count and all(pick in (lane, None) for lane, pick in enumerate(picks)):
             return a
-        return self.builder.pure(
-            "shuffle_vector", a, poison(a.type) if b is None else b, const_lanes(I32, tuple(picks))
-        )
+        b = poison(a.type) if b is None else b
+        return self.builder.pure("shuffle_vector", a, b, const_lanes(I32, tuple(picks)))
 
     def splat(self, scalar: IR, lanes: int) -> IR:
         single = self.builder.pure("insert_element", poison(vector(scalar.type, 1)), scalar, const(I32, 0))
@@ -63,9 +62,8 @@ class Vectors:
         """The same bits, in lanes of another type."""
         if element(value) is scalar:
             return value
-        return self.builder.pure(
-            "bitcast", value, vector(scalar, value.type.count * bits(element(value)) // bits(scalar))
-        )
+        lanes = value.type.count * bits(element(value)) // bits(scalar)
+        return self.builder.pure("bitcast", value, vector(scalar, lanes))
 
     def resize(self, value: IR, scalar: Type, signed: bool = True) -> IR:
         if element(value) is scalar:
@@ -77,17 +75,12 @@ class Vectors:
         """One of LLVM's lane-wise intrinsics."""
         return self.builder.intrinsic(f"llvm.{name}.{suffix(args[0].type)}", args[0].type, *args)
 
-    def minimum(self, a: IR, b: IR, signed: bool = True) -> IR:
-        """`a`, unless `b` is less."""
+    def extreme(self, which: str, a: IR, b: IR, signed: bool = True) -> IR:
+        """The "min" or the "max" of each lane: `a`, unless `b` lies beyond it."""
         if is_float(element(a)):
-            return self.builder.pure("select", self.builder.pure("fcmp_ordered", "<", b, a), b, a)
-        return self.elementwise("smin" if signed else "umin", a, b)
-
-    def maximum(self, a: IR, b: IR, signed: bool = True) -> IR:
-        """`a`, unless `b` is greater."""
-        if is_float(element(a)):
-            return self.builder.pure("select", self.builder.pure("fcmp_ordered", ">", b, a), b, a)
-        return self.elementwise("smax" if signed else "umax", a, b)
+            is_beyond = self.builder.pure("fcmp_ordered", "<" if which == "min" else ">", b, a)
+            return self.builder.pure("select", is_beyond, b, a)
+        return self.elementwise(("s" if signed else "u") + which, a, b)
 
     def deal(self, a: IR, b: IR | None = None, run: int = 1, span: int = 0) -> list[IR]:
         """The even and the odd `run`s of lanes of `a` followed by `b`, or of each `span` of the two."""
@@ -98,7 +91,7 @@ class Vectors:
         return [self.shuffle(a, [lane + odd for lane in evens], b) for odd in (0, run)]
 
     def deal_all(self, sources: list[IR], run: int = 1, span: int = 0) -> list[IR]:
-        """The same among any power of two of vectors: successive runs go to successive results."""
+        """`deal` among any power of two of vectors: successive runs go to successive results."""
         for _ in range(len(sources).bit_length() - 1):
             pairs = zip(sources[::2], sources[1::2], strict=True)
             evens, odds = zip(*(self.deal(a, b, run, span) for a, b in pairs), strict=True)
@@ -117,15 +110,13 @@ class Vectors:
         if len(sources) == 1:
             return [(sources[0], list(range(sources[0].type.count)))]
         half = len(sources) // 2
+        firsts, seconds = self.interleave(sources[:half]), self.interleave(sources[half:])
         results = []
-        for (a, order), (b, _) in zip(
-            self.interleave(sources[:half]), self.interleave(sources[half:]), strict=True
-        ):
+        for (a, order), (b, _) in zip(firsts, seconds, strict=True):
             count, run = a.type.count, SEGMENT_BYTES * 8 // bits(element(a))
             for first in (0, run // 2):
                 lanes = [at + first + i for at in range(0, count, run) for i in range(run // 2)]
                 mixed = self.shuffle(a, [pick for lane in lanes for pick in (lane, lane + count)], b)
-                results.append(
-                    (self.cast(mixed, I16 if element(a) is I8 else I32), [order[lane] for lane in lanes])
-                )
+                wider = self.cast(mixed, I16 if element(a) is I8 else I32)
+                results.append((wider, [order[lane] for lane in lanes]))
         return results

@@ -209,7 +209,7 @@ def packed_words(
     panel: int,
     reserve: Callable[[Hashable, int], None],
 ) -> View:
-    """Constant weights as words in the order [batch, panel, depth, column, split_k], padded with zeros."""
+    """Constant weights as words, ordered [batch, panel, depth, column, split_k], padded with zeros."""
     batch, columns, group = weights.shape[:batch_rank], weights.shape[-1], multiply.group
     panels, count = -(-columns // panel), -(-depth[-1] // (group * split_k))
     distinct = weights.strided(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import TypeAlias
 
@@ -30,13 +30,10 @@ class StoredDotEmitter(Emitter):
         super().__init__(operands)
         assert self.routine.storage is not None
         self._storage, self._weights = self.routine.storage, StoredWeights(operands)
-        self._depth_axis = self.loops.depth_axes[-1]
         self._products = vector(F32 if self.routine.multiply is Multiply.FLOAT else I32, self.routine.lanes)
         self._sums = vector(F32, self.routine.lanes) if self._weights.scales_sums else self._products
-        self._columns_per_vector, self._parts = (
-            self._storage.columns_per_vector,
-            self._weights.parts * self._storage.columns_per_vector,
-        )
+        self._columns_per_vector = self._storage.columns_per_vector
+        self._parts = self._weights.parts * self._columns_per_vector
         self._per_column = self._parts + self._weights.scales_sums
         self._scratch: IR | None = None
 
@@ -46,9 +43,9 @@ class StoredDotEmitter(Emitter):
             return
         width, axis = self.routine.tile.size[2], self.loops.column_axis
         steps = -(-self.operands.extents[-1] // self._weights.per_step)
-        self._scratch = self.builder.reserve(
-            self._products, steps * width // self._columns_per_vector * self._per_column
-        )
+        self._scratch_pitch = width // self._columns_per_vector * self._per_column
+        """The vectors that the scratch buffer has for each step."""
+        self._scratch = self.builder.reserve(self._products, steps * self._scratch_pitch)
         for columns in self.loops.stretches(axis, width):
             for patch in self.loops.tiles(columns):
                 prefetch_epilogue(self.operands, patch)
@@ -67,37 +64,26 @@ class StoredDotEmitter(Emitter):
         is_by_row = self.routine.operands[OUT].strides[self.loops.column_axis] == 1
         order = sorted(range(len(points)), key=lambda i: 0 if is_by_row else points[i][2])
         outputs: list[list[Point | None]] = [
-            [
-                (plane, row, column) if column < width else None
-                for column in range(first, first + columns_per_vector)
-            ]
+            [(plane, row, i) if i < width else None for i in range(first, first + columns_per_vector)]
             for plane, row, first in (points[i] for i in order)
         ]
-        add, split = (
-            "fadd" if is_float(self._sums.element) else "add",
-            self.routine.lanes // columns_per_vector,
-        )
+        add = "fadd" if is_float(self._sums.element) else "add"
+        split, (*pieces, last) = self.routine.lanes // columns_per_vector, self.loops.depth_axes
         sums = [const(self._sums, -0.0)] * -(-len(points) // split)
-        for at in self.loops.depths(patch.at, self.loops.depth_axes[:-1], sums, 1):
+        for piece in self.loops.depths(patch.at, pieces, sums, 1):
             totals = [const(self._sums, 0)] * len(points)
-            for step, length in self._steps(at, totals):
-                prefetch_step(self.operands, self._weights, step, patch)
+            for start, length, _ in self.loops.stretches(last, self._weights.per_step, carry=totals):
+                at = moved(piece, last, start)
+                prefetch_step(self.operands, self._weights, at, patch)
                 factor = (
-                    partial(self._from_scratch, step)
-                    if reads_scratch
-                    else self._expanded(step, length, width)
+                    partial(self._from_scratch, at) if reads_scratch else self._expanded(at, length, width)
                 )
-                self._accumulate(step, points, totals, factor, by_column=not reads_scratch)
+                self._accumulate(at, points, totals, factor, by_column=not reads_scratch)
             registers = self.unsplit(patch, outputs, [totals[i] for i in order], split)
             for i, (_, total) in enumerate(registers):
                 sums[i] = self.builder.pure(add, sums[i], self._unshifted(total))
         for (lanes, _), total in zip(registers, sums, strict=True):
             self.formulas.store([(lanes, total)])
-
-    def _steps(self, at: Position, carry: list[IR]) -> Iterator[tuple[Position, int]]:
-        """The steps through one piece: where each starts, and how many stored elements it has."""
-        for stretch in self.loops.stretches(self._depth_axis, self._weights.per_step, carry=carry):
-            yield moved(at, self._depth_axis, stretch.start), stretch.length
 
     def _expanded(self, at: Position, length: int, width: int) -> Factor:
         """Expands the stored weights. Any scratch buffer keeps a copy."""
@@ -145,11 +131,6 @@ class StoredDotEmitter(Emitter):
         return unshifted_sum(self.builder, total)
 
     def _in_scratch(self, at: Position, column: int, part: int) -> IR:
-        step, pitch = at[-1].over(self.builder, self._weights.per_step), self.routine.tile.size[2]
-        pitch, column = pitch // self._columns_per_vector, column // self._columns_per_vector
-        start = self._scratch
-        if step.variable is not None:
-            start = self.builder.advance_by(start, self._products, step.variable, pitch * self._per_column)
-        return self.builder.advance(
-            start, self._products, (step.constant * pitch + column) * self._per_column + part
-        )
+        step = at[-1].over(self.builder, self._weights.per_step).times(self.builder, self._scratch_pitch)
+        index = step.plus(column // self._columns_per_vector * self._per_column + part)
+        return index.address_in(self.builder, self._scratch, self._products)

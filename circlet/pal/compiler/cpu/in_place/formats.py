@@ -4,17 +4,7 @@ from __future__ import annotations
 
 from circlet.pal.compiler.codegen.nibbles import shifted_nibbles
 from circlet.pal.compiler.codegen.operands import Operands, Position, moved
-from circlet.pal.compiler.llvm.builder import (
-    F16,
-    F32,
-    I8,
-    I16,
-    I32,
-    IR,
-    const,
-    const_lanes,
-    vector,
-)
+from circlet.pal.compiler.llvm.builder import F16, F32, I8, I16, I32, IR, const, const_lanes, vector
 from circlet.pal.compiler.routine import SCALES, SEGMENT_WORDS, WEIGHTS, ZERO_POINTS, Multiply
 from circlet.pal.ir.coding import NIBBLE_RANGES
 

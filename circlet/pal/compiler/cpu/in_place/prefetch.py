@@ -69,9 +69,8 @@ def _prefetch_next_columns(operands: Operands, weights: StoredWeights, at: Posit
     builder, routine, depth = operands.builder, operands.routine, operands.extents[-1]
     axis, width = routine.kept - 1, routine.tile.size[2]
     rows = routine.extents[axis - 1] or _USUAL_ROWS
-    done = (
-        at[axis - 1].modulo(builder, rows).times(builder, depth).add(builder, at[-1].times(builder, height))
-    )
+    done = at[axis - 1].modulo(builder, rows).times(builder, depth)
+    done = done.add(builder, at[-1].times(builder, height))
     share = done.times(builder, width).over(builder, rows)
     ahead = moved(at, axis, at[axis].plus(width).add(builder, share.over(builder, depth)))
     ahead = moved(ahead, len(at) - 1, share.modulo(builder, depth))

@@ -60,10 +60,6 @@ class Neon(Target):
         products = add(*(widening_product(vectors, weights, halves[i], i) for i in (0, 1)))
         return hold(vectors, add(total, _neon(vectors, "saddlp.v4i32.v8i16", total.type, products)))
 
-    def multiply_matrices(self, vectors: Vectors, total: IR, x: IR, weights: IR) -> IR:
-        factors = vectors.cast(x, I8), vectors.cast(weights, I8)
-        return _neon(vectors, "smmla.v4i32.v16i8", total.type, total, *factors)
-
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
         builder, lanes = vectors.builder, x.type.count
         x, mantissa, count = (vectors.extend(each, self.lanes) for each in (x, mantissa, count))
@@ -120,15 +116,20 @@ class Neon(Target):
 
 def hold(vectors: Vectors, value: IR) -> IR:
     """`value`, in a vector register. LLVM cannot see how it was made, and keeps all such points in order."""
-    return vectors.builder.pure(
-        "asm", _identity(value.type), "", "=w,0", [value], pinned=True, side_effect=True
-    )
+    signature = _identity(value.type)
+    return vectors.builder.pure("asm", signature, "", "=w,0", [value], pinned=True, side_effect=True)
 
 
 @cache
 def _identity(kind: Type) -> Type:
     """One object for each type, since the builder shares operations by the identity of their arguments."""
     return ir.FunctionType(kind, [kind])
+
+
+def matrix_product(vectors: Vectors, total: IR, x: IR, weights: IR) -> IR:
+    """A 2x2 `total` plus the product of two rows and two columns, each of eight bytes."""
+    factors = vectors.cast(x, I8), vectors.cast(weights, I8)
+    return _neon(vectors, "smmla.v4i32.v16i8", total.type, total, *factors)
 
 
 def widening_product(vectors: Vectors, a: IR, b: IR, half: int) -> IR:

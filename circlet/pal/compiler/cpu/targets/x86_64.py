@@ -59,9 +59,7 @@ class X86(Target):
         halves = []
         for parity in (0, 1):
             picks = range(parity, lanes, 2)
-            product = builder.pure(
-                "mul", _widen_alternate(vectors, a, parity), _widen_alternate(vectors, b, parity)
-            )
+            product = builder.pure("mul", *(_widen_alternate(vectors, factor, parity) for factor in (a, b)))
             total = builder.pure("add", product, vectors.shuffle(addend, picks))
             if not is_high:
                 total = builder.pure("ashr", total, vectors.resize(vectors.shuffle(count, picks), I64))
@@ -107,19 +105,15 @@ class X86(Target):
         builder, scalar, lane = vectors.builder, element(registers[0]), element(index)
         name = f"llvm.x86.avx512.vpermi2var.{ {8: 'qi', 16: 'hi', 32: 'd'}[bits(scalar)] }.512"
         picks = vectors.cast(vectors.extend(index, self.vector_bytes * 8 // bits(lane)), scalar)
-        choices = [
-            vectors.shuffle(
-                vectors.cast(builder.intrinsic(name, a.type, a, picks, b), lane), range(index.type.count)
-            )
-            for a, b in zip(registers[::2], registers[1::2], strict=True)
-        ]
+        pairs = zip(registers[::2], registers[1::2], strict=True)
+        permuted = (builder.intrinsic(name, a.type, a, picks, b) for a, b in pairs)
+        choices = [vectors.shuffle(vectors.cast(each, lane), range(index.type.count)) for each in permuted]
         bit = 2 * registers[0].type.count
         while len(choices) > 1:
             masked = builder.pure("and_", index, const(index.type, bit))
             is_set = builder.pure("icmp_signed", "!=", masked, const(index.type, 0))
-            choices = [
-                builder.pure("select", is_set, b, a) for a, b in zip(choices[::2], choices[1::2], strict=True)
-            ]
+            pairs = zip(choices[::2], choices[1::2], strict=True)
+            choices = [builder.pure("select", is_set, b, a) for a, b in pairs]
             bit *= 2
         return choices[0]
 
