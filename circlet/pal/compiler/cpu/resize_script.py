@@ -24,20 +24,32 @@ def write_resize_script(words: Words, symbols: Symbols, axes: Sequence[int]) -> 
     `axes` are the positions of the open axes' sizes.
     """
     symbols.is_sealed = True
-    script = _Script(words, symbols, axes)
-    script.check_guards()
-    script.renew_words()
-    return script.finish()
+    return _Script(words, symbols, axes).write()
 
 
 class _Script:
     def __init__(self, words: Words, symbols: Symbols, axes: Sequence[int]) -> None:
         self._words, self._symbols = words, symbols
-        self._symbolic = {at: word for at, word in enumerate(words.values) if isinstance(word, Symbolic)}
         self._instructions: list[tuple[Resize, int, int, int]] = []
         self._places: dict[Polynomial, int] = {polynomials.variable(n): at for n, at in enumerate(axes)}
 
-    def check_guards(self) -> None:
+    def write(self) -> int:
+        words = self._words
+        symbolic = {at: word for at, word in enumerate(words.values) if isinstance(word, Symbolic)}
+        self._check_guards()
+        for position, extent in symbolic.items():
+            base = words.bases.get(position)
+            origin = self._number(0) if base is None else words.add_address(base, 0)
+            self._emit(Resize.ADD, self._place(extent.polynomial), origin, position)
+        self._emit(Resize.END, self._number(0), self._number(0))
+        start = len(words)
+        for operation, *places in self._instructions:
+            words.add(operation)
+            for place in places:
+                words.point_at(words.add(0), place)
+        return start
+
+    def _check_guards(self) -> None:
         for polynomial, (low, high) in self._symbols.bounds.items():
             if abs(low) < _LARGEST:
                 self._emit(Resize.AT_LEAST, self._place(polynomial), self._number(low))
@@ -47,21 +59,6 @@ class _Script:
             primitive, _, shift = polynomials.normalized(polynomial)
             if abs(shift) < _LARGEST:
                 self._emit(Resize.DIFFERENT, self._place(primitive), self._number(-shift))
-
-    def renew_words(self) -> None:
-        for position, extent in self._symbolic.items():
-            base = self._words.bases.get(position)
-            start = self._number(0) if base is None else self._words.add_address(base, 0)
-            self._emit(Resize.ADD, self._place(extent.polynomial), start, position)
-
-    def finish(self) -> int:
-        self._emit(Resize.END, self._number(0), self._number(0))
-        start = len(self._words)
-        for operation, *places in self._instructions:
-            self._words.add(operation)
-            for place in places:
-                self._words.point_at(self._words.add(0), place)
-        return start
 
     def _emit(self, operation: Resize, a: int, b: int, result: int | None = None) -> int:
         result = self._words.add(0) if result is None else result
@@ -90,6 +87,5 @@ class _Script:
             factors = ((monomial[:-1], 1),), polynomials.variable(monomial[-1])
             return self._emit(Resize.MULTIPLY, *map(self._place, factors))
         form, args = self._symbols.atoms[monomial[0]]
-        return self._emit(
-            Resize.MAXIMUM if form is Form.MAXIMUM else Resize.QUOTIENT, *map(self._place, args)
-        )
+        operation = Resize.MAXIMUM if form is Form.MAXIMUM else Resize.QUOTIENT
+        return self._emit(operation, *map(self._place, args))

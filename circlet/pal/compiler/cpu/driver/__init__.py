@@ -1,5 +1,6 @@
 """The driver: the functions that are the same in every image, as LLVM IR.
 
+builder   the helpers that the others are written with
 control   runs the commands, and steers
 entry     the way in from Python
 resize    checks a new shape's guards, and works out its extents

@@ -5,13 +5,12 @@ Each instruction's docstring lists its arguments. Distances are in words, from t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 
-from circlet.pal.compiler.llvm.builder import I1, I8, I64, IR, NULL, POINTER, VOID, Builder, Type, const
+from circlet.pal.compiler.cpu.driver.builder import DriverBuilder, Memory
+from circlet.pal.compiler.llvm.builder import I1, I8, I64, IR, NULL, POINTER, VOID, const
 from circlet.pal.compiler.llvm.internals import function_pointer
 from circlet.pal.compiler.target import Target
 from circlet.pal.image.abi import FUEL, LINE_WORDS, Slot, Status, Team
@@ -20,58 +19,14 @@ CONTROL = ("jump", "branch", "iterate", "start_repeat", "end_repeat", "move", "f
 _FUNCTION = function_pointer(ir.FunctionType(POINTER, [POINTER, POINTER]))
 
 
-class Words:
-    """An array of 64-bit words that may change at any time."""
-
-    def __init__(self, builder: Builder, start: IR) -> None:
-        self.builder, self.start = builder, start
-
-    def address(self, index: IR | int) -> IR:
-        return self.builder.effect("gep", self.start, [_word(index)], source_etype=I64)
-
-    def get(self, index: IR | int, kind: Type = I64) -> IR:
-        return self.builder.effect("load", self.address(index), typ=kind)
-
-    def set(self, index: IR | int, value: IR | int) -> None:
-        self.builder.effect("store", _word(value), self.address(index))
-
-    def increase(self, index: IR | int, amount: IR | int) -> IR:
-        total = self.builder.effect("add", self.get(index), _word(amount))
-        self.set(index, total)
-        return total
-
-    def observe(self, index: IR | int) -> IR:
-        """A word that another thread writes."""
-        return self.builder.effect("load_atomic", self.address(index), "acquire", 8, typ=I64)
-
-    def exchange(self, operation: str, index: IR | int, value: int) -> IR:
-        return self.builder.effect("atomic_rmw", operation, self.address(index), _word(value), "acq_rel")
-
-
-def _word(value: IR | int) -> IR:
-    return const(I64, value) if isinstance(value, int) else value
-
-
-def compare(builder: Builder, a: IR, relation: str, b: IR | int) -> IR:
-    return builder.effect("icmp_signed", relation, a, const(a.type, b) if isinstance(b, int) else b)
-
-
-@contextmanager
-def forever(builder: Builder) -> Iterator[None]:
-    """A loop that only a return leaves."""
-    for _ in builder.loop(2**63 - 1):
-        yield
-    builder.effect("unreachable")
-
-
-def _dispatch(builder: Builder, instruction: IR, frame: IR) -> IR:
+def _dispatch(builder: DriverBuilder, instruction: IR, frame: IR) -> IR:
     return builder.effect("call", builder.effect("load", instruction, typ=_FUNCTION), [instruction, frame])
 
 
 class _Control:
     def __init__(self, module: Any, name: str) -> None:
-        self.builder = builder = Builder(module, name, POINTER, [POINTER, POINTER])
-        self.args, self.frame = (Words(builder, arg) for arg in builder.args)
+        self.builder = builder = DriverBuilder(module, name, POINTER, [POINTER, POINTER])
+        self.args, self.frame = (Memory(builder, arg) for arg in builder.args)
 
     def go(self, distance: IR | int) -> None:
         self.builder.effect("ret", self.args.address(distance))
@@ -83,9 +38,7 @@ class _Control:
 
     def go_round(self, distance: IR | int, cost: IR) -> None:
         """Jump back, but pause now and then."""
-        with self.builder.when(
-            compare(self.builder, self.frame.increase(Slot.FUEL, self.builder.effect("neg", cost)), "<", 0)
-        ):
+        with self.builder.if_(self.frame.increase(Slot.FUEL, self.builder.effect("neg", cost)), "<", 0):
             self.stop(Status.PAUSED, distance)
         self.go(distance)
 
@@ -97,14 +50,14 @@ class _Control:
         """the flag's slot and offset; the distance to jump if it is false"""
         base = self.frame.get(self.args.get(1), POINTER)
         flag = self.builder.effect("load", self.builder.advance(base, I8, self.args.get(2)), typ=I8)
-        with self.builder.when(compare(self.builder, flag, "==", 0)):
+        with self.builder.if_(flag, "==", 0):
             self.go(self.args.get(3))
         self.go(4)
 
     def iterate(self) -> None:
         """the most iterations allowed; the cost of one; how many it counts as"""
         spent = self.frame.increase(Slot.ITERATIONS, self.args.get(3))
-        with self.builder.when(compare(self.builder, spent, ">", self.args.get(1))):
+        with self.builder.if_(spent, ">", self.args.get(1)):
             self.stop(Status.ENDLESS)
         self.go_round(4, self.args.get(2))
 
@@ -115,18 +68,14 @@ class _Control:
 
     def end_repeat(self) -> None:
         """the counter's slot; the count; the distance to the body; the body's cost"""
-        with self.builder.when(
-            compare(self.builder, self.frame.increase(self.args.get(1), 1), "<", self.args.get(2))
-        ):
+        with self.builder.if_(self.frame.increase(self.args.get(1), 1), "<", self.args.get(2)):
             self.go_round(self.args.get(3), self.args.get(4))
         self.go(5)
 
     def move(self) -> None:
         """a slot to set; the slot that it starts from; a counter's slot; the bytes for each count"""
         distance = self.builder.effect("mul", self.frame.get(self.args.get(3)), self.args.get(4))
-        self.frame.set(
-            self.args.get(1), self.builder.effect("add", self.frame.get(self.args.get(2)), distance)
-        )
+        self.frame.set(self.args.get(1), self.builder.add(self.frame.get(self.args.get(2)), distance))
         self.go(5)
 
     def python(self) -> None:
@@ -140,9 +89,9 @@ class _Control:
         taken, so a helper that is late, or gone after a fork, costs nothing.
         """
         builder, parts = self.builder, self.args.get(1)
-        with builder.when(compare(builder, self.frame.get(Slot.TEAM), "==", 0)):
+        with builder.if_(self.frame.get(Slot.TEAM), "==", 0):
             self.go(self.args.get(2))
-        team = Words(builder, self.frame.get(Slot.TEAM, POINTER))
+        team = Memory(builder, self.frame.get(Slot.TEAM, POINTER))
         team.set(Team.JOB, self.args.start)
         team.set(Team.PENDING, builder.effect("sub", parts, const(I64, 1)))
         for part in builder.loop(parts, start=1):
@@ -150,8 +99,8 @@ class _Control:
         _dispatch(builder, self.args.address(self.args.get(2)), self.frame.start)
         for part in builder.loop(parts, start=1):
             _try_part(builder, team, part, self.frame.start)
-        with forever(builder), builder.when(compare(builder, team.observe(Team.PENDING), "==", 0)):
-            self.go(self.args.get(builder.effect("add", parts, const(I64, 2))))
+        with builder.forever(), builder.if_(team.observe(Team.PENDING), "==", 0):
+            self.go(self.args.get(builder.add(parts, 2)))
 
     def finish(self) -> None:
         """the distance to the start; a block's cost; its number of samples; the numbers of arrays and of
@@ -161,32 +110,31 @@ class _Control:
         """
         builder, block, arrays = self.builder, self.args.get(3), self.args.get(4)
         left = builder.effect("sub", self.frame.get(Slot.SAMPLES), block)
-        with builder.when(compare(builder, left, "<=", 0)):
+        with builder.if_(left, "<=", 0):
             self.stop(Status.DONE)
         self.frame.set(Slot.SAMPLES, left)
-        samples = builder.effect("select", compare(builder, left, "<", block), left, block)
-        for number in builder.loop(builder.effect("add", arrays, self.args.get(5))):
-            entry = Words(builder, self.args.address(builder.effect("add", number, number)))
-            slot = builder.effect("add", number, const(I64, Slot.ARRAYS))
-            with builder.when(compare(builder, number, "<", arrays)):
+        samples = builder.effect("select", builder.compare(left, "<", block), left, block)
+        for number in builder.loop(builder.add(arrays, self.args.get(5))):
+            entry = Memory(builder, self.args.address(builder.add(number, number)))
+            slot = builder.add(number, Slot.ARRAYS)
+            with builder.if_(number, "<", arrays):
                 self.frame.increase(slot, builder.effect("mul", samples, entry.get(6)))
-            with builder.when(compare(builder, number, ">=", arrays)):
+            with builder.if_(number, ">=", arrays):
                 state, initial = self.frame.get(slot, POINTER), entry.get(7, POINTER)
                 builder.call("llvm.memcpy.p0.p0.i64", VOID, state, initial, entry.get(6), const(I1, 0))
         self.frame.set(Slot.ITERATIONS, 0)
         self.go_round(self.args.get(1), self.args.get(2))
 
 
-def _claim(builder: Builder, part: IR) -> IR:
-    return builder.effect("add", builder.effect("mul", part, const(I64, LINE_WORDS)), const(I64, Team.CLAIMS))
+def _claim(builder: DriverBuilder, part: IR) -> IR:
+    return builder.add(builder.effect("mul", part, const(I64, LINE_WORDS)), Team.CLAIMS)
 
 
-def _try_part(builder: Builder, team: Words, part: IR, frame: IR) -> None:
+def _try_part(builder: DriverBuilder, team: Memory, part: IR, frame: IR) -> None:
     claim = _claim(builder, part)
-    is_offered = compare(builder, team.observe(claim), "!=", 0)
-    with builder.when(is_offered), builder.when(compare(builder, team.exchange("xchg", claim, 0), "!=", 0)):
-        job = Words(builder, team.get(Team.JOB, POINTER))
-        _dispatch(builder, job.address(job.get(builder.effect("add", part, const(I64, 2)))), frame)
+    with builder.if_(team.observe(claim), "!=", 0), builder.if_(team.exchange("xchg", claim, 0), "!=", 0):
+        job = Memory(builder, team.get(Team.JOB, POINTER))
+        _dispatch(builder, job.address(job.get(builder.add(part, 2))), frame)
         team.exchange("add", Team.PENDING, -1)
 
 
@@ -195,25 +143,24 @@ def emit_control(module: Any, target: Target) -> None:
         getattr(_Control(module, name), name)()
 
     # run(frame): from the RESUME slot until something stops; gives the status.
-    builder = Builder(module, "run", I64, [POINTER])
-    frame = Words(builder, builder.args[0])
+    builder = DriverBuilder(module, "run", I64, [POINTER])
+    frame = Memory(builder, builder.args[0])
     frame.set(Slot.FUEL, FUEL)
     carry = [frame.get(Slot.RESUME, POINTER)]
-    for _ in builder.loop(2**63 - 1, carry=carry):
+    with builder.forever(carry):
         carry[0] = _dispatch(builder, carry[0], frame.start)
-        with builder.when(builder.effect("icmp_unsigned", "==", carry[0], NULL)):
+        with builder.if_(carry[0], "==", NULL):
             builder.effect("ret", frame.get(Slot.STATUS))
-    builder.effect("unreachable")
 
     # run_one(instruction, frame): one instruction, for the profiler.
-    builder = Builder(module, "run_one", POINTER, [POINTER, POINTER])
+    builder = DriverBuilder(module, "run_one", POINTER, [POINTER, POINTER])
     builder.effect("ret", _dispatch(builder, *builder.args))
 
     # assist(frame, team, part): a helper thread's share of one run.
-    builder = Builder(module, "assist", VOID, [POINTER, POINTER, I64])
-    team = Words(builder, builder.args[1])
-    with forever(builder):
-        with builder.when(compare(builder, team.observe(Team.ACTIVE), "==", 0)):
+    builder = DriverBuilder(module, "assist", VOID, [POINTER, POINTER, I64])
+    team = Memory(builder, builder.args[1])
+    with builder.forever():
+        with builder.if_(team.observe(Team.ACTIVE), "==", 0):
             builder.effect("ret_void")
         _try_part(builder, team, builder.args[2], builder.args[0])
         target.pause(builder)
