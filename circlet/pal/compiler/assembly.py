@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,6 +41,20 @@ class Temporary(NamedTuple):
     nbytes: int
 
 
+class Axis(NamedTuple):
+    """One loop of a step or a call."""
+
+    extent: int
+    strides: tuple[int, ...]
+    """Each operand's stride along the axis."""
+
+
+def numbers_of(axes: Sequence[Axis]) -> tuple[int, ...]:
+    """The `numbers` of a call that has these axes."""
+    extents, strides = zip(*axes, strict=True)
+    return (*extents, *chain(*zip(*strides, strict=True)))
+
+
 class Call(NamedTuple):
     origin: Origin
     routine: Routine
@@ -56,6 +71,11 @@ class Call(NamedTuple):
         return self.numbers[: len(self.routine.extents)]
 
     @property
+    def axes(self) -> list[Axis]:
+        rank = len(self.routine.extents)
+        return [Axis(self.numbers[axis], self.numbers[rank + axis :: rank]) for axis in range(rank)]
+
+    @property
     def arguments(self) -> list[int]:
         """The numbers that are not compiled in."""
         return [n for n, fixed in zip(self.numbers, self.routine.numbers, strict=True) if fixed is None]
@@ -63,17 +83,14 @@ class Call(NamedTuple):
     def shifted(self, elements: Sequence[int]) -> Call:
         """The call with each operand so many elements further on."""
         pairs = zip(self.operands, self.routine.operands, elements, strict=True)
-        return self._replace(
-            operands=tuple(
-                at._replace(offset=at.offset + n * np.dtype(o.dtype).itemsize) for at, o, n in pairs
-            )
-        )
+        moved = (at._replace(offset=at.offset + n * access.itemsize) for at, access, n in pairs)
+        return self._replace(operands=tuple(moved))
 
 
 class Parallel(NamedTuple):
     """Calls that may run at the same time."""
 
-    calls: tuple[Call, ...]
+    calls: Sequence[Call]
 
 
 class Callback(NamedTuple):
@@ -131,14 +148,15 @@ class Assembly:
 
     @property
     def calls(self) -> list[Call]:
-        return list(_calls_in(self.commands))
+        return list(calls_in(self.commands))
 
     @property
     def routines(self) -> list[Routine]:
         return list(dict.fromkeys(call.routine for call in self.calls))
 
     def with_calls(self, change: Callable[[Call], Command | list[Command]]) -> Assembly:
-        return replace(self, commands=with_calls(self.commands, change))
+        """The assembly with each call, however deep, passed through `change` in order."""
+        return replace(self, commands=_changed(self.commands, change))
 
     def at(self, sizes: Sequence[int]) -> Assembly:
         """The assembly with numbers alone, for `sizes` of the open axes that pass the guards."""
@@ -168,28 +186,24 @@ _BLOCKS: dict[type[Command], tuple[str, ...]] = {
 """The fields that hold commands."""
 
 
-def _calls_in(commands: Sequence[Command]) -> Iterator[Call]:
+def calls_in(commands: Sequence[Command]) -> Iterator[Call]:
     for command in commands:
         if isinstance(command, Call):
             yield command
         for field in _BLOCKS.get(type(command), ()):
-            yield from _calls_in(getattr(command, field))
+            yield from calls_in(getattr(command, field))
 
 
-def with_calls(
-    commands: Sequence[Command], change: Callable[[Call], Command | list[Command]]
-) -> tuple[Command, ...]:
-    """`commands` with each call, however deep, passed through `change` in order."""
-
+def _changed(commands: Sequence[Command], change: Callable[[Call], Command | list[Command]]) -> list[Command]:
     changed: list[Command] = []
     for command in commands:
         if isinstance(command, Call):
             changed += result if isinstance(result := change(command), list) else [result]
             continue
         fields = _BLOCKS.get(type(command), ())
-        blocks: dict[str, Any] = {field: with_calls(getattr(command, field), change) for field in fields}
+        blocks: dict[str, Any] = {field: _changed(getattr(command, field), change) for field in fields}
         if isinstance(command, Parallel) and len(blocks["calls"]) != len(command.calls):
             changed += blocks["calls"]  # there is no longer one for each thread
         else:
             changed.append(command._replace(**blocks))
-    return tuple(changed)
+    return changed

@@ -27,22 +27,20 @@ def assembly_text(assembly: Assembly) -> str:
     constants = sum(constant.nbytes for constant in assembly.constants)
     lines = [f"assembly: {text(assembly.work_bytes)} bytes of working memory, {constants} of constants"]
     lines += indented(_AssemblyPrinter(assembly, names).block(assembly.commands))
-    return "\n\n".join(["\n".join(lines), *(routine_text(routine, name) for routine, name in names.items())])
+    return "\n\n".join(["\n".join(lines), *map(_routine_text, names, names.values())])
 
 
-def routine_text(routine: Routine, name: str) -> str:
+def _routine_text(routine: Routine, name: str) -> str:
     kept, depth = routine.extents[: routine.kept], routine.extents[routine.kept :]
     how = [part for part in (routine.reduction, routine.multiply and routine.multiply.value) if part]
-    head = " ".join(
-        [routine.method.value, *how, f"[{listed(kept)}]", *[f"over [{listed(depth)}]"] * bool(depth)]
-    )
+    over = [f"over [{listed(depth)}]"] if depth else []
+    head = " ".join([routine.method.value, *how, f"[{listed(kept)}]", *over])
     lines = [f"a{i}: {each.dtype} by {listed(each.strides)}" for i, each in enumerate(routine.operands)]
     if routine.inner:
         lines += _assignments(routine.inner, "u", "acc" if depth else "offset")
     lines += _assignments(routine.value, "v", "a0")
-    return "\n".join(
-        [f"{name}: {head}, tile {listed(routine.tile.size)}, {routine.lanes} lanes", *indented(lines)]
-    )
+    title = f"{name}: {head}, tile {listed(routine.tile.size)}, {routine.lanes} lanes"
+    return "\n".join([title, *indented(lines)])
 
 
 def _assignments(instructions: Instructions, prefix: str, result: str) -> Iterator[str]:

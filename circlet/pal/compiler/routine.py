@@ -10,6 +10,8 @@ import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Reduction
 
@@ -20,7 +22,7 @@ Stages: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
 OUT, X, WEIGHTS = 0, 1, 2
 """The positions of the output and, in a dot or a depthwise, the factors among the operands."""
 SCALES, ZERO_POINTS = 3, 4
-"""Those of a dot's further factors, if its weights have scales."""
+"""The positions of a dot's further factors, if its weights have scales."""
 
 SEGMENT_WORDS = 4
 """Shuffles are cheapest within each run of this many lanes."""
@@ -79,9 +81,9 @@ class Multiply(enum.Enum):
 
     @property
     def group(self) -> int:
-        return {Multiply.FLOAT: 1, Multiply.PAIR: 2, Multiply.WIDENING_PAIR: 2, Multiply.NIBBLES: 8}.get(
-            self, 4
-        )
+        """The depths in one word of weights."""
+        groups = {Multiply.FLOAT: 1, Multiply.PAIR: 2, Multiply.WIDENING_PAIR: 2, Multiply.NIBBLES: 8}
+        return groups.get(self, 4)
 
     @property
     def is_widening(self) -> bool:
@@ -109,6 +111,10 @@ class Access(NamedTuple):
     strides: tuple[Number, ...]
     """In elements, along each axis of the routine."""
 
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
 
 class Tile(NamedTuple):
     """How the output is cut up. It affects speed alone."""
@@ -130,7 +136,7 @@ class Tile(NamedTuple):
 
 
 class Storage(NamedTuple):
-    """Of a stored dot's weights: see `Coding`."""
+    """How a stored dot's weights are coded (see `Coding`), and how they are read."""
 
     format: str
     has_zero_points: bool
@@ -148,14 +154,14 @@ class Sparsity(NamedTuple):
     """How a sparse dot's table is laid out: see `cpu.sparse`."""
 
     vectors: int
-    """Those whose lanes are the rows of one block."""
+    """How many vectors a block of rows takes, with a row in each lane."""
     piece: int
     """The depths whose inputs are transposed at a time."""
     group: int
     """The columns that are summed together."""
 
     def sum_places(self, columns: int, lanes: int) -> int:
-        """Whole vectors of columns, and two more for the table's own use."""
+        """How many columns of sums the stack holds: whole vectors, and two more for the table's own use."""
         return columns + -columns % lanes + 2
 
 

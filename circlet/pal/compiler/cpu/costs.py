@@ -34,9 +34,7 @@ def routine_cycles(routine: Routine, extents: Sequence[int]) -> int:
     per_output = len(routine.value) + 2  # with its address and its store
     per_term = _PRODUCT_INSTRUCTIONS.get(routine.method, len(routine.inner)) * routine.split_k
     library = sum(node.op in C_LIBRARY for node in routine.value) * _LIBRARY_CYCLES * outputs
-    half_instructions = 2 * outputs * per_output + terms * int(
-        2 * per_term
-    )  # whole, as extents may be symbolic
+    half_instructions = 2 * outputs * per_output + terms * int(2 * per_term)  # extents may be symbolic
     return _CALL_CYCLES + library + half_instructions // (2 * _INSTRUCTIONS_PER_CYCLE * routine.lanes)
 
 

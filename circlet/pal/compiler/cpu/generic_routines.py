@@ -7,9 +7,8 @@ bytes of specialized ones, several times more slowly, which a short run does not
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from circlet.pal.compiler.assembly import Assembly, Call, Command
+from circlet.pal.compiler.assembly import Assembly, Axis, Call, Command, numbers_of
 from circlet.pal.compiler.cpu.costs import cycles
 from circlet.pal.compiler.cpu.tiling import choose_tile
 from circlet.pal.compiler.lowering.instruction_selection import parameter_word
@@ -31,38 +30,28 @@ _WEIGHTED_TAPS = (
 )
 
 
-class _Axis(NamedTuple):
-    extent: int
-    strides: tuple[int, ...]
-    """Each operand's stride along the axis."""
-
-
 def make_generic(assembly: Assembly, target: Target) -> Assembly:
     """`assembly`, which has no symbols, with generic routines."""
+    return assembly.with_calls(lambda call: _generic_calls(_without_literals(call), target))
 
-    def generic_calls(call: Call) -> list[Command]:
-        call, routine = _without_literals(call), call.routine
-        rank, last = len(routine.extents), routine.kept - 1
-        axes = [_Axis(call.numbers[axis], call.numbers[rank + axis :: rank]) for axis in range(rank)]
-        outer, columns, depth = axes[:last], axes[last], axes[last + 1 :]
-        if routine.method is Method.DOT and routine.is_packed:
-            return _dot_calls(call, outer, columns, depth)
-        if routine.method is Method.DEPTHWISE:
-            as_sum = call.routine._replace(
-                method=Method.REDUCE, inner=_WEIGHTED_TAPS, reduction="sum", multiply=None
-            )
-            call = call._replace(routine=as_sum)
-        elif routine.method is Method.TRANSFORM:
-            call = call._replace(routine=call.routine._replace(method=Method.REDUCE))
-        elif routine.method not in (Method.MAP, Method.REDUCE):
-            return [call._replace(routine=call.routine._replace(tile=choose_tile(call.routine, target)))]
-        if any(stride not in (0, 1) for stride in columns.strides):
-            # A vector would be gathered lane by lane, which takes more code and no less time.
-            single = _Axis(1, (0,) * len(columns.strides))
-            return [_over(call, [*outer, columns], single, depth, 1, routine.lanes)]
-        return [_over(call, outer, columns, depth, None, routine.lanes)]
 
-    return assembly.with_calls(generic_calls)
+def _generic_calls(call: Call, target: Target) -> list[Command]:
+    routine, axes = call.routine, call.axes
+    (*outer, columns), depth = axes[: routine.kept], axes[routine.kept :]
+    if routine.method is Method.DOT and routine.is_packed:
+        return _dot_calls(call, outer, columns, depth)
+    if routine.method is Method.DEPTHWISE:
+        routine = routine._replace(method=Method.REDUCE, inner=_WEIGHTED_TAPS, reduction="sum", multiply=None)
+    elif routine.method is Method.TRANSFORM:
+        routine = routine._replace(method=Method.REDUCE)
+    elif routine.method not in (Method.MAP, Method.REDUCE):
+        return [call._replace(routine=routine._replace(tile=choose_tile(routine, target)))]
+    call = call._replace(routine=routine)
+    if any(stride not in (0, 1) for stride in columns.strides):
+        # A vector would be gathered lane by lane, which takes more code and no less time.
+        single = Axis(1, (0,) * len(columns.strides))
+        return [_over(call, [*outer, columns], single, depth, 1, routine.lanes)]
+    return [_over(call, outer, columns, depth, None, routine.lanes)]
 
 
 def _without_literals(call: Call) -> Call:
@@ -80,7 +69,7 @@ def _without_literals(call: Call) -> Call:
     return call._replace(routine=routine, parameters=tuple(parameters))
 
 
-def _dot_calls(call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis]) -> list[Command]:
+def _dot_calls(call: Call, outer: list[Axis], columns: Axis, depth: list[Axis]) -> list[Command]:
     """A packed dot as up to three calls: whole panels, the last panel's whole vectors, and the rest."""
     routine = call.routine
     panel, width = routine.panel, routine.lanes // routine.split_k
@@ -90,48 +79,42 @@ def _dot_calls(call: Call, outer: list[_Axis], columns: _Axis, depth: list[_Axis
     panels, left = divmod(columns.extent, panel)
     vectors, rest = divmod(left, width)
     calls: list[Command] = []
-    for first_panel, first_vector, counts in (
-        (0, 0, (panels, panel // width, width)),
-        (panels, 0, (1, vectors, width)),
-        (panels, vectors, (1, 1, rest)),
+    for first_panel, first_vector, panel_count, vector_count, lanes in (
+        (0, 0, panels, panel // width, width),
+        (panels, 0, 1, vectors, width),
+        (panels, vectors, 1, 1, rest),
     ):
-        if all(counts):
-            by_panel = _Axis(counts[0], tuple(panel * stride for stride in columns.strides))
-            by_vector = _Axis(counts[1], tuple(width * stride for stride in inside))
-            shifts = [
-                first_panel * a + first_vector * b
-                for a, b in zip(by_panel.strides, by_vector.strides, strict=True)
-            ]
-            part = _over(
-                call, outer, _Axis(counts[2], inside), depth, counts[2], width, [by_panel, by_vector]
-            )
-            calls.append(part.shifted(shifts))
+        if panel_count and vector_count and lanes:
+            by_panel = Axis(panel_count, tuple(panel * stride for stride in columns.strides))
+            by_vector = Axis(vector_count, tuple(width * stride for stride in inside))
+            part = _over(call, outer, Axis(lanes, inside), depth, lanes, width, [by_panel, by_vector])
+            pairs = zip(by_panel.strides, by_vector.strides, strict=True)
+            calls.append(part.shifted([first_panel * a + first_vector * b for a, b in pairs]))
     return calls
 
 
 def _over(
     call: Call,
-    outer: list[_Axis],
-    columns: _Axis,
-    depth: list[_Axis],
+    outer: list[Axis],
+    columns: Axis,
+    depth: list[Axis],
     fixed_columns: int | None,
     width: int,
-    blocks: Sequence[_Axis] = (),
+    blocks: Sequence[Axis] = (),
 ) -> Call:
     """The call on these axes. `blocks` are further axes of columns, outside all the others.
 
     Its routine knows only which operands are contiguous along the columns, and which move with them alone.
     """
-    routine, unit = call.routine, _Axis(1, (0,) * len(columns.strides))
+    routine, unit = call.routine, Axis(1, (0,) * len(columns.strides))
     outer = [axis for axis in outer if axis.extent > 1]
     outer = [unit] * (_OUTER_AXES + _TILE_AXES * bool(routine.stages) - len(outer)) + outer
     is_long_dot = blocks and fixed_columns == width and cycles([call]) >= _LONG_DOT_CYCLES
     rows = _DOT_ROWS if is_long_dot and outer[-1].extent % _DOT_ROWS == 0 else 1
     if rows > 1:
         extent, steps = outer.pop()
-        outer += [_Axis(extent // rows, tuple(rows * step for step in steps)), _Axis(rows, steps)]
+        outer += [Axis(extent // rows, tuple(rows * step for step in steps)), Axis(rows, steps)]
     depth = [unit] * (_DEPTH_AXES - len(depth)) + depth if depth else []
-    axes = [*blocks, *outer, columns, *depth]
     before, after = (None,) * len([*blocks, *outer]), (None,) * len(depth)
 
     def strides_of(operand: int) -> tuple[int | None, ...]:
@@ -141,9 +124,7 @@ def _over(
         by_depth = [None if any(axis.strides[operand] for axis in depth) else 0] * len(depth)
         return (*[None] * len(blocks), *by_outer, stride if stride in (0, 1) else None, *by_depth)
 
-    operands = tuple(
-        Access(access.dtype, strides_of(number)) for number, access in enumerate(routine.operands)
-    )
+    operands = tuple(Access(each.dtype, strides_of(number)) for number, each in enumerate(routine.operands))
     routine = routine._replace(
         extents=(*before[1:], rows if rows > 1 else None, fixed_columns, *after),
         kept=len(before) + 1,
@@ -151,5 +132,4 @@ def _over(
         stages=(),
         tile=Tile((1, rows, width), (1, routine.lanes), len(before)),
     )
-    strides = (axis.strides[operand] for operand in range(len(operands)) for axis in axes)
-    return call._replace(routine=routine, numbers=(*(axis.extent for axis in axes), *strides))
+    return call._replace(routine=routine, numbers=numbers_of([*blocks, *outer, columns, *depth]))

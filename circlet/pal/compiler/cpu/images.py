@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from circlet.errors import LimitError
-from circlet.pal.compiler.assembly import Assembly
-from circlet.pal.compiler.cpu import linker
+from circlet.pal.compiler.assembly import Assembly, calls_in
+from circlet.pal.compiler.cpu import linker, pipeline
 from circlet.pal.compiler.cpu.batching import cycles_saved, most_samples
 from circlet.pal.compiler.cpu.command_words import CommandWriter, PlacedStep
 from circlet.pal.compiler.cpu.costs import code_size, cycles
 from circlet.pal.compiler.cpu.generic_routines import make_generic
 from circlet.pal.compiler.cpu.machine_code import Unit, machine_code
-from circlet.pal.compiler.cpu.pipeline import (
-    LEAN_REWRITES,
-    QUICK_REWRITES,
-    REWRITES,
-    Rewrites,
-    compile_program,
-    preview_for_batching,
-)
 from circlet.pal.compiler.cpu.resize_script import write_resize_script
 from circlet.pal.compiler.cpu.specialization import specialize
 from circlet.pal.compiler.cpu.words import Words
@@ -38,7 +30,7 @@ from circlet.pal.ir.program import Program
 _CALL_CYCLES = 1000
 """What a call from Python costs, however little it computes."""
 _UNOPTIMIZED_SHARE = 1 / 4
-"""Of the cycles of generic routines. Most routines of a network fit into it."""
+"""The share of generic code's cycles that LLVM does not optimize. Most routines of a network fit into it."""
 _MOST_UNOPTIMIZED_CYCLES = 1_200_000
 """So many then take about 5 ms in each call."""
 _LEAST_SAVING = 1 / 16
@@ -48,22 +40,24 @@ _MOST_BLOCK_STATE_BYTES = 1 << 20
 
 
 def provisional_assembly(program: Program, options: Options) -> Assembly:
-    """One that is quick to compile: of generic routines, or with the program's symbols as arguments."""
+    """An assembly that is quick to compile: of generic routines, or with symbols as arguments."""
     if program.symbols is not None:
-        return specialize(_assembly(program, options, REWRITES), options.target)
-    return make_generic(_assembly(program, options, QUICK_REWRITES), options.target)
+        return specialize(_assembly(program, options), options.target)
+    return make_generic(_assembly(program, options, pipeline.QUICK_REWRITES), options.target)
 
 
 def exact_assembly(program: Program, options: Options, sizes: Sequence[int] = ()) -> Assembly:
-    """One that is quick to run, for these sizes of the open axes."""
-    return specialize(_assembly(program, options, REWRITES).at(sizes), options.target)
+    """An assembly that is quick to run, for these sizes of the open axes."""
+    return specialize(_assembly(program, options).at(sizes), options.target)
 
 
-def _assembly(program: Program, options: Options, rewrites: Rewrites) -> Assembly:
+def _assembly(
+    program: Program, options: Options, rewrites: pipeline.Rewrites = pipeline.REWRITES
+) -> Assembly:
     try:
-        return compile_program(program, options, rewrites)
+        return pipeline.compile_program(program, options, rewrites)
     except LimitError:
-        return compile_program(program, options, LEAN_REWRITES)
+        return pipeline.compile_program(program, options, pipeline.LEAN_REWRITES)
 
 
 def largest_block(program: Program, options: Options, assembly: Assembly) -> int:
@@ -71,7 +65,7 @@ def largest_block(program: Program, options: Options, assembly: Assembly) -> int
     state_bytes = sum(buffer.nbytes for buffer in program.state)
     if program.symbols is not None or options.opaque or state_bytes > _MOST_BLOCK_STATE_BYTES:
         return 1
-    steps = preview_for_batching(program, options).steps
+    steps = pipeline.preview_for_batching(program, options).steps
     is_worthwhile = cycles_saved(steps) > cycles(assembly.commands) * _LEAST_SAVING
     return max(most_samples(steps, options.target.caches), min(BLOCKS)) if is_worthwhile else 1
 
@@ -120,19 +114,15 @@ def link(
 
 
 def _light_routines(assembly: Assembly) -> list[Routine]:
-    """Those that take so little of the time that optimizing them would not pay in a short run."""
+    """The routines that take so little of the time that optimizing them would not pay in a short run."""
     costs: Counter[Routine] = Counter()
     for command in assembly.commands:
-        for call in replace(assembly, commands=[command]).calls:
+        for call in calls_in([command]):
             # Inside a loop or a branch, each routine is rated as the whole of it.
             costs[call.routine] += cycles([command])
     lightest = sorted(costs, key=costs.__getitem__)
     budget = min(cycles(assembly.commands) * _UNOPTIMIZED_SHARE, _MOST_UNOPTIMIZED_CYCLES)
-    return [
-        each
-        for each, spent in zip(lightest, accumulate(map(costs.__getitem__, lightest)), strict=True)
-        if spent <= budget
-    ]
+    return lightest[: bisect(list(accumulate(costs[each] for each in lightest)), budget)]
 
 
 def _write_entry(words: Words, assembly: Assembly) -> list[int]:

@@ -23,7 +23,7 @@ _STUBS = {
 }
 """Each is followed by the address."""
 ALIGNMENTS = {"x86_64": 64, "aarch64": 4096}
-"""Of the result. Arm's code finds its constants by their page."""
+"""The alignment of linked code. Arm's finds its constants by their page."""
 
 _RELATIVE_WORDS = (2, 4, 261)  # R_X86_64_PC32, R_X86_64_PLT32, R_AARCH64_PREL32
 _BRANCHES = (282, 283)  # R_AARCH64_JUMP26, R_AARCH64_CALL26
@@ -33,16 +33,12 @@ _PAGE_OFFSET_SHIFTS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
 
 
 class _Section(NamedTuple):
-    name: int
     type: int
-    flags: int
-    address: int
     offset: int
     size: int
     link: int
     info: int
     alignment: int
-    entry_size: int
 
 
 class _Symbol(NamedTuple):
@@ -56,7 +52,7 @@ class ObjectFile:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._machine, table, count = struct.unpack_from("<18xH20xQ12xH", data)
-        headers = struct.iter_unpack("<IIQQQQIIQQ", data[table : table + 64 * count])
+        headers = struct.iter_unpack("<4xI16xQQIIQ8x", data[table : table + 64 * count])
         self._sections = [_Section(*fields) for fields in headers]
         (symbols,) = (section for section in self._sections if section.type == _SYMBOL_TABLE)
         names = self._contents(self._sections[symbols.link])
@@ -68,7 +64,7 @@ class ObjectFile:
 
     @property
     def names(self) -> set[str]:
-        """Of the symbols that it defines."""
+        """The names of the symbols that it defines."""
         return {symbol.name for symbol in self._symbols if symbol.section}
 
     def link(self, functions: Sequence[str]) -> Code:
@@ -117,12 +113,10 @@ def _relocate(code: bytearray, place: int, kind: int, destination: int) -> None:
 
 def join(parts: Sequence[Code], alignment: int) -> tuple[Code, list[int]]:
     """The parts as one, with the exports of the first; and where each starts."""
-    code, starts = bytearray(), []
+    code, starts, imports = bytearray(), [], []
     for part in parts:
         code += bytes(-len(code) % alignment)
         starts.append(len(code))
+        imports += [(name, len(code) + at) for name, at in part.imports]
         code += part.bytes.data
-    imports = [
-        (name, at + start) for part, start in zip(parts, starts, strict=True) for name, at in part.imports
-    ]
     return Code(np.frombuffer(code, np.uint8), parts[0].exports, imports), starts

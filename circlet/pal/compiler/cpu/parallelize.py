@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import pairwise
 
-from circlet.pal.compiler.assembly import Call, Command, Parallel, with_calls
+from circlet.pal.compiler.assembly import Assembly, Call, Parallel
 from circlet.pal.compiler.cpu.costs import cycles
 from circlet.pal.compiler.routine import TILED_AXES
 from circlet.pal.image.abi import WORTH_A_THREAD_CYCLES
@@ -19,17 +18,16 @@ _EVEN_ENOUGH = 1.15
 """The longest part over a perfect share."""
 
 
-def parallelize(commands: Sequence[Command], threads: int) -> Sequence[Command]:
-    if threads == 1 or cycles(commands) <= 2 * WORTH_A_THREAD_CYCLES:  # the cores also trade each layer
-        return commands
-    return with_calls(commands, lambda call: _shared_out(call, threads))
+def parallelize(assembly: Assembly, threads: int) -> Assembly:
+    if threads == 1 or cycles(assembly.commands) <= 2 * WORTH_A_THREAD_CYCLES:  # cores also trade each layer
+        return assembly
+    return assembly.with_calls(lambda call: _shared_out(call, threads))
 
 
 def _shared_out(call: Call, threads: int) -> Call | Parallel:
     routine, extents = call.routine, list(map(hint, call.extents))
-    parts = min(
-        threads, hint(cycles([call])) * (_TRANSFORM_WEIGHT if routine.stages else 1) // _SMALLEST_PART_CYCLES
-    )
+    weight = _TRANSFORM_WEIGHT if routine.stages else 1
+    parts = min(threads, hint(cycles([call])) * weight // _SMALLEST_PART_CYCLES)
     if parts < 2 or call.messages:
         return call
     units = [1] * (routine.kept - 1) + [routine.panel or 4 * routine.lanes]
@@ -52,8 +50,7 @@ def _shared_out(call: Call, threads: int) -> Call | Parallel:
 
 def _part(call: Call, axis: int, start: int, count: int) -> Call:
     """The same call on a range of one axis."""
-    rank = len(call.routine.extents)
-    call = call.shifted([start * stride for stride in call.numbers[rank + axis :: rank]])
+    call = call.shifted([start * stride for stride in call.axes[axis].strides])
     numbers = (*call.numbers[:axis], count, *call.numbers[axis + 1 :])
     routine = call.routine
     if routine.extents[axis] is not None:

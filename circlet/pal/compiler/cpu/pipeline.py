@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from circlet.pal.compiler.assembly import Assembly
@@ -40,7 +39,7 @@ class Rewrites(NamedTuple):
     before_batching: Sequence[Pass[Options]] = ()
     before_packing: Sequence[Pass[Options]] = ()
     after_packing: Sequence[Pass[Options]] = ()
-    """Only those that change no step's views can also run here."""
+    """Only rewrites that change no step's views can run here."""
 
 
 REWRITES = Rewrites(
@@ -60,7 +59,7 @@ REWRITES = Rewrites(
 QUICK_REWRITES = Rewrites(after_packing=(simplify,))
 """For code that may run only once. Without fusion, layers are more alike and share more routines."""
 LEAN_REWRITES = Rewrites(before_batching=(fuse,), after_packing=(simplify,))
-"""Those that take the least memory: others buy speed with it."""
+"""For a program that would otherwise pass a limit, since the other rewrites buy speed with memory."""
 
 
 def wrap_python_steps(program: Program, options: Options) -> Program:
@@ -108,8 +107,7 @@ def optimize(program: Program, options: Options, rewrites: Rewrites = REWRITES) 
 
 def lower(optimized: Program, options: Options) -> Assembly:
     """An assembly whose routines still need `specialize` or `make_generic`."""
-    assembly = assemble(optimized, options)
-    return replace(assembly, commands=parallelize(assembly.commands, options.threads))
+    return parallelize(assemble(optimized, options), options.threads)
 
 
 def compile_program(program: Program, options: Options, rewrites: Rewrites = REWRITES) -> Assembly:

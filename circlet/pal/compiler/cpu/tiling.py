@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from circlet.pal.compiler.cpu.costs import routine_cycles
 from circlet.pal.compiler.cpu.lane_dot import is_by_lane, is_by_matrices
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
@@ -101,11 +99,9 @@ def _tiled_extents(routine: Routine) -> Sequence[Number]:
 
 def _bytes(routine: Routine, operand: int) -> int:
     """Roughly the memory that an operand spans."""
-    spans = zip(routine.extents, routine.operands[operand].strides, strict=True)
-    return (
-        max((n or _USUAL_EXTENT) * (1 if s is None else abs(s)) for n, s in spans)
-        * np.dtype(routine.operands[operand].dtype).itemsize
-    )
+    access = routine.operands[operand]
+    spans = zip(routine.extents, access.strides, strict=True)
+    return max((n or _USUAL_EXTENT) * (1 if s is None else abs(s)) for n, s in spans) * access.itemsize
 
 
 def _tile_length(extent: Number, most: int) -> int:
@@ -138,6 +134,7 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
     edge_charge = _EDGE_COST if is_long else _SHORT_EDGE_COST
     weights = routine.operands[WEIGHTS].strides
     planes, rows = (1 if weights[axis] != 0 else routine.extents[axis] for axis in (last - 2, last - 1))
+    all_rows = (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT)
 
     def cost(size: tuple[int, int]) -> float:
         """Cycles for each step of depth, over all tiles, with a charge for each kind of edge."""
@@ -148,33 +145,27 @@ def _dot_tile(routine: Routine, target: Target) -> Tile:
                 products, loads = -(-count // together) * vectors, count + vectors
                 busiest = max(products, loads, target.busy_accumulators)
                 total += tall * wide * (busiest + _LOAD_COST * loads + _LOOP_COST + _PLANE_COST * height)
-                total += edge_charge * (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) * vectors
+                total += edge_charge * all_rows * vectors
         return total
 
-    sizes = [
-        (p, r)
-        for r in range(1, min(most, rows or most) + 1)
-        for p in range(1, min(most // r, planes or 1) + 1)
-    ]
+    heights = range(1, min(most, rows or most) + 1)
+    sizes = [(p, r) for r in heights for p in range(1, min(most // r, planes or 1) + 1)]
+    caches, (out_bytes, x_bytes, weight_bytes) = (
+        target.caches,
+        (_bytes(routine, i) for i in (OUT, X, WEIGHTS)),
+    )
     # A panel of weights stays in the nearest cache while the rows stream past, unless all of them fit.
-    streams_rows = (
-        _bytes(routine, WEIGHTS) <= target.caches.first // 2
-        and _bytes(routine, OUT) > target.caches.second // 4
-    )
+    streams_rows = weight_bytes <= caches.first // 2 and out_bytes > caches.second // 4
     batch_level = max([axis + 1 for axis in range(last) if weights[axis] != 0], default=0)
-    level = (
-        last
-        if streams_rows or _bytes(routine, X) > max(target.caches.second, _bytes(routine, WEIGHTS))
-        else batch_level
-    )
+    level = last if streams_rows or x_bytes > max(caches.second, weight_bytes) else batch_level
     prefetches = (
         routine.is_packed
         and not target.multiplies_by_lane  # there, a prefetch for each vector would outnumber the loads
         and level == 0
         and (panels := (routine.extents[last] or 0) / routine.panel) > 1
-        and _bytes(routine, WEIGHTS) / panels <= target.caches.second // 8  # or the next evicts this one
-        and _bytes(routine, WEIGHTS) > target.caches.first
-        and (planes or _USUAL_EXTENT) * (rows or _USUAL_EXTENT) in _PREFETCHED_ROWS
+        and weight_bytes / panels <= caches.second // 8  # or the next evicts this one
+        and weight_bytes > caches.first
+        and all_rows in _PREFETCHED_ROWS
     )
     return Tile((*min(sizes, key=cost), routine.panel), (1, target.lanes), level, prefetches=prefetches)
 
@@ -187,7 +178,7 @@ def _stored_dot_tile(routine: Routine, target: Target) -> Tile:
         columns = target.registers // 4
         if routine.multiply is not Multiply.FLOAT or not storage.block:
             depth = math.prod(extent or 1 for extent in routine.extents[routine.kept :])
-            column_bytes = depth * np.dtype(routine.operands[WEIGHTS].dtype).itemsize
+            column_bytes = depth * routine.operands[WEIGHTS].itemsize
             if storage.format == "float32" and column_bytes >= _LONG_STREAM_BYTES:
                 return Tile((1, 1, _LONG_STREAMS), (1, target.lanes), streams=True)
             columns = min(-(-_STREAM_BYTES // column_bytes), columns)
@@ -215,7 +206,7 @@ def _register(rows: Number, columns: Number, lanes: int) -> tuple[int, int]:
 
 
 def _depthwise_tile(routine: Routine, target: Target) -> Tile:
-    lanes = target.vector_bytes // np.dtype(routine.operands[X].dtype).itemsize
+    lanes = target.vector_bytes // routine.operands[X].itemsize
     planes, rows, columns = _tiled_extents(routine)
     height, width = _register(rows, columns, lanes)
     strides = routine.operands[X].strides
@@ -242,12 +233,12 @@ def _suits_window_tile(routine: Routine, target: Target) -> bool:
     )
     is_large = 4 * window_rows * (rows + window_rows) * columns > target.caches.first
     is_large = is_large and (columns > _FEW_CHANNELS or target.vector_bytes >= ALIGNMENT)
+    is_whole_vectors = columns % routine.lanes == 0 and columns > routine.lanes
     return (
         bool(routine.multiply)
         and has_weights
+        and is_whole_vectors
         and (is_large or target.multiplies_by_lane)
-        and columns % routine.lanes == 0
-        and columns > routine.lanes
     )
 
 
@@ -274,30 +265,23 @@ def _along_tile(routine: Routine, target: Target) -> Tile:
     last, extents = routine.kept - 1, [extent or 0 for extent in routine.extents]
     is_short = 0 < math.prod(extents[last + 1 :]) <= _SHORT_VECTORS * routine.lanes
     is_many = math.prod(extents[: last + 1]) >= _MANY_OUTPUTS and len(routine.inner) < _SMALL_TERMS
-    columns = (
-        _tile_length(extents[last], min(routine.lanes, target.registers // 2)) if is_short and is_many else 1
-    )
-    return Tile((1, 1, columns), column_level=last)
+    most = min(routine.lanes, target.registers // 2) if is_short and is_many else 1
+    return Tile((1, 1, _tile_length(extents[last], most)), column_level=last)
 
 
 def _map_tile(routine: Routine, target: Target) -> Tile:
     last, lanes = routine.kept - 1, routine.lanes
     _, rows, columns = _tiled_extents(routine)
     size = len(routine.value) + len(routine.inner)
-    count = (
-        4
-        if any(each.op is Op.SATURATE for each in routine.value) or size < _TINY_FORMULA
-        else 2
-        if size < _MEDIUM_FORMULA
-        else 1
-    )
-    if routine.method is Method.REDUCE:
-        count = BUSY_ACCUMULATORS if size < _SMALL_TERMS else count
+    if routine.method is Method.REDUCE and size < _SMALL_TERMS:
+        count = BUSY_ACCUMULATORS
+    elif size < _TINY_FORMULA or any(each.op is Op.SATURATE for each in routine.value):
+        count = 4
+    else:
+        count = 2 if size < _MEDIUM_FORMULA else 1
     (height, width), widest = _register(rows, columns, lanes), count
-    if any(
-        each.op is Op.LOAD and each.args and routine.operands[each.detail].strides[last]
-        for each in routine.value
-    ):
+    gathered = [routine.operands[each.detail] for each in routine.value if each.op is Op.LOAD and each.args]
+    if any(operand.strides[last] for operand in gathered):
         height, width = 1, lanes  # one offset for each row makes a plain load
     elif height == 1 and any(
         o.strides[last] not in _SHUFFLED_STRIDES and o.strides[last - 1] == 1 for o in routine.operands

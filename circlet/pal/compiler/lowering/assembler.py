@@ -66,10 +66,8 @@ class _Assembler:
             case Repeat():
                 return CountedLoop(step.counter, step.counter.count, self.block(step.body))
             case While():
-                source = replace(step, test=(), body=())
-                return OpenLoop(
-                    self.block(step.test), self._address(step.flag), self.block(step.body), source
-                )
+                test, flag, body = self.block(step.test), self._address(step.flag), self.block(step.body)
+                return OpenLoop(test, flag, body, replace(step, test=(), body=()))
             case Branch():
                 return Choice(self._address(step.flag), self.block(step.if_true), self.block(step.if_false))
 
@@ -79,6 +77,5 @@ class _Assembler:
 
     def _address(self, view: View) -> Address:
         (role, number, _, _), item = self._start(view.buffer), view.dtype.itemsize
-        return Address(
-            role, number, view.offset * item, tuple((c, stride * item) for c, stride in view.moves)
-        )
+        moves = tuple((counter, stride * item) for counter, stride in view.moves)
+        return Address(role, number, view.offset * item, moves)

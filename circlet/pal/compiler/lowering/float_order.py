@@ -7,8 +7,8 @@ and not on its neighbours, and a trace, which keeps every tensor, gives the very
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
+from circlet.pal.compiler.assembly import Axis
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.steps import OrderedDot, OrderedReduce, SumOrder, term_views
 from circlet.pal.formula import Kind, Value, load, rewrite
@@ -18,9 +18,6 @@ from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Depthwise, Dot, Program, Reduce, Step
 from circlet.pal.ir.rewriting import reloaded
 from circlet.pal.ir.views import View, merge_axes
-
-Axis: TypeAlias = tuple[int, tuple[int, ...]]
-"""An extent, and each of several views' strides along it."""
 
 
 def settle_float_order(program: Program, options: Options) -> Program:
@@ -44,19 +41,22 @@ def depends_on_order(step: Reduce) -> bool:
 
 def axes_of(views: Sequence[View]) -> list[Axis]:
     """The axes of views that have one shape."""
-    return list(zip(views[0].shape, zip(*(view.strides for view in views), strict=True), strict=True))
+    return list(map(Axis, views[0].shape, zip(*(view.strides for view in views), strict=True)))
 
 
 def merged(axes: Sequence[Axis]) -> list[Axis]:
-    if not axes:
-        return []
-    return merge_axes(
-        [extent for extent, _ in axes], list(zip(*(strides for _, strides in axes), strict=True))
-    )
+    strides = list(zip(*(axis.strides for axis in axes), strict=True))
+    return list(map(Axis._make, merge_axes([axis.extent for axis in axes], strides)))
 
 
 def outermost_first(axis: Axis) -> int:
-    return -max(map(abs, axis[1]))
+    return -max(map(abs, axis.strides))
+
+
+def in_epilogue(step: Compute, view: View) -> View:
+    """A view of the output's shape, over the output's axes and then the depth."""
+    strides = view.broadcast(step.out.shape).strides + (0,) * len(step.depth)
+    return view.strided(step.out.shape + step.depth, strides)
 
 
 def runs_along(kept: Sequence[Axis], depth: Sequence[Axis]) -> bool:
@@ -64,12 +64,12 @@ def runs_along(kept: Sequence[Axis], depth: Sequence[Axis]) -> bool:
     if not depth or not _is_contiguous(depth[-1]):
         return False
     return not kept or (
-        not _is_contiguous(kept[-1]) and (capacity(depth[-1][0]) > 4 or capacity(kept[-1][0]) < 4)
+        not _is_contiguous(kept[-1]) and (capacity(depth[-1].extent) > 4 or capacity(kept[-1].extent) < 4)
     )
 
 
 def _is_contiguous(axis: Axis) -> bool:
-    return all(stride in (0, 1) for stride in axis[1])
+    return all(stride in (0, 1) for stride in axis.strides)
 
 
 def as_reduction(step: Dot | Depthwise) -> Reduce:
@@ -101,8 +101,7 @@ def _is_not_worth_staging(step: Dot) -> bool:
 
 def _ordered(step: Reduce) -> OrderedReduce:
     out, rank, domain = step.out, step.out.rank, step.out.shape + step.over
-    spread = out.strided(domain, out.strides + (0,) * len(step.over))
-    axes = axes_of([spread, *(view.broadcast(domain) for view in term_views(step))])
+    axes = axes_of([in_epilogue(step, out), *(view.broadcast(domain) for view in term_views(step))])
     order = sorted(range(rank, len(domain)), key=lambda axis: outermost_first(axes[axis]))
     depth = merged([axes[axis] for axis in order])
     over = tuple(extent for extent, _ in depth)
@@ -112,6 +111,5 @@ def _ordered(step: Reduce) -> OrderedReduce:
         return reloaded(node, view.reshape(*out.shape, *over))
 
     terms, is_along = rewrite(step.terms, rearranged, Op.LOAD), runs_along(merged(axes[:rank]), depth)
-    return OrderedReduce(
-        step.origin, out, step.value, step.how, terms, over, is_along, terms.op is Op.MULTIPLY
-    )
+    is_fused = terms.op is Op.MULTIPLY
+    return OrderedReduce(step.origin, out, step.value, step.how, terms, over, is_along, is_fused)

@@ -28,16 +28,12 @@ _MODULAR = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.AND, Op.OR, Op.XOR, O
 """The low bits of the result depend only on the low bits of the arguments."""
 _WHOLE = frozenset({Op.TRUNCATE, Op.QUOTIENT})
 """Undefined unless the lane holds the whole result."""
-_NARROW = frozenset(
+NARROW = frozenset(
     {Op.LOAD, Op.LITERAL, Op.ACCUMULATOR, Op.ADD, Op.SUBTRACT, Op.MINIMUM, Op.MAXIMUM, Op.AND, Op.OR, Op.XOR}
 )
+"""These are emitted on lanes of under 32 bits, where their values allow."""
 _SHIFTS = (Op.SHIFT_LEFT, Op.SHIFT_RIGHT)
 _MOST_TABLE_REGISTERS = 16
-
-
-def can_be_narrow(node: Value) -> bool:
-    """Whether the operation is emitted on lanes of under 32 bits, where its values allow."""
-    return node.op in _NARROW
 
 
 def _is_byte_table(form: Value) -> bool:
@@ -115,9 +111,8 @@ def _multiply_shift(node: Value) -> Value | None:
         elif lane_bits(a << lift) <= 32:
             a, addend, count = base << (zeros + lift), addend << lift, count + lift
     is_high = count.low >= 32
-    return Value(
-        Op.MULTIPLY_SHIFT, Kind.INT, (a, b, addend, minimum(count - 32, 31) if is_high else count), is_high
-    )
+    count = minimum(count - 32, 31) if is_high else count
+    return Value(Op.MULTIPLY_SHIFT, Kind.INT, (a, b, addend, count), is_high)
 
 
 def _look_up(node: Value, target: Target) -> Value | None:
@@ -133,6 +128,13 @@ def _look_up(node: Value, target: Target) -> Value | None:
     if entries * dtype.itemsize > _MOST_TABLE_REGISTERS * target.vector_bytes:
         return None
     return Value(Op.LOOK_UP, node.kind, node.args, table(view, index.low, index.high, entries, dtype))
+
+
+def _is_round(number: Any, kind: str) -> bool:
+    """Whether a literal goes into the code. Scales and zero points do not, so that layers share it."""
+    if kind.startswith("f"):
+        return number in (0.5, 1, 2, -1, math.inf, -math.inf) or str(number) == "0.0"
+    return bool(abs(number).bit_count() <= 1 or (number + 1).bit_count() == 1)
 
 
 def parameter_word(number: float, kind: str) -> int:
@@ -162,48 +164,26 @@ class Encoder:
         for node in order:
             form = selection.forms[node]
             kind = _TYPES.get(node.kind) or f"i{max(selection.bits[node], base)}"
-            args = tuple(positions[arg] for arg in form.args)
-            if form.op is Op.LITERAL:
-                instruction = self._literal(form.detail, kind, node in counts)
-            elif form.op is Op.EXTENT:
-                instruction = self._parameter(form.detail, kind)
-            elif form.op is Op.LOAD:
-                view = place(self._stored(form.detail, kind))
+            op, args, detail = form.op, tuple(positions[arg] for arg in form.args), form.detail
+            if op is Op.EXTENT or (op is Op.LITERAL and node not in counts and not _is_round(detail, kind)):
+                self.parameters.append(detail if op is Op.EXTENT else parameter_word(detail, kind))
+                op, detail = Op.PARAMETER, len(self.parameters) - 1
+            elif op is Op.LOAD:
+                view = place(self._stored(detail, kind))
                 if not args and (near := self._neighbour(view)) is not None:
                     instructions.append(Instruction(Op.LITERAL, "i32", (), view.offset - near.offset))
                     view, args = near, (len(instructions) - 1,)
-                instruction = Instruction(Op.LOAD, kind, args, self._operand(view))
-            elif form.op is Op.LOOK_UP:
-                registers = form.detail.buffer.nbytes // self.target.vector_bytes
-                instruction = Instruction(
-                    Op.LOOK_UP, kind, args, (self._operand(place(form.detail)), registers)
-                )
-            elif form.op is Op.CHECK:
-                instruction = Instruction(Op.CHECK, kind, args, len(self.messages))
-                self.messages.append(form.detail)
-            else:
-                instruction = Instruction(
-                    form.op, kind, args, form.detail if form.op is Op.MULTIPLY_SHIFT else None
-                )
+                detail = self._operand(view)
+            elif op is Op.LOOK_UP:
+                detail = self._operand(place(detail)), detail.buffer.nbytes // self.target.vector_bytes
+            elif op is Op.CHECK:
+                self.messages.append(detail)
+                detail = len(self.messages) - 1
+            elif op is Op.TRUNCATE:  # its interval would keep layers from sharing code
+                detail = None
             positions[node] = len(instructions)
-            instructions.append(instruction)
+            instructions.append(Instruction(op, kind, args, detail))
         return tuple(instructions), [positions[root] for root in selection.roots]
-
-    def _literal(self, number: Any, kind: str, is_count: bool = False) -> Instruction:
-        """Round numbers go into the code. Scales and zero points do not, so that layers share it."""
-        if kind.startswith("f"):
-            is_round = number in (0.5, 1, 2, -1, math.inf, -math.inf) or str(number) == "0.0"
-        else:
-            is_round = is_count or abs(number).bit_count() <= 1 or (number + 1).bit_count() == 1
-        return (
-            Instruction(Op.LITERAL, kind, (), number)
-            if is_round
-            else self._parameter(parameter_word(number, kind), kind)
-        )
-
-    def _parameter(self, word: int, kind: str) -> Instruction:
-        self.parameters.append(word)
-        return Instruction(Op.PARAMETER, kind, (), len(self.parameters) - 1)
 
     def _operand(self, view: View) -> int:
         if view not in self.views[1:]:
