@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -12,7 +12,7 @@ from circlet.pal.compiler.routine import Multiply, Sparsity, Stages, Storage
 from circlet.pal.formula import walk
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Depthwise, Dot, Product, Reduce, Step
-from circlet.pal.ir.views import View
+from circlet.pal.ir.views import View, merge_axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,18 @@ class OrderedDot(Dot):
 
 def has_order(step: Step, order: SumOrder) -> TypeGuard[OrderedDot]:
     return isinstance(step, OrderedDot) and step.order is order
+
+
+def depth_runs(dot: Dot) -> list[tuple[int, int]]:
+    """The fewest (extent, stride) axes that walk the depth of a dot's inputs."""
+    runs = merge_axes(dot.depth, [dot.x.strides[dot.out.rank - 1 :]])
+    return [(extent, stride) for extent, (stride,) in runs]
+
+
+def depth_slice(dot: Dot, axis: int, start: int, count: int) -> Dot:
+    """`dot` with the products of a range of one depth axis alone. Its epilogue stays as it is."""
+    x = dot.x.slice(dot.out.rank - 1 + axis, start, count)
+    return replace(dot, x=x, weights=dot.weights.slice(dot.batch_rank + axis, start, count))
 
 
 def is_blockwise(dot: Dot) -> bool:
@@ -112,7 +124,7 @@ class PackedDepthwise(PackedProduct, Depthwise):
 
 
 class PairedDepthwise(PackedDepthwise):
-    """One for a scalar core. `weights` is each channel's first word, which its other words follow."""
+    """A depthwise step for a scalar core. `weights` is each channel's first word, which its others follow."""
 
 
 @dataclass(frozen=True, eq=False)

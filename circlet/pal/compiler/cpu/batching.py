@@ -77,7 +77,7 @@ def cycles_saved(steps: Sequence[Step]) -> int:
     )
 
 
-def most_samples(steps: Sequence[Step], caches: Caches = Caches()) -> int:  # noqa: B008 - immutable
+def most_samples(steps: Sequence[Step], caches: Caches) -> int:
     """The largest block of samples worth running: in a larger one, tensors cost more cache than weights."""
     # What a step may touch. A large dot gains more from using its weights again than it loses in the cache.
     step_bytes, dot_bytes = caches.second // 2, 4 * caches.second

@@ -14,10 +14,10 @@ import numpy as np
 
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.rewrites.byte_weights import DEEPEST, has_nine_bit_weights, with_row_sums
-from circlet.pal.compiler.steps import SumOrder, has_order
+from circlet.pal.compiler.steps import SumOrder, depth_runs, has_order
 from circlet.pal.ir.constants import derived
 from circlet.pal.ir.program import Compute, Depthwise, Dot, Program, Step
-from circlet.pal.ir.views import Array, merge_axes
+from circlet.pal.ir.views import Array
 
 _INT8 = np.dtype(np.int8)
 _ROW_INSTRUCTIONS = 4
@@ -39,8 +39,8 @@ def narrow_weights(program: Program, options: Options) -> Program:
 
 def _repays_row_sums(dot: Dot, lanes: int) -> bool:
     """Compares the instructions for each row. Two units can multiply, and four can do the rest."""
-    runs = merge_axes(dot.depth, [dot.x.strides[dot.out.rank - 1 :]])
-    if not runs or runs[-1][1] != (1,) or math.prod(dot.depth) > DEEPEST:
+    runs = depth_runs(dot)
+    if not runs or runs[-1][1] != 1 or math.prod(dot.depth) > DEEPEST:
         return False
     *outer, inner = (extent for extent, _ in runs)
     vectors = dot.out.shape[-1] / lanes

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from circlet.pal.compiler.cpu.winograd_tiles import TAPS, Scheme, in_bands, is_convolution, whole_tiles
+from circlet.pal.compiler.cpu.winograd_tiles import Scheme, in_bands, is_convolution, whole_tiles
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.steps import OrderedDot, SumOrder, has_order
 from circlet.pal.compiler.target import Target
@@ -23,13 +23,13 @@ from circlet.pal.formula import Kind, Value, load, select
 from circlet.pal.ir import intervals
 from circlet.pal.ir.program import Branch, Compute, Dot, Program, Reduce, Step
 from circlet.pal.ir.recorder import accumulator
-from circlet.pal.ir.views import View, allocate, constant
+from circlet.pal.ir.views import View, allocate
 
 _SCHEME = Scheme(
     inputs=(((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1)),),
     outputs=(((1, 1, 1, 0), (0, 1, -1, -1)),),
+    weights=np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32),
 )
-_WEIGHTS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 
 _LARGEST_INPUT, _LARGEST_WEIGHT = 2.0**64, 2.0**32
 """Below these, no transform or sum overflows."""
@@ -38,7 +38,7 @@ _LEAST_BAND, _MOST_BAND = 12, 128
 _LEAST_TILES = 16
 """With fewer, a layer waits for its weights, of which there are now more."""
 _LEAST_PRODUCTS = 2**20
-"""Of one image. Fewer do not repay compiling the transforms."""
+"""Fewer products for one image do not repay compiling the transforms."""
 _INPUT_COST, _OUTPUT_COST = 4, 4
 """The cost of one point of a patch for a vector of channels, in the time of multiply instructions."""
 _LEAST_ARENA_BYTES = 1 << 26
@@ -69,7 +69,8 @@ def expand_float_winograd(program: Program, options: Options) -> Program:
             return [step]
         direct = OrderedDot.of(step, SumOrder.SEQUENTIAL)
         tiles, edges = whole_tiles(direct, _SCHEME)
-        weights = step.weights.once("winograd", lambda: _transformed(step.weights))
+        taps = step.weights.array.transpose(0, 1, 3, 2)
+        weights = step.weights.once("winograd", lambda: _SCHEME.transformed(taps))
         band = _band_tiles(weights, options.threads, options.target)
         bands = in_bands(tiles, _SCHEME, weights, band, options.threads, _without_negative_zero)
         test = _is_moderate(step, by_rows=options.threads > 1)
@@ -95,9 +96,8 @@ def _without_negative_zero(total: Value) -> Value:
 def _gains(dot: Dot, target: Target) -> bool:
     (_, height, width, columns), depth = dot.out.shape, dot.depth[-1]
     (down, across), points = _SCHEME.tile(dot), math.prod(_SCHEME.patch(dot))
-    if (height // down) * (
-        width // across
-    ) < _LEAST_TILES or height * width * dot.weights.size < _LEAST_PRODUCTS:
+    tiles = (height // down) * (width // across)
+    if tiles < _LEAST_TILES or height * width * dot.weights.size < _LEAST_PRODUCTS:
         return False
     vectors_in, vectors_out = -(-depth // target.lanes), -(-columns // target.lanes)
     saved = (down * across * math.prod(dot.depth) - points * depth) * columns / target.lanes
@@ -106,17 +106,6 @@ def _gains(dot: Dot, target: Target) -> bool:
 
 def _has_moderate_weights(dot: Dot) -> bool:
     return bool(np.abs(dot.weights.array).max() < _LARGEST_WEIGHT)
-
-
-def _transformed(weights: View) -> View:
-    """The weights as [point, depth, column]."""
-    taps = weights.array.transpose(0, 1, 3, 2)
-    for _ in range(2):  # down, and then across
-        points = (
-            [a * taps[0] + b * taps[1] + c * taps[2] for a, b, c in _WEIGHTS] if len(taps) == TAPS else taps
-        )
-        taps = np.stack(list(points), 1)
-    return constant(taps.reshape(-1, *taps.shape[2:])).transpose(0, 2, 1)
 
 
 def _is_moderate(dot: Dot, by_rows: bool) -> list[Reduce]:

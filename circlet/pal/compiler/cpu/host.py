@@ -37,10 +37,8 @@ def _usable(targets: tuple[Target, ...], features: set[str]) -> list[Target]:
 def for_system(target: Target, triple: str) -> Target:
     """`target` as a process of that triple can call it, in ELF, which is what the linker reads."""
     if triple.startswith("x86_64"):
-        is_windows = "windows" in triple
-        return replace(
-            target, triple="x86_64-pc-windows-msvc-elf" if is_windows else "x86_64-unknown-linux-gnu"
-        )
+        system = "pc-windows-msvc-elf" if "windows" in triple else "unknown-linux-gnu"
+        return replace(target, triple=f"x86_64-{system}")
     target = replace(target, triple="aarch64-unknown-linux-gnu")
     if "linux" in triple:
         return target

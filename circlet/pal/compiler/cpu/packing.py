@@ -16,7 +16,6 @@ from circlet.pal.compiler.lowering.weight_packing import (
     Packer,
     PanelShape,
     layout_as,
-    packed_words,
     unshifted,
     value_range,
 )
@@ -70,11 +69,9 @@ class _CpuPacker(Packer):
 
     def integer_product(self, step: Dot | Depthwise) -> list[Step]:
         x, weights = value_range(step.x), value_range(step.weights)
-        is_bytes = (
-            (x.fits(np.int8) or x.fits(np.uint8)) and weights.fits(np.int8) and step.weights.is_constant
-        )
+        is_bytes = (x.fits(np.int8) or x.fits(np.uint8)) and weights.fits(np.int8)
         # Shifted by 128, bytes still must not overflow the accumulator.
-        is_bytes = is_bytes and math.prod(step.depth) < 2**16
+        is_bytes = is_bytes and step.weights.is_constant and math.prod(step.depth) < 2**16
         is_quad = is_bytes and self.target.quad_input
         multiply = Multiply.QUAD if is_quad else Multiply.PAIR
         if not is_quad and self.target.has_widening_multiply and step.weights.is_constant:
@@ -108,15 +105,14 @@ class _CpuPacker(Packer):
         scales = derived(
             step.weights, "scales", lambda: stored_scales.reshape(columns, -1).T, step.weights.dtype
         )
-        panel = _panel_columns(self.target, columns, 1, step.rows == 1)
-        words = packed_words(
-            codes.reshape(columns, *blocks).move_axis(0, -1), 0, blocks, multiply, 1, panel, self._reserve
-        )
+        shape = PanelShape(_panel_columns(self.target, columns, 1, step.rows == 1), split_k=1, chains=1)
+        by_block = codes.reshape(columns, *blocks).move_axis(0, -1)
+        words = self._packed_words(by_block, 0, blocks, multiply, shape)
         x = step.x.reshape(*step.x.shape[:-1], *blocks).slice(-1, 0, words.shape[1], multiply.group)
         layout = self.input_layout(step, multiply, multiply.group - 1, multiply.group - 1)
         scaling = (scales.reshape(blocks[0], 1, columns).broadcast(words.shape),)
         return PackedDot(
-            step.origin, step.out, step.value, x, words, multiply, layout, panel, 1, 1, True, scaling=scaling
+            step.origin, step.out, step.value, x, words, multiply, layout, *shape, True, scaling=scaling
         )
 
     def _depthwise(self, step: Depthwise, multiply: Multiply) -> list[Step]:
@@ -125,11 +121,8 @@ class _CpuPacker(Packer):
         layout = self.input_layout(step, multiply, 0, 0)
         self._reserve((step.weights, multiply), step.weights.size * WEIGHT_TYPE[multiply].itemsize)
         weights = derived(step.weights, "taps", lambda: step.weights.array, WEIGHT_TYPE[multiply])
-        return [
-            PackedDepthwise(
-                step.origin, step.out, unshifted(step, layout, 0), step.x, weights, multiply, layout
-            )
-        ]
+        value = unshifted(step, layout, 0)
+        return [PackedDepthwise(step.origin, step.out, value, step.x, weights, multiply, layout)]
 
     def _byte_multiply(self, dot: Dot, is_nibbles: bool) -> Multiply:
         """A dot of one row waits for weights that miss the first cache, so it gains from half the bytes."""
@@ -164,18 +157,12 @@ def _split_k(target: Target, columns: int, outer: int, inner: int, is_float: boo
         steps: float = -(-inner // split_k) + _RAGGED_COST * (is_float and inner % split_k > 0)
         if split_k > 1 and target.multiplies_by_lane:  # a load of inputs then serves only one step
             steps *= 1 + (1 - split_k / target.lanes) / min(vectors, _PANEL_VECTORS)
-        return (
-            vectors
-            * (outer * steps + _UNSPLIT_COST * (1 - 1 / split_k) + _EPILOGUE_COST / split_k)
-            * (1 + split_k * _SPLIT_SURCHARGE)
-        )
+        per_vector = outer * steps + _UNSPLIT_COST * (1 - 1 / split_k) + _EPILOGUE_COST / split_k
+        return vectors * per_vector * (1 + split_k * _SPLIT_SURCHARGE)
 
-    splits = [
-        split_k
-        for split_k in (2, 4, 8, 16)
-        if split_k <= target.lanes and columns * split_k <= _MOST_SPLIT_VECTORS * target.lanes
-    ]
-    return min([1, *(split_k for split_k in splits if not must_divide or inner % split_k == 0)], key=cost)
+    most = min(target.lanes, _MOST_SPLIT_VECTORS * target.lanes // columns)
+    splits = [n for n in (2, 4, 8, 16) if n <= most and (not must_divide or inner % n == 0)]
+    return min([1, *splits], key=cost)
 
 
 def _panel_columns(target: Target, columns: int, split_k: int, is_one_row: bool) -> int:

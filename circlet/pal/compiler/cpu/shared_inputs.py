@@ -15,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from circlet.pal.compiler.options import Options
+from circlet.pal.compiler.steps import depth_slice
 from circlet.pal.formula import Kind, load
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import is_symbolic
@@ -33,11 +34,10 @@ def multiply_shared_inputs_once(program: Program, options: Options) -> Program:
 
     def source_of(view: View) -> View:
         """The same elements, as they were before any copies."""
-        sources = (
-            pull(copy.reads[0].broadcast(copy.out.shape), copy.out, view) for copy in copies[view.buffer]
-        )
-        source = next(filter(None, sources), None)
-        return view if source is None else source_of(source)
+        for copy in copies[view.buffer]:
+            if source := pull(copy.reads[0].broadcast(copy.out.shape), copy.out, view):
+                return source_of(source)
+        return view
 
     def ends(dot: Dot) -> Iterator[tuple[range, range]]:
         """Each range of depths, first or last, that may come from one copy, and the other depths."""
@@ -47,12 +47,9 @@ def multiply_shared_inputs_once(program: Program, options: Options) -> Program:
                 yield from ((depths[:count], depths[count:]), (depths[-count:], depths[:-count]))
 
     def part(dot: Dot, depths: range) -> Dot:
-        x, weights = (
-            dot.x.slice(-1, depths.start, len(depths)),
-            dot.weights.slice(-2, depths.start, len(depths)),
-        )
-        source = source_of(x)
-        return replace(dot, x=source if source.strides[-1] == 1 else x, weights=weights)
+        dot = depth_slice(dot, len(dot.depth) - 1, depths.start, len(depths))
+        source = source_of(dot.x)
+        return replace(dot, x=source) if source.strides[-1] == 1 else dot
 
     def change(step: Step) -> list[Step]:
         if isinstance(step, Map) and _is_plain_copy(step):
@@ -72,13 +69,8 @@ def _is_plain_copy(step: Map) -> bool:
         return False
     source, out = step.value.detail, step.out
     is_stable = source.buffer.role in (Role.TEMPORARY, Role.INPUT) and source.buffer is not out.buffer
-    is_fixed = not is_symbolic(*out.shape[1:], *out.strides)
-    return (
-        is_stable
-        and is_fixed
-        and out.buffer.role is Role.TEMPORARY
-        and source.dtype == out.dtype == np.float32
-    )
+    is_fixed = out.buffer.role is Role.TEMPORARY and not is_symbolic(*out.shape[1:], *out.strides)
+    return is_stable and is_fixed and source.dtype == out.dtype == np.float32
 
 
 def _is_dense_layer(dot: Dot) -> bool:
@@ -90,13 +82,10 @@ def _once(shared: Dot, rest: Dot) -> list[Step]:
     """A dot for the distinct rows of `shared`, and `rest`, which adds its sums. Empty if few rows repeat."""
     x, rows = shared.x.unbroadcast(), shared.out.rank - 1
     repeated = [n for n, stride in zip(shared.out.shape[:rows], shared.x.strides, strict=False) if not stride]
-    if (
-        math.prod(n for n in repeated if not is_symbolic(n)) - 1
-    ) * shared.weights.size < _LEAST_SAVED_PRODUCTS:
+    repeats = math.prod(n for n in repeated if not is_symbolic(n))
+    if (repeats - 1) * shared.weights.size < _LEAST_SAVED_PRODUCTS:
         return []
-    sums, total = (
-        allocate(np.float32, (*x.shape[:rows], shared.out.shape[-1])),
-        accumulator(Kind.FLOAT32, intervals.ANY),
-    )
+    sums = allocate(np.float32, (*x.shape[:rows], shared.out.shape[-1]))
+    total = accumulator(Kind.FLOAT32, intervals.ANY)
     value = with_accumulator(rest.value, total + load(sums))
     return [Dot(shared.origin, sums, total, x, shared.weights), replace(rest, value=value)]

@@ -34,12 +34,12 @@ from circlet.pal.ir.rewriting import sliced, with_accumulator
 from circlet.pal.ir.views import Array
 
 _MOST_COLUMNS = 384
-"""Of one step, whose sums for a block of rows lie on the stack."""
+"""The most columns in one step, whose sums for a block of rows lie on the stack."""
 _MOST_VECTORS, _MOST_GROUP = 7, 4
 _LEAST_PRODUCTS = 2**18
 """Fewer do not repay compiling a routine of their own."""
 _PIECE_SHARE = 3 / 4
-"""Of the first cache."""
+"""The share of the first cache that a piece's inputs take."""
 # Costs, in the time of multiply instructions.
 _WEIGHT_COST = 1.5
 """Loading one weight and its place."""

@@ -19,7 +19,7 @@ from circlet.pal.formula import Value, wrap
 from circlet.pal.ir import intervals
 from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.program import Compute, Dot, Program, Step
-from circlet.pal.ir.views import View, constant
+from circlet.pal.ir.views import View
 
 _TILE, _POINTS = 4, 36
 
@@ -53,8 +53,8 @@ _OUTPUT: Stages = (
     ),
     ((1, 1, 0, 1, 0, 0), (0, 0, 1, 0, 2, 0), (0, 1, 0, 4, 0, 0), (0, 0, 1, 0, 8, 4)),
 )
-_SCHEME = Scheme(_INPUT, _OUTPUT)
 _WEIGHTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 6]], np.int16)
+_SCHEME = Scheme(_INPUT, _OUTPUT, _WEIGHTS)
 _INVERSE_OF_9, _SURPLUS_BITS = pow(9, -1, 2**32), 6
 
 _BAND_TILES = 32
@@ -112,9 +112,7 @@ def _transformed_weights(dot: Dot) -> View | None:
     # Sums of these magnitudes bound the points, so that 16 bits never wrap.
     if intervals.magnitude(intervals.of_view(dot.weights)) * np.abs(_WEIGHTS).sum(1).max() ** 2 >= 2**15:
         return None
-    for _ in range(2):  # down, and then across
-        taps = np.stack([a * taps[0] + b * taps[1] + c * taps[2] for a, b, c in _WEIGHTS], 1)
-    return constant(taps.reshape(_POINTS, *taps.shape[2:])).transpose(0, 2, 1)
+    return _SCHEME.transformed(taps)
 
 
 def _true_sum(scaled: Value) -> Value:

@@ -21,7 +21,7 @@ from circlet.pal.ir.extents import is_symbolic
 from circlet.pal.ir.program import Compute, Dot, Repeat, Step
 from circlet.pal.ir.recorder import accumulator
 from circlet.pal.ir.rewriting import sliced, with_accumulator, with_positions
-from circlet.pal.ir.views import Counter, View, allocate
+from circlet.pal.ir.views import Array, Counter, View, allocate, constant
 
 TAPS = 3
 
@@ -31,6 +31,7 @@ class Scheme(NamedTuple):
 
     inputs: Stages
     outputs: Stages
+    weights: Array
 
     def tile(self, dot: Dot) -> list[int]:
         """The height and width of a tile."""
@@ -38,6 +39,15 @@ class Scheme(NamedTuple):
 
     def patch(self, dot: Dot) -> list[int]:
         return [side + taps - 1 for side, taps in zip(self.tile(dot), dot.depth, strict=False)]
+
+    def transformed(self, taps: Array) -> View:
+        """Weights of [down, across, column, depth], transformed, as [point, depth, column]."""
+        for _ in range(2):  # down, and then across
+            if len(taps) == TAPS:
+                taps = np.stack([a * taps[0] + b * taps[1] + c * taps[2] for a, b, c in self.weights], 1)
+            else:
+                taps = taps.swapaxes(0, 1)
+        return constant(taps.reshape(-1, *taps.shape[2:])).transpose(0, 2, 1)
 
 
 def is_convolution(dot: Dot) -> bool:
@@ -96,14 +106,10 @@ def in_bands(
     shares = math.gcd(threads, math.prod(band))  # outermost, so that a core multiplies what it transformed
     if shares == 1 < threads and math.prod(band) * (depth + columns) > depth * columns:
         shares = together * down  # or threads would share out the weights, which here are the fewer bytes
-    by_point = [
-        view.reshape(shares, math.prod(band) // shares, math.prod(patch), view.shape[-1]).transpose(
-            0, 2, 1, 3
-        )
-        for view in (sums, points)
-    ]
+    shape = shares, math.prod(band) // shares, math.prod(patch)
+    out, x = (view.reshape(*shape, view.shape[-1]).transpose(0, 2, 1, 3) for view in (sums, points))
     total = accumulator(kind, intervals.ANY)
-    products = Dot(dot.origin, by_point[0], total, by_point[1], weights.broadcast((shares, *weights.shape)))
+    products = Dot(dot.origin, out, total, x, weights.broadcast((shares, *weights.shape)))
     epilogue = with_accumulator(with_positions(dot, lambda view: tiled(view, tile)), finish(total))
     steps: list[Step] = [
         _transform(Compute(dot.origin, points, total), tiled(dot.x.at(3, 0).at(3, 0), patch), scheme.inputs),

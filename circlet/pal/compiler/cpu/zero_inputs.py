@@ -58,10 +58,4 @@ def _can_skip(dot: PackedDot) -> bool:
 
 def _is_bias(value: Value) -> bool:
     """Whether it is known, and nowhere -0: adding it then gives the same for either zero."""
-    if value.op is Op.LITERAL:
-        numbers = np.asarray(value.detail)
-    elif value.op is Op.LOAD and not value.args and value.detail.is_constant:
-        numbers = value.detail.unbroadcast().array
-    else:
-        return False
-    return not np.signbit(numbers[numbers == 0]).any()
+    return value.is_known and not np.signbit(value.known[value.known == 0]).any()

@@ -79,9 +79,8 @@ def _convertible(steps: Sequence[Step]) -> dict[Buffer, tuple[Buffer, InputLayou
         is_agreed = len({each[:2] for _, each in wanted}) == 1 and len(types[buffer]) == 1
         is_free = buffer.role in (Role.TEMPORARY, Role.MUTABLE) and buffer not in fixed
         if is_agreed and is_free and not all(each.suits(view) for view, each in wanted):
-            count = max(
-                buffer.nbytes // x.dtype.itemsize, *(view.span()[1] + each.read + 1 for view, each in wanted)
-            )
+            ends = (view.span()[1] + each.read + 1 for view, each in wanted)
+            count = max(buffer.nbytes // x.dtype.itemsize, *ends)
             homes[buffer] = Buffer(buffer.role, count * layout.dtype.itemsize), layout
     return homes
 
@@ -93,7 +92,5 @@ def copied_inputs(step: PackedProduct) -> tuple[Map, View]:
     count = high - low + 1
     copy = allocate(layout.dtype, [count + layout.read])
     source = load(x.strided([count + layout.used], [1], low - x.offset))
-    step_out = copy.slice(0, 0, count + layout.used)
-    return Map(step.origin, step_out, _shifted(source, layout.shift)), copy.strided(
-        x.shape, x.strides, x.offset - low
-    )
+    copying = Map(step.origin, copy.slice(0, 0, count + layout.used), _shifted(source, layout.shift))
+    return copying, copy.strided(x.shape, x.strides, x.offset - low)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ from circlet.pal.compiler.steps import (
     PackedDot,
     PackedProduct,
     SumOrder,
+    depth_runs,
+    depth_slice,
     has_order,
 )
 from circlet.pal.formula import Kind, Value, load, value_of
@@ -35,7 +37,7 @@ from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Depthwise, Dot, Map, Product, Step
 from circlet.pal.ir.recorder import accumulator, product_interval
 from circlet.pal.ir.rewriting import same_as, with_accumulator
-from circlet.pal.ir.views import Array, Extents, View, allocate, merge_axes
+from circlet.pal.ir.views import Array, Extents, View, allocate
 from circlet.pal.ir.weights import column_sums
 
 WEIGHT_TYPE: dict[Multiply, np.dtype[Any]] = {
@@ -87,12 +89,7 @@ class Packer(ABC):
         if not (value_range(step.x).fits(np.int16) and value_range(step.weights).fits(np.int16)):
             return [as_reduction(step)]
         may_wrap = step.value.op is Op.ACCUMULATOR and step.out.dtype.itemsize <= 4
-        if (
-            not may_wrap
-            and intervals.magnitude(product_interval(step.x, step.weights, len(step.depth))) >= 2**31
-        ):
-            return self._in_pieces(step)
-        return self.integer_product(step)
+        return self.integer_product(step) if may_wrap or _sums_fit_int32(step) else self._in_pieces(step)
 
     def _reserve(self, key: Hashable, nbytes: int) -> None:
         """Padding, widening and sharing can make packed weights many times the size of the file."""
@@ -108,8 +105,7 @@ class Packer(ABC):
         axis = max(range(len(step.depth)), key=step.depth.__getitem__)
         for count in (2, 3, 4, 6, 8, 12, 16, 32, 64):
             pieces = chained(step, axis, 2 * -(-step.depth[axis] // (2 * count)))
-            ranges = [product_interval(piece.x, piece.weights, len(step.depth)) for piece in pieces]
-            if all(intervals.magnitude(interval) < 2**31 for interval in ranges):
+            if all(map(_sums_fit_int32, pieces)):
                 return [packed for piece in pieces for packed in self.pack(piece)]
         return [as_reduction(step)]
 
@@ -117,65 +113,78 @@ class Packer(ABC):
         group, rows, batch = multiply.group, step.out.rank - 1, step.batch_rank
         steps: list[Step] = []
         x, weights, columns = step.x, step.weights, step.out.shape[-1]
-        depth = merge_axes(step.depth, [x.strides[rows:]]) or [(1, (1,))]
-        if (group > 1 and depth[-1][1] != (1,)) or (len(depth) > 1 and not weights.is_constant):
+        depth, strides = zip(*(depth_runs(step) or [(1, 1)]), strict=True)
+        if (group > 1 and strides[-1] != 1) or (len(depth) > 1 and not weights.is_constant):
             x = allocate(x.dtype, x.shape)
             x.buffer.intervals[x.dtype] = intervals.of_view(step.x)
             steps.append(Map(step.origin, x, load(step.x)))
-            depth = [(math.prod(step.depth), (1,))]
+            depth, strides = (math.prod(step.depth),), (1,)
         if weights.is_constant:  # an extent that had to equal one of theirs is that number
-            columns, depth = int(columns), [(int(extent), strides) for extent, strides in depth]
-        *outer, inner = (extent for extent, _ in depth)
-        can_split = weights.is_constant and depth[-1][1] == (1,)
-        panel, split_k, chains = self.panel_shape(step, group, columns, (*outer, inner), can_split)
-        count = -(-inner // (group * split_k))
+            columns, depth = int(columns), tuple(map(int, depth))
+        shape = self.panel_shape(step, group, columns, depth, weights.is_constant and strides[-1] == 1)
+        (*outer, inner), per_step = depth, group * shape.split_k
+        count = -(-inner // per_step)
         if weights.is_constant:
-            words = packed_words(weights, batch, (*outer, inner), multiply, split_k, panel, self._reserve)
+            words = self._packed_words(weights, batch, depth, multiply, shape)
         else:
             words = _copy_as_words(step, multiply, steps)
-        strides = [stride for _, (stride,) in depth]
         x = x.strided(
-            (*x.shape[:rows], *outer, count),
-            (*x.strides[:rows], *strides[:-1], strides[-1] * group * split_k),
+            (*x.shape[:rows], *outer, count), (*x.strides[:rows], *strides[:-1], strides[-1] * per_step)
         )
-        used = inner - 1 - (count - 1) * group * split_k
+        used = inner - 1 - (count - 1) * per_step
         # A float beyond the end could be infinite, which a weight of zero would not cancel.
-        layout = self.input_layout(step, multiply, used if group == 1 else group * split_k - 1, used)
+        layout = self.input_layout(step, multiply, used if group == 1 else per_step - 1, used)
         value = unshifted(step, layout, rows - batch)
-        steps.append(
-            PackedDot(
-                step.origin,
-                step.out,
-                value,
-                x,
-                words,
-                multiply,
-                layout,
-                panel,
-                split_k,
-                chains,
-                weights.is_constant,
-            )
-        )
-        return steps
+        dot = PackedDot(step.origin, step.out, value, x, words, multiply, layout, *shape, weights.is_constant)
+        return [*steps, dot]
+
+    def _packed_words(
+        self, weights: View, batch_rank: int, depth: Extents, multiply: Multiply, shape: PanelShape
+    ) -> View:
+        """Constant weights as words, ordered [batch, panel, depth, column, split_k], padded with zeros."""
+        (panel, split_k, _), (*outer, inner), columns = shape, depth, weights.shape[-1]
+        panels, count = -(-columns // panel), -(-inner // (multiply.group * split_k))
+        batch = weights.unbroadcast().shape[:batch_rank]
+        distinct = weights.strided((*batch, *weights.shape[batch_rank:]), weights.strides)
+        batches, runs = math.prod(batch), math.prod(outer)
+
+        def arrange() -> Array:
+            padded_depth = count * split_k * multiply.group
+            padded = np.zeros((batches, panels * panel, runs, padded_depth), WEIGHT_TYPE[multiply])
+            by_column = np.moveaxis(distinct.array, -1, batch_rank)
+            padded[:, :columns, :, :inner] = by_column.reshape(batches, columns, runs, inner)
+            if multiply is Multiply.NIBBLES:
+                low, high = np.moveaxis(padded.reshape(-1, 2, 4), 1, 0)
+                padded = (low & 15 | high << 4).reshape(batches, -1)
+            words = padded if multiply is Multiply.FLOAT else padded.view(np.int32)
+            words = words.reshape(batches, panels, panel, runs * count, split_k).transpose(0, 1, 3, 2, 4)
+            return _planar(words) if multiply.is_widening else words
+
+        # A panel's first column is this far on for each column before it.
+        column_words = runs * count * split_k
+        key = "packed", batch_rank, depth, multiply, split_k, panel
+        self._reserve((distinct, key), 4 * batches * panels * panel * column_words)
+        packed = derived(distinct, key, arrange).reshape(*batch, panels, *outer, count, panel * split_k)
+        words = packed.broadcast((*weights.shape[:batch_rank], *packed.shape[batch_rank:])).at(batch_rank, 0)
+        return words.strided((*words.shape[:-1], columns), (*words.strides[:-1], column_words))
+
+
+def _sums_fit_int32(step: Product) -> bool:
+    return intervals.magnitude(product_interval(step.x, step.weights, len(step.depth))) < 2**31
 
 
 def chained(dot: Dot, axis: int, size: int) -> list[Dot]:
     """An integer dot as several, each for `size` positions of a depth axis, adding to the one before."""
     extent, so_far, pieces = dot.depth[axis], value_of(0), []
     for start in range(0, extent, size):
-        span = start, min(size, extent - start)
-        x, weights = (
-            dot.x.slice(dot.out.rank - 1 + axis, *span),
-            dot.weights.slice(dot.batch_rank + axis, *span),
-        )
-        total = accumulator(Kind.INT, product_interval(x, weights, len(dot.depth))) + so_far
+        piece = depth_slice(dot, axis, start, min(size, extent - start))
+        total = accumulator(Kind.INT, product_interval(piece.x, piece.weights, len(dot.depth))) + so_far
         if start + size >= extent:
             out, value = dot.out, with_accumulator(dot.value, total)
         else:
             out, value = allocate(np.int32 if total.fits(np.int32) else np.int64, dot.out.shape), total
             so_far = same_as(load(out), total)
-        pieces.append(Dot(dot.origin, out, value, x, weights))
+        pieces.append(Dot(dot.origin, out, value, piece.x, piece.weights))
     return pieces
 
 
@@ -198,51 +207,6 @@ def unshifted(step: Dot | Depthwise, layout: InputLayout, row_rank: int) -> Valu
     sums = sums.reshape(*sums.shape[:-1], *[1] * row_rank, sums.shape[-1])
     reach = 255 * int(math.prod(step.depth)) * intervals.magnitude(intervals.of_view(weights))
     return with_accumulator(step.value, accumulator(Kind.INT, (-reach, reach)) - load(sums) * layout.shift)
-
-
-def packed_words(
-    weights: View,
-    batch_rank: int,
-    depth: tuple[int, ...],
-    multiply: Multiply,
-    split_k: int,
-    panel: int,
-    reserve: Callable[[Hashable, int], None],
-) -> View:
-    """Constant weights as words, ordered [batch, panel, depth, column, split_k], padded with zeros."""
-    batch, columns, group = weights.shape[:batch_rank], weights.shape[-1], multiply.group
-    panels, count = -(-columns // panel), -(-depth[-1] // (group * split_k))
-    distinct = weights.strided(
-        [*weights.unbroadcast().shape[:batch_rank], *weights.shape[batch_rank:]], weights.strides
-    )
-
-    def arrange() -> Array:
-        outer = math.prod(depth[:-1])
-        padded = np.zeros(
-            (math.prod(distinct.shape[:batch_rank]), panels * panel, outer, count * split_k * group),
-            WEIGHT_TYPE[multiply],
-        )
-        by_column = np.moveaxis(distinct.array, -1, batch_rank)
-        padded[:, :columns, :, : depth[-1]] = by_column.reshape(len(padded), columns, outer, depth[-1])
-        if multiply is Multiply.NIBBLES:
-            low, high = np.moveaxis(padded.reshape(-1, 2, 4), 1, 0)
-            padded = (low & 15 | high << 4).reshape(len(padded), -1)
-        words = padded if multiply is Multiply.FLOAT else padded.view(np.int32)
-        words = words.reshape(len(padded), panels, panel, outer * count, split_k).transpose(0, 1, 3, 2, 4)
-        return _planar(words) if multiply.is_widening else words
-
-    key = "packed", batch_rank, depth, multiply, split_k, panel
-    reserve(
-        (distinct, key),
-        4 * math.prod((*distinct.shape[:batch_rank], panels, panel, *depth[:-1], count, split_k)),
-    )
-    packed = derived(distinct, key, arrange)
-    words = packed.reshape(*distinct.shape[:batch_rank], panels, *depth[:-1], count, panel * split_k)
-    words = words.broadcast((*batch, *words.shape[batch_rank:]))
-    strides = (*words.strides[:batch_rank], *words.strides[batch_rank + 1 : -1])
-    # A panel's first column is this far on for each column before it.
-    column_stride = math.prod(depth[:-1]) * count * split_k
-    return packed.strided((*batch, *depth[:-1], count, columns), (*strides, column_stride))
 
 
 def _planar(words: Array) -> Array:

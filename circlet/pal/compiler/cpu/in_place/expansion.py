@@ -17,7 +17,7 @@ from circlet.pal.compiler.cpu.packing import input_layout
 from circlet.pal.compiler.lowering.weight_packing import unshifted
 from circlet.pal.compiler.options import Options
 from circlet.pal.compiler.routine import SEGMENT_WORDS, Multiply, Storage
-from circlet.pal.compiler.steps import StoredDot, SumOrder, has_order
+from circlet.pal.compiler.steps import StoredDot, SumOrder, depth_runs, has_order
 from circlet.pal.compiler.target import Target
 from circlet.pal.formula import Kind, load, value_of
 from circlet.pal.ir.coding import Coding, coding_of
@@ -25,7 +25,7 @@ from circlet.pal.ir.constants import ALIGNMENT, converted, derived, round_up
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Map, Program, Step, all_steps
 from circlet.pal.ir.rewriting import same_as, with_accumulator
-from circlet.pal.ir.views import Array, Buffer, Extents, View, allocate, bits, merge_axes
+from circlet.pal.ir.views import Array, Buffer, Extents, View, allocate, bits
 
 _COMPACT_BYTES, _COMPACT_SHARE = 350 << 20, 0.4
 """The budget for compact copies: these bytes, or this share of the originals if that is more."""
@@ -51,9 +51,8 @@ def expand_in_registers(program: Program, options: Options) -> Program:
         if not has_order(step, SumOrder.IN_PLACE):
             return [step]
         steps: list[Step] = []
-        dot = _stored_dot(
-            step, compact.get(step.weights.buffer) or coding_of(step.weights), options.target, steps
-        )
+        coding = compact.get(step.weights.buffer) or coding_of(step.weights)
+        dot = _stored_dot(step, coding, options.target, steps)
         return [*steps, *(_by_pieces(dot, options.target) if _repays_scratch(dot) else [dot])]
 
     return program.transformed(expand)
@@ -62,9 +61,8 @@ def expand_in_registers(program: Program, options: Options) -> Program:
 def _stored_dot(step: Dot, coding: Coding, target: Target, steps: list[Step]) -> StoredDot:
     """`step` on weights in `coding`. The steps that rearrange its inputs are appended to `steps`."""
     columns, depth, unit = int(step.out.shape[-1]), int(math.prod(step.depth)), coding.unit
-    multiply = (
-        Multiply.FLOAT if step.x.dtype.kind == "f" else Multiply.QUAD if target.quad_input else Multiply.PAIR
-    )
+    of_bytes = Multiply.QUAD if target.quad_input else Multiply.PAIR
+    multiply = Multiply.FLOAT if step.x.dtype.kind == "f" else of_bytes
     has_blocks, scales = coding.block not in (0, depth), coding.scales
     piece = _piece(depth, coding.block if has_blocks else unit, multiply)
     shape, pitch = (depth // piece, piece // unit, columns), 3 if coding.format == "float24" else 1
@@ -94,7 +92,7 @@ def _arranged(dot: Dot, piece: int, step_shape: Extents, steps: list[Step]) -> V
     """The inputs as [*rows, pieces, whole steps of depth], each step in the order of its weights' vectors."""
     x, rows, per_step = dot.x, dot.out.shape[:-1], math.prod(step_shape)
     pieces, length = math.prod(dot.depth) // piece, round_up(piece, per_step)
-    if len(merge_axes(dot.depth, [x.strides[len(rows) :]])) > 1:
+    if len(depth_runs(dot)) > 1:
         steps.append(Map(dot.origin, x := allocate(x.dtype, x.shape), load(dot.x)))
     x = x.reshape(*rows, pieces, piece)
     if length > piece:

@@ -11,10 +11,9 @@ import math
 from typing import TypeGuard
 
 from circlet.pal.compiler.options import Options
-from circlet.pal.compiler.steps import OrderedDot, SumOrder, is_blockwise
+from circlet.pal.compiler.steps import OrderedDot, SumOrder, depth_runs, is_blockwise
 from circlet.pal.ir.coding import LEAST_CODED_ELEMENTS, CodedBuffer, coding_of
 from circlet.pal.ir.program import Compute, Dot, Program, Step, all_steps
-from circlet.pal.ir.views import merge_axes
 from circlet.pal.ir.weights import is_by_column
 
 _FEW_ROWS = 4
@@ -41,14 +40,9 @@ def keep_weights_in_place(program: Program, options: Options) -> Program:
     count = sum({dot.weights.buffer: dot.weights.size for dot in dots}.values())
     if count <= _MOST_EXPANDED:  # before asking after rows, which would guard an open shape
         return program
-    chosen = {dot for dot in dots if count > _most_weights(dot, options.samples)}
-
-    def mark(step: Compute) -> list[Step]:
-        if isinstance(step, Dot) and step in chosen:
-            return [OrderedDot.of(step, SumOrder.IN_PLACE)]
-        return [step]
-
-    return program.transformed(mark)
+    chosen = [dot for dot in dots if count > _most_weights(dot, options.samples)]
+    marked: dict[Compute, Step] = {dot: OrderedDot.of(dot, SumOrder.IN_PLACE) for dot in chosen}
+    return program.transformed(lambda step: [marked.get(step, step)])
 
 
 def _most_weights(dot: Dot, samples: int) -> int:
@@ -69,7 +63,7 @@ def _can_stay(step: Step, options: Options) -> TypeGuard[Dot]:
     coding = coding_of(weights)
     return (
         is_by_column(weights)
-        and merge_axes(step.depth, [step.x.strides[step.out.rank - 1 :]]) == [(depth, (1,))]
+        and depth_runs(step) == [(depth, 1)]
         and coding.format in (_FLOAT_FORMATS if weights.dtype.kind == "f" else _INTEGER_FORMATS)
         and (coding.format != "float16" or options.target.converts_float16)
         and depth % coding.unit == 0
