@@ -145,9 +145,8 @@ def _constant_channels(steps: Sequence[Compute], bundles: dict[Buffer, _Bundle])
         if step.out.buffer in bundles:
             own = _written_by(step, found)
             is_constant, numbers = found.get(step.out.buffer, own)
-            found[step.out.buffer] = _Constants(
-                is_constant & own.is_constant & (numbers == own.numbers), numbers
-            )
+            is_constant = is_constant & own.is_constant & (numbers == own.numbers)
+            found[step.out.buffer] = _Constants(is_constant, numbers)
     return found
 
 
@@ -254,12 +253,8 @@ class _Narrower:
         def with_bias(total: Value) -> Value:
             return same_as(accumulator(Kind.INT, (total.low, total.high)) + bias, total)
 
-        return replace(
-            dot,
-            x=self._view(dot.x, -1, kept),
-            weights=self._view(dot.weights, -2, kept),
-            value=rewrite(dot.value, with_bias, Op.ACCUMULATOR),
-        )
+        x, weights = self._view(dot.x, -1, kept), self._view(dot.weights, -2, kept)
+        return replace(dot, x=x, weights=weights, value=rewrite(dot.value, with_bias, Op.ACCUMULATOR))
 
     def _view(self, view: View, axis: int, kept: Array) -> View:
         """`view` with the `kept` positions along `axis`."""
@@ -270,10 +265,8 @@ class _Narrower:
         if not view.strides[axis]:
             return view.strided(shape, view.strides)
         if view.is_constant:
-            source = view.unbroadcast()
-            return derived(
-                source, ("channels", axis, kept.tobytes()), lambda: source.array.take(kept, axis)
-            ).broadcast(shape)
+            source, key = view.unbroadcast(), ("channels", axis, kept.tobytes())
+            return derived(source, key, lambda: source.array.take(kept, axis)).broadcast(shape)
         strides = [stride // count * len(kept) for stride in view.strides]
         strides[axis] = 1
         offset = view.offset // count * len(kept)

@@ -25,22 +25,16 @@ from circlet.pal.ir.program import (
     Compute,
     Dot,
     Map,
-    Opaque,
     Product,
     Program,
+    Reduce,
     Step,
     all_steps,
     blocks_of,
     views_of,
     with_blocks,
 )
-from circlet.pal.ir.rewriting import (
-    Mismatch,
-    covers,
-    fastest_axis,
-    pulled,
-    with_views,
-)
+from circlet.pal.ir.rewriting import Mismatch, covers, fastest_axis, pulled, with_views
 from circlet.pal.ir.views import Buffer, Role, View, allocate, merge_axes
 
 _MOST_VIEWS = 64
@@ -49,7 +43,7 @@ _MOST_VIEWS = 64
 
 def fuse(program: Program, options: Options) -> Program:
     fuser = _Fuser(program.steps, options)
-    return program.with_steps(fuser.finish(fuser.block(program.steps)))
+    return program.with_steps(fuser.block(program.steps)).transformed(fuser.finish)
 
 
 @dataclass
@@ -109,21 +103,12 @@ class _Fuser:
                 producers[step.out.buffer] = pending[-1]
         return [each.step for each in pending if each.step is not None]
 
-    def finish(self, steps: Sequence[Step]) -> list[Step]:
-        """Bring earlier steps up to date with later redirects, and drop those that nothing reads."""
-        finished: list[Step] = []
-        for step in steps:
-            if not isinstance(step, Compute):
-                finished.append(with_blocks(step, [self.finish(block) for block in blocks_of(step)]))
-                continue
-            step = self._resolved(step)
-            if (
-                step.can_fail
-                or step.out.buffer.role is not Role.TEMPORARY
-                or self.uses[step.out.buffer].readers
-            ):
-                finished += without_long_epilogue(step)
-        return finished
+    def finish(self, step: Compute) -> list[Step]:
+        """Bring a step up to date with later redirects, or drop it if nothing reads it."""
+        step = self._resolved(step)
+        buffer = step.out.buffer
+        is_needed = step.can_fail or buffer.role is not Role.TEMPORARY or self.uses[buffer].readers
+        return without_long_epilogue(step) if is_needed else []
 
     def _improve(self, step: Compute, original: Step, producers: dict[Buffer, _Pending]) -> Compute | None:
         tried: set[Buffer] = set()
@@ -162,20 +147,17 @@ class _Fuser:
             return False
         source = value.detail.broadcast(out.shape)
         stays_contiguous = fastest_axis(source) == fastest_axis(out)
-        if (
-            out.buffer.role in (Role.TEMPORARY, Role.OUTPUT)
-            and stays_contiguous
-            and self._redirect(source, out)
-        ):
-            self.uses[out.buffer].writers -= 1
-            self.uses[out.buffer].readers.discard(original)
-            return True
+        is_written_once = out.buffer.role in (Role.TEMPORARY, Role.OUTPUT)
         is_stable = source.buffer.role not in (Role.MUTABLE, Role.STATE)
-        if is_stable and self.uses[out.buffer].writers == 1 and self._redirect(out, source):
-            self.uses[source.buffer].writers -= 1
-            self.uses[source.buffer].readers.discard(original)
-            return True
-        return False
+        if is_written_once and stays_contiguous and self._redirect(source, out):
+            heir = self.uses[out.buffer]
+        elif is_stable and self.uses[out.buffer].writers == 1 and self._redirect(out, source):
+            heir = self.uses[source.buffer]
+        else:
+            return False
+        heir.writers -= 1
+        heir.readers.discard(original)
+        return True
 
     def _reorder(self, step: Map) -> None:
         out = step.out
@@ -229,12 +211,7 @@ class _Fuser:
     def _note_views(self, step: Step) -> None:
         for view in views_of(step):
             self.uses[view.buffer].views.add(view)
-        pinned = (
-            step.moved_by_data
-            if isinstance(step, Compute) and not isinstance(step, Opaque)
-            else views_of(step)
-        )
-        for view in pinned:
+        for view in step.moved_by_data if isinstance(step, Map | Reduce | Product) else views_of(step):
             self.uses[view.buffer].is_pinned = True
         # Sums want contiguous vectors, and a loop would pay for strides in every iteration.
         contiguous = [view for view in views_of(step) if view.moves]
@@ -251,6 +228,5 @@ class _Fuser:
 def _contiguous_axes(view: View, depth_rank: int) -> tuple[int | None, list[int]]:
     """The fastest axis, and the runs that the last `depth_rank` axes merge into, which order a float dot."""
     first = view.rank - depth_rank
-    return fastest_axis(view), [
-        extent for extent, _ in merge_axes(view.shape[first:], [view.strides[first:]])
-    ]
+    runs = merge_axes(view.shape[first:], [view.strides[first:]])
+    return fastest_axis(view), [extent for extent, _ in runs]

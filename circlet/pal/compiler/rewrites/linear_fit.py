@@ -44,21 +44,15 @@ def _is_byte(value: Value) -> bool:
 
 
 def _fitted(formula: Value) -> Value:
-    loads = sorted(
-        (node for node in walk([formula]) if node.op in (Op.LOAD, Op.EXTENT)), key=lambda node: node.is_known
-    )
-    if len(loads) != 2 or any(
-        load.op is Op.EXTENT or load.args or load.kind is not Kind.INT for load in loads
-    ):
+    loads = [node for node in walk([formula]) if node.op in (Op.LOAD, Op.EXTENT)]
+    if len(loads) != 2 or any(n.op is Op.EXTENT or n.args or n.kind is not Kind.INT for n in loads):
         return formula
-    a, b = loads
+    a, b = sorted(loads, key=lambda node: node.is_known)
     if not (_is_byte(formula) and _is_byte(a) and (b.is_known or _is_byte(b))):
         return formula
     # A constant was rescaled when it was recorded. Each of its values gets an addend of its own.
-    down, across = (
-        np.arange(a.low, a.high + 1)[:, None],
-        np.unique(b.known) if b.is_known else np.arange(b.low, b.high + 1),
-    )
+    down = np.arange(a.low, a.high + 1)[:, None]
+    across = np.unique(b.known) if b.is_known else np.arange(b.low, b.high + 1)
     slopes = _slope(formula, a), 0.0 if b.is_known else _slope(formula, b)
     shift = 31 - int(1.5 * _CODES * sum(map(abs, slopes)) + _CODES + 2).bit_length()
     if len(across) > _CODES or shift < 1 or not slopes[0]:
@@ -68,7 +62,7 @@ def _fitted(formula: Value) -> Value:
     # The sums that shift to each code. A clamped code has no bound on one side.
     floor = np.where(exact > formula.low, exact << shift, -(2**40))
     ceiling = np.where(exact < formula.high, ((exact + 1) << shift) - 1, 2**40)
-    middle_a, middle_b = (0 if load.is_known else (load.low + load.high + 1) // 2 for load in loads)
+    middle_a, middle_b = (0 if load.is_known else (load.low + load.high + 1) // 2 for load in (a, b))
     axis = 0 if b.is_known else None
     for nudge_a, nudge_b in _NUDGES:
         first, second = round(slopes[0] * 2**shift) + nudge_a, round(slopes[1] * 2**shift) + nudge_b

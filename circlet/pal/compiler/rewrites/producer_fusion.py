@@ -25,13 +25,12 @@ _LARGEST_MAP = 200
 
 def join(producer: Compute, step: Compute, target: Target) -> Compute | None:
     """The two steps as one; or None if they cannot be joined, or are quicker apart."""
+    largest = target.largest_epilogue
     try:
-        largest = target.largest_epilogue
-        joined = (
-            _inline(producer, step, largest)
-            if isinstance(producer, Map)
-            else _absorb(producer, step, largest)
-        )
+        if isinstance(producer, Map):
+            joined = _inline(producer, step, largest if step.factors else _LARGEST_MAP)
+        else:
+            joined = _absorb(producer, step, largest)
     except Mismatch:
         return None
     return joined if joined is not None and _is_in_order(joined) else None
@@ -42,7 +41,7 @@ def _moved_to(value: Value, base: View, wanted: View) -> Value:
     return rewrite(value, lambda n: reloaded(n, pulled(n.detail, base, wanted)), Op.LOAD)
 
 
-def _inline(producer: Map, step: Compute, largest_epilogue: int) -> Compute | None:
+def _inline(producer: Map, step: Compute, most_nodes: int) -> Compute | None:
     made = producer.out
     if any(view.buffer is made.buffer for view in step.factors):
         return None
@@ -53,14 +52,10 @@ def _inline(producer: Map, step: Compute, largest_epilogue: int) -> Compute | No
         sum(view.size for view in wanted) > made.size or any(view.size < domain for view in wanted)
     ):
         return None
-    if len(step.nodes) + len(wanted) * len(producer.nodes) > (
-        largest_epilogue if step.factors else _LARGEST_MAP
-    ):
+    if len(step.nodes) + len(wanted) * len(producer.nodes) > most_nodes:
         return None
     values = {view: wrap(_moved_to(producer.value, made, view), made.dtype) for view in wanted}
-    if isinstance(step, OrderedReduce) and not all(
-        _is_contiguous_like(values[view], view) for view in wanted
-    ):
+    if isinstance(step, OrderedReduce) and not all(map(_is_contiguous_like, values.values(), values)):
         return None
     fused = with_loads(step, lambda n: same_as(values[n.detail], n) if n.detail in values else n)
     if isinstance(step, Map) and not step.can_fail and len(producer.nodes) > len(step.nodes):
@@ -74,7 +69,7 @@ def _is_contiguous_like(value: Value, view: View) -> bool:
     return axis is None or all(each.strides[axis] in (0, 1) for each in loads)
 
 
-def _absorb(producer: Compute, step: Compute, largest_epilogue: int) -> Compute | None:
+def _absorb(producer: Compute, step: Compute, most_nodes: int) -> Compute | None:
     made = producer.out
     if not isinstance(step, Map) or step.offset is not None or step.can_fail:
         return None
@@ -82,18 +77,16 @@ def _absorb(producer: Compute, step: Compute, largest_epilogue: int) -> Compute 
     base = next(iter(wanted)).broadcast(step.out.shape)
     if len(wanted) > 1 or not covers(base) or base.dtype != made.dtype:
         return None
-    if len(step.nodes) + len(producer.nodes) > largest_epilogue:
+    if len(step.nodes) + len(producer.nodes) > most_nodes:
         return None
     stored = wrap(producer.value, made.dtype)
 
     def substitute(node: Value) -> Value:
-        return (
-            stored if node.detail.buffer is made.buffer else reloaded(node, pulled(node.detail, base, made))
-        )
+        view = node.detail
+        return stored if view.buffer is made.buffer else reloaded(node, pulled(view, base, made))
 
-    fused = replace(
-        producer, out=pulled(step.out, base, made), value=rewrite(step.value, substitute, Op.LOAD)
-    )
+    out = pulled(step.out, base, made)
+    fused = replace(producer, out=out, value=rewrite(step.value, substitute, Op.LOAD))
     return fused if not producer.factors or _has_plain_columns(fused) else None
 
 
@@ -121,8 +114,7 @@ def without_long_epilogue(step: Compute) -> list[Step]:
     total = next((node for node in nodes if node.op is Op.ACCUMULATOR), None)
     if total is None or total.kind is Kind.BOOL:
         return [step]
-    totals = allocate(
-        np.int32 if total.kind is Kind.INT and total.fits(np.int32) else total.kind.value, step.out.shape
-    )
+    dtype = np.int32 if total.kind is Kind.INT and total.fits(np.int32) else total.kind.value
+    totals = allocate(dtype, step.out.shape)
     value = rewrite(step.value, lambda _: same_as(load(totals), total), Op.ACCUMULATOR)
     return [replace(step, out=totals, value=total), Map(step.origin, step.out, value)]

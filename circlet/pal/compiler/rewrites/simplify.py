@@ -111,15 +111,11 @@ def _shifted_right(node: Value) -> Value:
     x, count = node.args
     product, addend = split_constant(x, Op.ADD) or (x, None)
     factors = split_constant(product, Op.MULTIPLY)
-    if (
-        factors
-        and factors[1].op is Op.LITERAL
-        and count.op is Op.LITERAL
-        and factors[1].detail.bit_count() == 1
-    ):
+    factor = factors[1].detail if factors and factors[1].op is Op.LITERAL else 0
+    if factors and count.op is Op.LITERAL and factor > 0 and factor.bit_count() == 1:
         # A multiplier that is a power of two, on a value with enough low zero bits, is only a shift.
         base, zeros = split_constant(factors[0], Op.SHIFT_LEFT) or (factors[0], count * 0)
-        left: Value = zeros + (factors[1].detail.bit_length() - 1 - count.detail)
-        if factors[1].detail > 0 and left.low >= 0:
+        left: Value = zeros + (factor.bit_length() - 1 - count.detail)
+        if left.low >= 0:
             return base << left if addend is None else (base << left) + (addend >> count)
     return x >> minimum(count, 31) if lane_bits(x) <= 32 and count.high > 31 else node
