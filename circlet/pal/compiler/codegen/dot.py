@@ -17,7 +17,7 @@ from circlet.pal.compiler.routine import SCALES, WEIGHTS, Multiply, X
 _LINE_WORDS, _STREAM_AHEAD_WORDS = 16, 1024
 """A cache line, and how far ahead a stream of weights is prefetched."""
 _BLOCK_STEPS = 8
-"""Those of the usual block, of 32 bytes, unroll."""
+"""The most steps of a block that unroll, which covers the usual one of 32 bytes."""
 
 
 Row: TypeAlias = tuple[int, int]
@@ -113,7 +113,8 @@ class DotEmitter(Emitter):
             self.operands.prefetch(WEIGHTS, ahead, start * routine.split_k)
         for offset in range(0, routine.panel * routine.split_k, _LINE_WORDS) if routine.tile.streams else ():
             self.operands.prefetch(WEIGHTS, at, _STREAM_AHEAD_WORDS + offset, is_soon=True)
-        for part, factors in enumerate(zip(*map(self._parts, weights), strict=True)):
+        parts = (shifted_nibbles(self.vectors, each) if self._has_nibbles else [each] for each in weights)
+        for part, factors in enumerate(zip(*parts, strict=True)):
             for number, rows in enumerate(groups, chain * len(groups)):
                 x = self.inputs(at, rows, words, part)
                 for i, factor in enumerate(factors, number * len(starts)):
@@ -122,9 +123,6 @@ class DotEmitter(Emitter):
     @property
     def _has_nibbles(self) -> bool:
         return self.routine.multiply is Multiply.NIBBLES
-
-    def _parts(self, weights: IR) -> list[IR]:
-        return shifted_nibbles(self.vectors, weights) if self._has_nibbles else [weights]
 
     def _unshifted(self, total: IR) -> IR:
         return unshifted_sum(self.builder, total) if self._has_nibbles else total

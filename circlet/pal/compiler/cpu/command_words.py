@@ -169,7 +169,7 @@ class CommandWriter:
         return self.slots - 1
 
     def _start_of(self, address: Address) -> Place:
-        """Before any loop has moved it."""
+        """The place of an address before any loop has moved it."""
         role, number, offset, _ = address
         if role is Role.CONSTANT:
             return Place(Slot.ZERO, offset, Base.DATA + number)

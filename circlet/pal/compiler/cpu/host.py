@@ -15,7 +15,7 @@ from circlet.pal.compiler.target import PORTABLE, Target
 
 @cache
 def host_targets() -> dict[str, Target]:
-    """By name, the quickest first."""
+    """The targets that this machine runs, by name, the quickest first."""
     architecture = processor.architecture()
     if architecture == "x86_64":
         features = llvm.get_host_cpu_features()

@@ -27,7 +27,7 @@ from circlet.pal.image.format import Image, PythonStep
 from circlet.pal.ir.extents import hint, is_symbolic
 from circlet.pal.ir.program import Program
 
-_CALL_CYCLES = 1000
+_ENTRY_CYCLES = 1000
 """What a call from Python costs, however little it computes."""
 _UNOPTIMIZED_SHARE = 1 / 4
 """The share of generic code's cycles that LLVM does not optimize. Most routines of a network fit into it."""
@@ -130,7 +130,7 @@ def _write_entry(words: Words, assembly: Assembly) -> list[int]:
     fields = {
         Entry.INPUTS: len(assembly.inputs),
         Entry.OUTPUTS: len(assembly.outputs),
-        Entry.CYCLES: cycles(assembly.commands) + _CALL_CYCLES,
+        Entry.CYCLES: cycles(assembly.commands) + _ENTRY_CYCLES,
         Entry.WORK_BYTES: assembly.work_bytes,
     }
     words.add(*(fields.get(Entry(position), 0) for position in range(Entry.ARRAYS)))

@@ -29,7 +29,7 @@ from circlet.pal.locks import inner_locks
 
 
 class Unit(NamedTuple):
-    """What is compiled and cached by itself."""
+    """A routine or the driver, which is compiled and cached by itself."""
 
     routine: Routine | None
     """None for the driver."""
@@ -47,7 +47,7 @@ inner_locks(_lock, internals.llvm_lock())
 
 
 def machine_code(units: Sequence[Unit], target: Target) -> list[Code]:
-    """For each unit. A routine's code exports one function."""
+    """The code of each unit. A routine's exports one function."""
     with _lock:
         codes = {unit: code for unit in units if (code := _find(unit, target))}
         for unit, code in _compile([unit for unit in units if unit not in codes], target):

@@ -44,7 +44,7 @@ def compile_objects(work: Sequence[tuple[Sequence[Writer], Any]]) -> Iterator[by
 
 
 def _modules(writers: Sequence[Writer], triple: str) -> Iterator[str]:
-    """Their IR, a few to a module."""
+    """The IR that the writers make, as the text of modules with a few functions each."""
     module, garbage = ir.Module(), 0
     for write in writers:
         write(module)

@@ -1,1 +1,1 @@
-"""Required stages that both pipelines use, and the way from the resulting program to an image."""
+"""Required stages that both pipelines use, and the way from the resulting program to an assembly."""

@@ -28,9 +28,9 @@ def _what_is_missing(step: Step, target: Target) -> str | None:
     if isinstance(step, PackedProduct):
         is_laid_out = step.x.dtype == step.layout.dtype and is_in_bounds(step.x, step.layout.read)
         return None if is_laid_out else "its inputs are not laid out for its instruction"
-    if isinstance(step, Reduce) and depends_on_order(step) and not isinstance(step, OrderedReduce):
-        return "the order of its float sum is not settled"
-    if isinstance(step, Dot) and step.x.dtype.kind == "f" and not isinstance(step, OrderedDot):
+    is_float_sum = isinstance(step, Reduce) and depends_on_order(step)
+    is_float_dot = isinstance(step, Dot) and step.x.dtype.kind == "f"
+    if (is_float_sum or is_float_dot) and not isinstance(step, OrderedReduce | OrderedDot):
         return "the order of its float sum is not settled"
     if has_order(step, SumOrder.IN_PLACE):
         return "its in-place weights are not expanded"

@@ -19,12 +19,12 @@ from tests.support.programs import VNNI, Draft, assert_prints, assert_same_resul
 
 def convolution(shape, depth, weights=None, dtype="int8", stride=1, has_residual=False):
     """`shape` is the output's."""
-    pal, (assemblies, height, width, columns) = Draft(), shape
+    pal, (images, height, width, columns) = Draft(), shape
     if weights is None:
         weights = np.random.default_rng(0).integers(-128, 128, (3, 3, depth, columns), np.int8)
-    x = pal.input(dtype, assemblies, height * stride + 2, width * stride + 2, depth)
-    assembly, row, column, _ = x.strides
-    windows = x.strided((*shape[:3], 3, 3, depth), (assembly, stride * row, stride * column, row, column, 1))
+    x = pal.input(dtype, images, height * stride + 2, width * stride + 2, depth)
+    image, row, column, _ = x.strides
+    windows = x.strided((*shape[:3], 3, 3, depth), (image, stride * row, stride * column, row, column, 1))
     if has_residual:
         extra = load(pal.input("int8", *shape)) + np.arange(columns)
         pal.dot(

@@ -8,12 +8,11 @@ import math
 from circlet.pal.compiler.codegen.loops import Patch
 from circlet.pal.compiler.codegen.operands import Operands, Position, moved
 from circlet.pal.compiler.cpu.in_place.formats import StoredWeights
-from circlet.pal.compiler.llvm.builder import bits
 from circlet.pal.compiler.routine import SCALES, WEIGHTS
 from circlet.pal.ir.constants import ALIGNMENT
 
 _STREAM_AHEAD_BYTES = 16 * 1024
-"""Nearer, a prefetch comes too late to keep memory busy."""
+"""How far ahead weights are prefetched. Nearer, they come too late to keep memory busy."""
 _COLUMN_AHEAD_BYTES = 1024
 """The same for each of several long columns, which the hardware also follows."""
 _USUAL_ROWS = 16
@@ -48,7 +47,7 @@ def _prefetch_stream(
     operands: Operands, operand: int, at: Position, width: int, per_step: int, pitch: int = 1, block: int = 1
 ) -> None:
     """A tile's columns lie end to end, and memory is quickest when it is asked for them in that order."""
-    builder, kept, item = operands.builder, operands.routine.kept, bits(operands.types[operand]) // 8
+    builder, kept, item = operands.builder, operands.routine.kept, operands.routine.operands[operand].itemsize
     *pieces, last = at[kept:]
     spread = [index.times(builder, width) for index in (*pieces, last.over(builder, block))]
     tile = width * math.prod(operands.extents[kept:]) * pitch // block
@@ -58,7 +57,7 @@ def _prefetch_stream(
 
 
 def _prefetch_each_column(operands: Operands, at: Position, width: int, per_step: int) -> None:
-    item = bits(operands.types[WEIGHTS]) // 8
+    item = operands.routine.operands[WEIGHTS].itemsize
     for column, line in itertools.product(range(width), range(0, per_step, ALIGNMENT // item)):
         start = operands.at_point(at, (0, 0, column))
         operands.prefetch(WEIGHTS, start, _COLUMN_AHEAD_BYTES // item + line, is_soon=True)
