@@ -74,8 +74,12 @@ def _operands(node: MicroNode) -> Iterator[Fault]:
                 yield _refused("the kernel reverses only neighbouring axes", "reverse one axis at a time")
         case "BATCH_TO_SPACE_ND" | "SPACE_TO_BATCH_ND" if node.input(1).shape != (len(node.x.shape) - 2,):
             yield _refused("the kernel needs one axis of channels after the blocks", "reshape to rank 3 or 4")
-        case "FILL" if node.input(1).shape:
-            yield _refused("the value must have rank 0", "store it as a scalar")
+        case "FILL" | "SignalFilterBankSquareRoot" if node.input(1).shape:
+            yield _refused("input 1 must have rank 0", "store it as a scalar")
+        case "EXPAND_DIMS" if len(node.input(1).shape) > 1:
+            yield _refused("the axis must have rank 0 or 1", "store it as a scalar")
+        case "SignalWindow" if not node.x.shape:
+            yield _refused("the kernel takes no scalar", "reshape it to [1]")
 
 
 def _lstm(node: MicroNode) -> Iterator[Fault]:

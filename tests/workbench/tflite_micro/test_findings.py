@@ -130,6 +130,10 @@ def joined(count):
     return OneOperator("CONCATENATION", [codes("int8", 2)] * count, [result("int8", [2 * count], scale=0.5)])
 
 
+def signal(name, inputs, type, **options):
+    return OneOperator(f"Signal{name}", inputs, [result(type, inputs[0].shape)], custom=True, **options)
+
+
 FLOATS = feed(np.float32([[0, 1, 0, 2]]))
 
 
@@ -141,6 +145,9 @@ FLOATS = feed(np.float32([[0, 1, 0, 2]]))
         (OneOperator("GELU", [FLOATS], [result("float32", [1, 4])]), "no kernel for this operator"),
         (OneOperator("NEG", [FLOATS], [result("float32", [1, 1])]), "declares an output"),
         (OneOperator("TRANSPOSE", [FLOATS, feed(np.int32([1, 0]))], [result("float32", [4, 1])]), "constant"),
+        (OneOperator("EXPAND_DIMS", [FLOATS, const([[0]], "int32")], [result("float32", [1, 1, 4])]), "rank"),
+        (signal("FilterBankSquareRoot", [feed([9], "uint64"), feed([0], "int32")], "uint32"), "rank 0"),
+        (signal("Window", [feed(9, "int16"), const([2], "int16")], "int16", shift=0), "no scalar"),
         (OneOperator("LESS", [codes("int8", 4, scale=2)] * 2, [result("bool", [4])]), "aborts"),
         (
             OneOperator("ADD_N", [codes("int8", 4, zero_point=9)] * 2, [result("int8", [4], scale=1)]),
