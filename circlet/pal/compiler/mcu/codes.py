@@ -76,9 +76,9 @@ def _with_zero_points(steps: Array, scales: Array | None) -> Codes | None:
     """The narrowest codes for whole numbers, with one zero point for all groups if that suffices."""
     for largest in (LARGEST_NIBBLE, _LARGEST_BYTE):
         for least in (steps.min().reshape(1), steps.min(1)):
-            codes = steps - least[:, None]
-            if codes.max() <= largest and -_LARGEST_BYTE <= least.min() <= least.max() <= _LARGEST_BYTE:
-                return Codes(codes.astype(np.uint8), (-least).astype(np.int16), scales)
+            is_near_zero = -_LARGEST_BYTE <= least.min() <= least.max() <= _LARGEST_BYTE
+            if is_near_zero and (steps.max(1) <= least + largest).all():  # a difference could overflow
+                return Codes((steps - least[:, None]).astype(np.uint8), (-least).astype(np.int16), scales)
     return None
 
 

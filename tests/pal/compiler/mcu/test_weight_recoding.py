@@ -148,6 +148,14 @@ def test_a_table_of_integers_keeps_its_bits_whatever_floats_they_look_like(words
     assert_same_on_device("cortex-m4", program, *inputs)
 
 
+def test_weights_further_apart_than_int64_holds_are_no_codes():
+    pal, weights = Draft(), np.resize(np.int64([-1, 2**63 - 1, 3]), (24, 4))
+    pal.reduce(pal.output(np.int64, 24), "sum", load(pal.input(np.int8, 24, 4)) * constant(weights), [4])
+    first_taps = np.int8([[1, 0, 0, 0]] * 24)
+    (found,) = circlet.DevicePal("cortex-m4").compiler(1, circlet.Limits())(pal.program).run((first_taps,))
+    np.testing.assert_array_equal(found, weights[:, 0])
+
+
 def picking_each_row(table):
     pal, (rows, width) = Draft(), table.shape
     row = clamp(load(pal.input(np.int32, rows, 1)), 0, rows - 1)
