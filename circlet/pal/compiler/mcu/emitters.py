@@ -12,7 +12,6 @@ from circlet.pal.compiler.mcu.paired_depthwise import PairedDepthwiseEmitter
 from circlet.pal.compiler.mcu.row_sums import RowSumEmitter, is_row_sum
 from circlet.pal.compiler.mcu.scalar_dot import ScalarDotEmitter
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.mcu.widening_emitter import WideningEmitter, is_widening
 from circlet.pal.compiler.routine import Method, Multiply, Routine
 
 
@@ -36,4 +35,4 @@ def _emitter(routine: Routine, target: Microcontroller) -> type[Emitter]:
             return FloatReduceEmitter
         case Method.DEPTHWISE:
             return PairedDepthwiseEmitter
-    return WideningEmitter if is_widening(routine, target) else EMITTERS[routine.method]
+    return EMITTERS[routine.method]

@@ -14,7 +14,6 @@ from circlet.errors import Origin
 from circlet.pal.compiler.assembly import Assembly, Call, Command, CountedLoop
 from circlet.pal.compiler.mcu.row_sums import is_row_sum
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller, is_compact
-from circlet.pal.compiler.mcu.widening_emitter import is_widening
 from circlet.pal.compiler.routine import OUT, TILED_AXES, WEIGHTS, Method, Multiply, Number, Routine, Tile, X
 from circlet.pal.ir.operations import Op
 
@@ -33,7 +32,6 @@ _LEAST_UNROLL = 2
 _MAP_OPERATIONS, _REDUCE_OPERATIONS = 64, 160
 """About how many operations one iteration of the innermost loop should do."""
 _PAIRED_WINDOWS = 6
-_WIDENED_TOGETHER = 32
 _TALL_WINDOWS = 16
 """From this many tiles of windows, a reduction takes one channel through all of them before the next."""
 _TALL_ROWS = 32
@@ -146,8 +144,6 @@ def _tile(routine: Routine, extents: Sequence[int], target: Microcontroller) -> 
         return Tile(column_level=last)
     if routine.method is Method.DEPTHWISE:
         return Tile((1, _most_even(rows, _PAIRED_WINDOWS), 1), column_level=last)
-    if is_widening(routine, target):
-        return Tile((1, 1, _WIDENED_TOGETHER), (1, 1), last)
     if routine.method is Method.MAP:
         count = (
             1 << max(_MAP_OPERATIONS // (_operations(routine) + len(routine.operands)), 1).bit_length() - 1

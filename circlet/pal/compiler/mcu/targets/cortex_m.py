@@ -115,7 +115,11 @@ class Dsp(Thumb2):
             return self.as_factor(builder, builder.fetch(address, I32, alignment), register)
 
         def widened(pair: IR, first: int, register: int, is_unsigned: bool = False) -> IR:
-            return self.as_factor(builder, _every_other_byte(builder, pair, first, is_unsigned), register)
+            """Bytes `first` and `first + 2` as two int16. The rotation is part of the instruction."""
+            if first:
+                pair = builder.intrinsic("llvm.fshr.i32", I32, pair, pair, const(I32, 8))
+            halves = builder.intrinsic("llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16", I32, pair)
+            return self.as_factor(builder, halves, register)
 
         def two_nibbles(eight: IR, shift: int, register: int) -> IR:
             shifted = builder.pure("lshr", eight, const(I32, shift))
@@ -152,12 +156,6 @@ class Dsp(Thumb2):
                     add_products(column, inputs, weights)
         return None
 
-    def widened(self, builder: Builder, word: IR, is_unsigned: bool) -> tuple[IR, IR]:
-        """The four bytes of a word as two words of int16, in order."""
-        even, odd = (_every_other_byte(builder, word, first, is_unsigned) for first in (0, 1))
-        tops = builder.pure("and_", odd, const(I32, 0xFFFF0000)), builder.pure("lshr", even, const(I32, 16))
-        return _low_halves(builder, even, odd), builder.pure("or_", *tops)
-
     def add_registers(self, builder: Builder, total: IR, addresses: Sequence[IR], dtype: np.dtype[Any]) -> IR:
         """USADA8 adds the distances of four unsigned bytes from zero, so signed bytes gain 128 first."""
         for word in [builder.fetch(address, I32, 1) for address in addresses]:
@@ -177,7 +175,9 @@ class Dsp(Thumb2):
         """`total` plus each of one or two inputs times its half of the word `weights`."""
         if len(inputs) == 1:
             return builder.intrinsic("llvm.arm.smlabb", I32, inputs[0], weights, total)
-        return _add_pairs(builder, total, _low_halves(builder, *inputs), weights)
+        low = builder.pure("and_", inputs[0], const(I32, 0xFFFF))
+        high = builder.pure("shl", inputs[1], const(I32, 16))
+        return _add_pairs(builder, total, builder.pure("or_", low, high), weights)  # LLVM makes that PKHBT
 
     def dot_sums(self, builder: Builder, multiply: Multiply, sums: list[IR]) -> list[IR]:
         if multiply not in _SUMMED:
@@ -193,19 +193,6 @@ def _add_pairs(builder: Builder, total: IR, x: IR, weights: IR) -> IR:
     if total is const(I32, 0):
         return builder.intrinsic("llvm.arm.smuad", I32, x, weights)
     return builder.intrinsic("llvm.arm.smlad", I32, x, weights, total)
-
-
-def _low_halves(builder: Builder, low: IR, high: IR) -> IR:
-    """LLVM makes this PKHBT."""
-    halves = builder.pure("and_", low, const(I32, 0xFFFF)), builder.pure("shl", high, const(I32, 16))
-    return builder.pure("or_", *halves)
-
-
-def _every_other_byte(builder: Builder, word: IR, first: int, is_unsigned: bool) -> IR:
-    """Bytes `first` and `first + 2` as two int16. The rotation is part of the instruction."""
-    if first:
-        word = builder.intrinsic("llvm.fshr.i32", I32, word, word, const(I32, 8))
-    return builder.intrinsic("llvm.arm.uxtb16" if is_unsigned else "llvm.arm.sxtb16", I32, word)
 
 
 def _add_lanes(builder: Builder, total: IR, lanes: IR, dtype: np.dtype[Any]) -> IR:
