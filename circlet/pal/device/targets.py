@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 from circlet.errors import InputError, quoted
 from circlet.pal.compiler.mcu.targets.cortex_m import Dsp, Helium, Thumb1, Thumb2
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
-from circlet.pal.compiler.mcu.targets.xtensa import Xtensa
+from circlet.pal.compiler.routine import Multiply
 
 FloatAbi: TypeAlias = Literal["soft", "softfp", "hard"]
 """As GCC's -mfloat-abi: no FPU; an FPU, with floats passed in integer registers; or passed in its own."""
@@ -37,7 +37,9 @@ def _riscv(name: str, has_fpu: bool = False, **tuning: int) -> Microcontroller:
 
 
 def _xtensa(name: str) -> Microcontroller:
-    return Xtensa(name, "", "", reads_unaligned=False, code_cache_bytes=_ESP32_CACHE_BYTES)
+    """LLVM has no back end for it here, so it gets C. Only unsigned bytes load in one instruction."""
+    core = Microcontroller(name, "", "", reads_unaligned=False, code_cache_bytes=_ESP32_CACHE_BYTES)
+    return replace(core, quad_input="uint8", recodings=(Multiply.UNSIGNED,))
 
 
 def _with_features(target: Microcontroller, *features: str) -> Microcontroller:

@@ -58,7 +58,7 @@ class _McuPacker(Packer):
             read = used
         dtype = step.x.dtype if step.x.dtype.itemsize == 1 else np.dtype(np.int16)
         if dtype.itemsize == 1 and multiply is Multiply.QUAD:
-            dtype = np.dtype(self.target.byte_input or dtype)
+            dtype = np.dtype(self.target.quad_input or dtype)
         return layout_as(dtype, step.x, read, used)
 
 

@@ -64,10 +64,10 @@ class Thumb1(Microcontroller):
     most_steps: int = 2  # a load reaches only 32 bytes
     widest_panel: int = 4
     window_tile: int = 2
+    quad_input: str | None = "uint8"
+    recodings: tuple[Multiply, ...] = (Multiply.UNSIGNED,)
 
     has_rescale = True
-    byte_input = "uint8"
-    recodings = (Multiply.UNSIGNED,)
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
         """Long multiplication, in halves of 16 bits."""
@@ -97,9 +97,8 @@ class Dsp(Thumb2):
     depths of a step each load the inputs for themselves.
     """
 
-    has_fma: bool = True
+    recodings: tuple[Multiply, ...] = (*_SUMMED, Multiply.TWO_COLUMNS)
 
-    recodings = (Multiply.SUMMED_COLUMNS, Multiply.SUMMED_UNSIGNED, Multiply.TWO_COLUMNS)
     widens_inputs = True
     sums_registers = True
     product_bytes = 3.7
@@ -206,15 +205,14 @@ class Helium(Microcontroller):
     """VMLADAVA adds a whole vector's products to one of the eight even registers."""
 
     vector_bytes: int = 16
-    has_fma: bool = True
     has_masks: bool = True
     pipelines_loads: bool = False
     float_tile: tuple[int, int] = (3, 8)
     window_tile: int = 3
+    quad_input: str | None = "int8"
+    """Unsigned bytes would have to widen to meet signed weights, which halves the lanes."""
 
     has_rescale = True
-    byte_input = "int8"
-    """Unsigned bytes would have to widen to meet signed weights, which halves the lanes."""
     float_product_features = "+mve.fp"
     """Helium's floats flush subnormal numbers to zero, so all other routines leave floats to the FPU."""
     sums_registers = True

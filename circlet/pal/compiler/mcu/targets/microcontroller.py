@@ -39,7 +39,8 @@ class Microcontroller(Target):
     vector_bytes: int = 4
     registers: int = 32
     has_fma: bool = False
-    quad_input: str | None = "int8"
+    quad_input: str | None = None
+    """Every core has `Multiply.QUAD`. None here means that it takes int8 and uint8 alike."""
     pointer_bits: int = 32
     pipelines_loads: bool = True
     code_cache_bytes: int = 1024
@@ -57,15 +58,13 @@ class Microcontroller(Target):
     """The most steps of depth that one iteration of a dot's loop unrolls."""
     window_tile: int = 5
     """The neighbouring windows that are summed together. Each takes a sum and an input."""
+    recodings: tuple[Multiply, ...] = ()
+    """The forms of int8 weights that it prefers to `Multiply.QUAD`, the best first."""
 
     largest_epilogue: ClassVar[int] = 24
     has_float64: ClassVar[bool] = False
     has_packs: ClassVar[bool] = False
     has_high_product: ClassVar[bool] = True
-    byte_input: ClassVar[str | None] = None
-    """The type that `Multiply.QUAD` wants 8-bit activations in, unless either will do."""
-    recodings: ClassVar[tuple[Multiply, ...]] = ()
-    """The forms of int8 weights that it prefers to `Multiply.QUAD`, the best first."""
     widens_inputs: ClassVar[bool] = False
     """Whether a dot is quicker on int16 inputs than on bytes."""
     sums_registers: ClassVar[bool] = False
