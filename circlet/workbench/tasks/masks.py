@@ -11,7 +11,7 @@ from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.outputs.labels import MOST_CLASSES
-from circlet.workbench.outputs.structure import holds_indices
+from circlet.workbench.outputs.structure import last_operator
 from circlet.workbench.tasks.task import Outcome, PictureTask, TaskOptions
 
 UNSEEN = -1
@@ -36,9 +36,8 @@ class Mask(PictureTask):
         takes_planes = runner.inputs[0].shape[-1] > 4
         self._is_planar = len(info.shape) == 4 and (first < last or (first == last and takes_planes))
         channels = shape[1 if self._is_planar else 3]
-        self._is_index = channels == 1 and (
-            holds_indices(info) or (info.dtype.kind != "f" and not info.quantization)
-        )
+        is_whole = info.dtype.kind != "f" and not info.quantization
+        self._is_index = channels == 1 and (is_whole or last_operator(runner, info) == "ARG_MAX")
         if options.threshold is not None and (channels > 1 or self._is_index):
             raise InputError("--threshold is for a mask of a single score")
         counts = None if self._is_index else [1, 2] if channels == 1 else [channels]
@@ -59,7 +58,7 @@ class Mask(PictureTask):
                 raise InputError(
                     f"the mask has classes from {least} to {most}, which the labels do not cover"
                 )
-            return scores[..., 0].astype(np.int64)
+            return np.asarray(np.rint(scores[..., 0]), np.int64)
         if self.options.threshold is None and not 0 <= least <= most <= 1:
             raise InputError(f"the mask's score runs from {least:.4g} to {most:.4g}; pass --threshold")
         threshold = 0.5 if self.options.threshold is None else self.options.threshold

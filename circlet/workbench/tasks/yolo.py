@@ -57,31 +57,26 @@ class Yolo(ObjectDetector):
 
     def _from_table(self, arrays: Sequence[Array], least: float) -> Objects:
         table = arrays[self._position][0].T if self._is_transposed else arrays[self._position][0]
-        if (
-            table[:, 2:].min() < -_SLACK * table.max()
-            or not -_SLACK <= table[:, 4:].min() <= table[:, 4:].max() <= 1 + _SLACK
-        ):
+        are_scores = -_SLACK <= table[:, 4:].min() <= table[:, 4:].max() <= 1 + _SLACK
+        if not are_scores or table[:, 2:].min() < -_SLACK * table.max():
             raise InputError(
                 "the output has negative sizes, or scores beyond 0 to 1, so its boxes are not decoded"
             )
         scores = table[:, 5:] * table[:, 4:5] if self._has_objectness else table[:, 4:]
-        return best_classes(self._as_fractions(table[:, :4]), scores, least)
+        return best_classes(self._as_fractions(table[:, :4], table[:, :2]), scores, least)
 
     def _from_list(self, arrays: Sequence[Array], least: float) -> Objects:
         """Rows of corners, score and class, from a model that suppresses overlaps itself."""
         table = arrays[self._position][0]
         classes = np.rint(table[:, 5]).astype(np.int64)
-        if (
-            np.abs(classes - table[:, 5]).max() > _SLACK
-            or classes.min() < 0
-            or table[:, 4].max() > 1 + _SLACK
-        ):
+        if np.abs(classes.clip(0) - table[:, 5]).max() > _SLACK or table[:, 4].max() > 1 + _SLACK:
             raise self.misfit("rows of four corners, a score and a whole class number")
-        return Objects(self._as_fractions(table[:, :4]), classes, table[:, 4]).take(table[:, 4] > least)
+        boxes = self._as_fractions(table[:, :4], table[:, 2:4])
+        return Objects(boxes, classes, table[:, 4]).take(table[:, 4] > least)
 
-    def _as_fractions(self, boxes: Array) -> Array:
-        """Exports give fractions or pixels. The boxes are spread over the whole input, which shows which."""
-        return boxes / (self.size * 2) if boxes[:, :2].max() > 4 else boxes
+    def _as_fractions(self, boxes: Array, places: Array) -> Array:
+        """Exports give fractions or pixels, as `places` show: centres all over the input, or far corners."""
+        return boxes / (self.size * 2) if places.max() > 4 else boxes
 
     def _check_grids(self) -> None:
         shapes, numbers = [info.shape for info in self.runner.outputs], self.options.anchors
@@ -90,14 +85,8 @@ class Yolo(ObjectDetector):
                 "--anchors W,H,W,H... in the input's pixels, finest grid first, to decode grids"
             )
         per_cell, odd = divmod(len(numbers), 2 * len(shapes))
-        depth = shapes[0][3]
-        if (
-            odd
-            or not per_cell
-            or depth % per_cell
-            or depth < 6 * per_cell
-            or {s[3] for s in shapes} != {depth}
-        ):
+        depth, *others = {shape[3] for shape in shapes}
+        if odd or others or not per_cell or depth % per_cell or depth < 6 * per_cell:
             raise self.misfit(f"grids with 5 values and the classes for each of {len(numbers) / 2:g} anchors")
         self.classes = depth // per_cell - 5
         finest_first = sorted(range(len(shapes)), key=lambda n: -shapes[n][1])

@@ -48,6 +48,10 @@ def test_yolo_in_every_layout(unit):
     )
 
 
+def test_a_lone_box_in_pixels_may_start_at_the_corner():
+    assert objects(decoded("yolo", [[0, 0, 16, 16, 0.5, 0], [0] * 6])) == [(0, 0.5, [0, 0, 100, 50])]
+
+
 def test_yolo_grids_need_their_anchors():
     grid = np.full((2, 2, 6), -20.0)
     grid[0, 1] = [0, 20, np.log(2), 0, 20, 0]
@@ -93,6 +97,19 @@ def test_a_masks_shares_leave_out_the_letterbox():
     scores = np.eye(2)[classes]
     for values in (scores, scores.transpose(2, 0, 1), scores[..., 1:], scores[..., 1]):
         assert decoded("mask", values, labels="sky,cat").summary == "sky 75.0%, cat 25.0%"
+
+
+def test_class_numbers_stay_so_when_they_are_cast_to_floats():
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    picture = graph.input("picture", "float32", [1, 8, 8, 3])
+    best, cast = (graph.tensor(type, [1, 8, 8]) for type in ("int32", "float32"))
+    graph.operator("ARG_MAX", [picture, graph.constant(np.int32(3))], [best], output_type="int32")
+    graph.operator("CAST", [best], [cast])
+    graph.outputs(cast)
+    model, classes = Interpreter(builder.build(), pal="reference"), np.arange(64).reshape(8, 8) % 3
+    (outcome,) = choose_task(model).run(read_samples(model, np.eye(3, dtype=np.float32)[classes]))
+    assert (outcome.mask == classes).all()
 
 
 def test_keypoints_are_y_then_x():
