@@ -48,33 +48,33 @@ class Annotations:
                 ) from None
 
     def _read(self, document: Any, partial: bool) -> None:
-        images = document["images"]
-        self.categories = {int(np.int64(each["id"])): str(each["name"]) for each in document["categories"]}
-        by_image: dict[Any, list[Record]] = {image["id"]: [] for image in images}
-        if len(by_image) < len(images) or len(self.categories) < len(document["categories"]):
+        images, categories = document["images"], document["categories"]
+        self.categories = {int(np.int64(each["id"])): str(each["name"]) for each in categories}
+        self.point_names = {int(each["id"]): list(each.get("keypoints") or ()) for each in categories}
+        by_image: dict[Any, list[Record]] = {_whole(image["id"]): [] for image in images}
+        if len(by_image) < len(images) or len(self.categories) < len(categories):
             raise ValueError("two images or categories have one id")
         for number, each in enumerate(document["annotations"], 1):
             box = np.array(each["bbox"], np.float64)
-            if each["image_id"] not in by_image or each["category_id"] not in self.categories:
+            image, category, crowd = (_whole(each.get(k)) for k in ("image_id", "category_id", "iscrowd"))
+            if image not in by_image or category not in self.categories:
                 raise ValueError(f"annotation {number} is of an image or a category that is not listed")
             if box.shape != (4,) or not np.isfinite(box).all() or box[2:].min() < 0:
                 raise ValueError(f"the bbox of annotation {number} is not x, y, width and height")
-            points = np.array(each.get("keypoints", ()), np.float64).reshape(-1, 3)
+            points = np.array(each.get("keypoints") or (), np.float64).reshape(-1, 3)
             area = float(each.get("area") or box[2] * box[3])
             if not (0 <= area < _LARGEST_AREA and np.isfinite(points).all()):
                 raise ValueError(f"annotation {number} has an impossible area or keypoint")
             # pycocotools takes an id of 0 for no match.
-            known = {"id": number, "bbox": box.tolist(), "iscrowd": int(bool(each.get("iscrowd")))}
-            known |= {"area": area, "category_id": each["category_id"]}
-            known |= {"keypoints": points.ravel().tolist(), "num_keypoints": int((points[:, 2] > 0).sum())}
-            by_image[each["image_id"]].append(known)
+            known = {"id": number, "category_id": category, "bbox": box.tolist(), "iscrowd": int(bool(crowd))}
+            known |= {"area": area, "keypoints": points, "num_keypoints": int((points[:, 2] > 0).sum())}
+            by_image[image].append(known)
         rows = rows_of_files(
             [str(i["file_name"]) for i in images], self._paths, lambda n: f"image {n + 1}", partial
         )
-        self._sizes = [(images[row].get("width"), images[row].get("height")) for row in rows]
-        self.of_picture = [
-            [each | {"image_id": n} for each in by_image[images[row]["id"]]] for n, row in enumerate(rows)
-        ]
+        self._sizes = [tuple(_whole(images[row].get(side)) for side in ("width", "height")) for row in rows]
+        of_row = list(by_image.values())
+        self.of_picture = [[each | {"image_id": n} for each in of_row[row]] for n, row in enumerate(rows)]
         unused = len(images) - len(rows)
         self.notes = [f"left out {unused:,} image(s) of the truth, which have no file"] if unused else []
 
@@ -94,7 +94,7 @@ class Annotations:
     def category_ids(self, labels: Sequence[str] | None, classes: range) -> dict[int, int]:
         """The category of each of a model's classes that the truth knows: by name, or else in order."""
         if not labels:
-            if len(classes) != len(self.categories):
+            if not 0 < len(classes) == len(self.categories):
                 raise InputError(
                     f"the truth has {len(self.categories)} categories, which are not known to be the model's "
                     "classes; name those with --labels"
@@ -113,6 +113,8 @@ class Annotations:
                     f"the category {quoted(self.categories[category])} is not exactly one of the labels, "
                     f"{quoted(', '.join(labels))}"
                 )
+        if not found:  # every object would be left out, and so none would be false
+            raise InputError(f"no category of the truth is among the labels, {quoted(', '.join(labels))}")
         return found
 
     def average_precisions(
@@ -148,6 +150,11 @@ def require_pycocotools() -> tuple[Any, Any]:
         return import_module("pycocotools.coco").COCO, import_module("pycocotools.cocoeval").COCOeval
     except ImportError:
         raise InputError("mAP needs pycocotools; run `pip install 'circlet[coco]'`") from None
+
+
+def _whole(value: Any) -> Any:
+    """A whole number that a labelling tool wrote as a string, as that number. Anything else as it is."""
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 def _mean(precision: Array) -> float | None:

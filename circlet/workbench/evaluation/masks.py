@@ -14,7 +14,7 @@ from circlet.workbench.evaluation.metrics import ratio
 from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.files import blaming
-from circlet.workbench.inputs.folders import LeftOut, folder_files
+from circlet.workbench.inputs.folders import files_under
 from circlet.workbench.inputs.formats import format_of
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.tasks.masks import UNSEEN, Mask, over_picture
@@ -48,7 +48,12 @@ def score_masks(task: Mask, run: Run) -> Report:
 
 def _report(task: Mask, names: Sequence[str], tallies: Array, notes: list[str]) -> Report:
     """`tallies` has a column for each sample, predicted class and true class, with their number of pixels."""
-    if task.classes == 2 and set(tallies[2].tolist()) in ({0, _VOID}, {_VOID}):
+    if set(tallies[2].tolist()) in ({0, _VOID}, {_VOID}):
+        if task.classes != 2:  # without their white, a model that finds nothing would be perfect
+            raise InputError(
+                "the true masks are black and white, but the model is not known to have two classes; "
+                "name the two with --labels, or give masks of class numbers"
+            )
         tallies[2] //= _VOID
         notes.append("took white for class 1, since the true masks are black and white")
     elif void := tallies[3, tallies[2] == _VOID].sum():
@@ -84,15 +89,19 @@ def _true_masks(run: Run) -> tuple[Sequence[str] | Array, list[str]]:
     run.request.refuse_match()
     if not os.path.isdir(name):
         return [name], []
-    pictures = set(paths)  # which may lie beside their masks
-    masks = [file.path for file in folder_files(name, None, LeftOut()) if file.path not in pictures]
+    pictures = set(map(os.path.abspath, paths))  # which may lie beside their masks
+    masks = [path for path in files_under(name, []) if format_of(path) == "image"]
+    masks = [path for path in masks if os.path.abspath(path) not in pictures]
     stems = [os.path.splitext(os.path.relpath(mask, name))[0].removesuffix("_mask") for mask in masks]
     rows = rows_of_files(stems, paths, lambda n: quoted(masks[n]), run.request.partial)
-    return [masks[row] for row in rows], []
+    unused = len(masks) - len(rows)
+    return [masks[row] for row in rows], [f"left out {unused:,} mask(s), which have no picture"] * (
+        unused > 0
+    )
 
 
 def _checked(source: str | Array, classes: int) -> Array:
-    mask = (_read_picture(source) if isinstance(source, str) else source).squeeze()
+    mask = (_read_picture(source, classes) if isinstance(source, str) else source).squeeze()
     if mask.ndim != 2 or mask.dtype.kind not in "biuf":
         raise InputError("it must have a class number for each pixel, as a grey or palette picture has")
     with np.errstate(invalid="ignore"):
@@ -102,20 +111,24 @@ def _checked(source: str | Array, classes: int) -> Array:
     return whole
 
 
-def _read_picture(path: str) -> Array:
+def _read_picture(path: str, classes: int) -> Array:
     from PIL import Image, ImageOps
 
-    if format_of(path) != "image":
-        raise InputError(f"{quoted(path)} is no picture")
     try:
         with Image.open(path, formats=("PNG", "BMP", "GIF", "PPM", "TIFF")) as file:
             pixels = np.asarray(ImageOps.exif_transpose(file))
+            palette = np.reshape(file.getpalette() or (), (-1, 3))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise InputError(
             f"{quoted(path)} is damaged, or in a format such as JPEG that blurs class numbers"
         ) from None
-    is_grey = pixels.ndim == 3 and pixels.shape[2] > 2 and (pixels[..., :3] == pixels[..., :1]).all()
-    return pixels[..., 0] if is_grey else pixels
+    if pixels.ndim == 2:
+        # GIF and PNG optimizers store grey class numbers in a palette, in an order of their own.
+        is_grey = (palette == palette[:, :1]).all() and np.isin(palette, [*range(classes), _VOID]).all()
+        return palette[pixels, 0] if is_grey and palette.any() and pixels.max() < len(palette) else pixels
+    colours, alpha = np.split(pixels, [3 if pixels.shape[2] > 2 else 1], axis=2)
+    is_in_alpha = alpha.size and np.ptp(alpha) and not np.ptp(colours)
+    return pixels if is_in_alpha or (colours != colours[..., :1]).any() else colours[..., 0]
 
 
 def _aligned(made: Array, true: Array, placement: Placement) -> Array:

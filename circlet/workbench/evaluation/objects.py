@@ -60,10 +60,8 @@ def score_detector(task: ObjectDetector, run: Run) -> Report:
     ]
     counts = np.array(mistakes).T
     columns = {"found": counts[0], "false": counts[1], "missed": counts[2], "mistakes": counts[1] + counts[2]}
-    notes = [
-        *truth.notes,
-        *[f"left out {unlisted:,} object(s) of classes that the truth does not list"] * (unlisted > 0),
-    ]
+    notes = truth.notes
+    notes += [f"left out {unlisted:,} object(s) of classes that the truth does not list"] * (unlisted > 0)
     names, badness = run.samples.file_paths, columns["mistakes"]
     return Report(task.name, metrics, names, columns, badness, by_class, task.threshold, notes=notes)
 
@@ -71,14 +69,8 @@ def score_detector(task: ObjectDetector, run: Run) -> Report:
 def _records(found: Objects, sample: int) -> list[Record]:
     boxes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).tolist()
     return [
-        {
-            "image_id": sample,
-            "category_id": category,
-            "score": score,
-            "bbox": box,
-            "area": abs(box[2] * box[3]),
-        }
-        for box, category, score in zip(boxes, found.classes.tolist(), found.scores.tolist(), strict=True)
+        {"image_id": sample, "category_id": kind, "score": score, "bbox": box, "area": abs(box[2] * box[3])}
+        for box, kind, score in zip(boxes, found.classes.tolist(), found.scores.tolist(), strict=True)
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, cast
 
+from circlet.errors import InputError
 from circlet.workbench.evaluation import masks, objects, poses, values
 from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.runs import Run
@@ -25,6 +26,8 @@ _SCORERS: dict[str, Callable[[Any, Run], Report]] = {
 def score(tasks: list[Task], runs: list[Run]) -> list[Report]:
     """A report on each model, or a single one if the second model stands for the truth."""
     first = tasks[0]
+    if first.name == "keypoints" and first.options.threshold is not None:
+        raise InputError("--threshold would have no effect, since every point is scored")
     if first.name == "keypoints" and runs[0].request.source is None and len(tasks) > 1:
         return [poses.compare_poses(cast("list[Keypoints]", tasks), runs)]
     tasks[-1].labels = first.labels = first.labels or tasks[-1].labels

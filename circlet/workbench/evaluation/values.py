@@ -16,9 +16,8 @@ from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.evaluation.true_classes import ClassNames, as_numbers
 from circlet.workbench.evaluation.truth import Truth
 from circlet.workbench.outputs.labels import HEADING, folded
-from circlet.workbench.tasks.values import Reconstruction, Regression
+from circlet.workbench.tasks.values import NORMAL, Reconstruction, Regression
 
-_NORMAL = ("normal", "good", "ok")
 _DCASE_NAME = re.compile(r"(?<![a-z])(normal|anomaly|abnormal)(?![a-z])")
 """As in normal_id_01_00000000.wav, which is how DCASE's and MLPerf Tiny's data sets mark their files."""
 
@@ -94,7 +93,7 @@ def _values(task: Regression, run: Run) -> Array:
 
 
 def _anomaly_truth(task: Reconstruction, run: Run) -> Truth:
-    known = [*map(folded, task.labels or _NORMAL), "anomaly"]
+    known = [*map(folded, task.labels or NORMAL), "anomaly"]
 
     def is_heading(column: Sequence[str]) -> bool:
         is_odd = column[0] not in column[1:] and folded(column[0]) not in known
@@ -107,7 +106,7 @@ def _anomaly_truth(task: Reconstruction, run: Run) -> Truth:
     are_marked = len(set(map(os.path.dirname, paths))) == 1 and all(len(found) == 1 for found in marks)
     if are_marked and task.labels is None and (run.request.partial or not run.samples.unread):
         return Truth(np.array(marks), "files")
-    return ClassNames(2, task.labels or _NORMAL).of_paths(run)
+    return ClassNames(2, task.labels or NORMAL).of_paths(run)
 
 
 def _anomalies(values: Array, labels: Sequence[str] | None) -> tuple[Array, str]:
@@ -124,8 +123,8 @@ def _anomalies(values: Array, labels: Sequence[str] | None) -> tuple[Array, str]
         anomalous = {folded(labels[-1])}
     elif set(found) <= {"0", "1"}:
         anomalous = {"1"}
-    elif not labels and set(found) & set(_NORMAL):
-        anomalous = set(found) - set(_NORMAL)
+    elif not labels and set(found) & set(NORMAL):
+        anomalous = set(found) - set(NORMAL)
     else:
         raise InputError(
             f"the truth has {quoted(', '.join(found))}, which does not show what is normal; "

@@ -11,9 +11,10 @@ from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs import Batch, Samples
 from circlet.workbench.inputs.sample_shapes import squeezed
-from circlet.workbench.outputs.labels import read_labels
+from circlet.workbench.outputs.labels import folded, read_labels
 from circlet.workbench.tasks.task import Outcome, Task, TaskOptions
 
+NORMAL = ("normal", "good", "ok")
 _SHOWN_VALUES = 8
 
 
@@ -55,6 +56,8 @@ class Reconstruction(Regression):
             raise self.misfit("an output in the shape of the only input")
         if options.labels is not None:
             self.labels = read_labels(options.labels, [1, 2])
+            if folded(self.labels[-1]) in NORMAL:
+                raise InputError("the last of --labels names the anomalies, as in --labels normal,anomaly")
 
     def values(self, inputs: Batch, outputs: Batch) -> Array:
         rebuilt, given = super().values(inputs, outputs), self.runner.inputs[0].dequantize(inputs.arrays[0])

@@ -107,6 +107,9 @@ def test_what_is_normal_is_never_guessed(evaluate):
     assert [
         evaluate(*words, "--labels", each).json["roc_auc"] for each in ("idle,broken", "broken,idle")
     ] == [1, 0]
+    write("y.txt", "normal\nnormal\nbroken")
+    for labels in ("normal", "broken,normal"):
+        assert "names the anomalies" in evaluate(*words, "--labels", labels).err
 
 
 CATEGORIES = {3: "cat", 7: "dog"}
@@ -201,6 +204,26 @@ def test_no_corruption_of_coco_passes(evaluate, scenes):
         assert status(lambda d: d[key][0].update(change)) == 2, change  # noqa: B023
 
 
+def test_whole_numbers_in_coco_may_be_strings(evaluate, scenes):
+    peer("pycocotools")
+    words = [relay(1, 6, 21), *YOLO, "--truth", write_json("t.json", scenes)]
+    expected = evaluate(*words).json
+    for each in scenes["annotations"]:
+        each |= {key: str(each[key]) for key in ("image_id", "category_id", "iscrowd")} | {"keypoints": None}
+    for each in scenes["images"]:
+        each |= {"width": str(SIDE), "height": str(SIDE)}
+    write_json("t.json", scenes)
+    assert evaluate(*words).json == expected
+
+
+@pytest.mark.parametrize(("names", "status"), [([], 2), (["cow"], 2), (["cat"], 1)])
+def test_false_objects_in_empty_scenes_never_pass(evaluate, scenes, names, status):
+    peer("pycocotools")
+    scenes |= {"annotations": [], "categories": [{"id": 1, "name": name} for name in names]}
+    words = ["--truth", write_json("t.json", scenes), "--max", "false_positives=0"]
+    assert evaluate(relay(1, 6, 21), *YOLO, *words).status == status
+
+
 def test_fomo_is_scored_by_centres(evaluate):
     grid = np.zeros((8, 8, 3))
     grid[0, 0, 1] = grid[0, 2, 1] = grid[7, 7, 2] = grid[4, 4, 2] = 0.9
@@ -258,7 +281,30 @@ def test_white_is_the_foreground_of_a_black_and_white_mask(evaluate):
     )
 
 
-def test_keypoints(evaluate):
+def test_black_and_white_masks_need_a_model_of_two_classes(evaluate):
+    words = [dictate("a.png", []), "--truth", dictate("mask.png", np.tri(SIDE)), *PIXELS, "--task", "mask"]
+    assert "black and white" in evaluate(relay(1, 8, 8, 3), *words, "--min", "mean_iou=0.9").err
+
+
+def test_a_grey_mask_means_the_same_however_it_is_stored(evaluate):
+    true = 2 * np.tri(8, dtype=np.uint8)
+    words = [relay(1, 8, 8, 3), dictate("d/a.jpg.png", np.eye(3)[true]), *PIXELS, "--task", "mask", "--truth"]
+    grey = Image.fromarray(true)
+    reordered = Image.fromarray(1 - true // 2)
+    reordered.putpalette([2, 2, 2, 0, 0, 0])
+    forms = {"a.gif": grey, "b.png": reordered, "c.png": grey.convert("LA"), "e.png": grey.copy()}
+    forms["e.png"].putpalette([0] * 768)  # a palette that was never filled in
+    for name, mask in forms.items():
+        mask.save(name)
+        assert evaluate(*words, name).json["mean_iou"] == 1
+    grey.save("d/a.jpg_mask.png")
+    write("d/_classes.csv", "Pixel Value, Class")  # as Roboflow exports them
+    assert evaluate(*words, "./d").json["mean_iou"] == 1
+    Image.merge("RGBA", [Image.new("L", (8, 8))] * 3 + [grey]).save("alpha.png")
+    assert "a class number for each pixel" in evaluate(*words, "alpha.png").err
+
+
+def test_keypoints(evaluate, capsys):
     peer("pycocotools")
     rng = np.random.default_rng(0)
     made = rng.integers(0, 256, (8, 17, 3)) / 255
@@ -276,3 +322,14 @@ def test_keypoints(evaluate):
     ]
     assert 0 < found["map"] == pytest.approx(coco_figures(truth, records, "keypoints").stats[0])
     assert found["distance"] == pytest.approx(np.linalg.norm((true - points)[..., :2], axis=2).mean())
+    capsys.readouterr()  # what pycocotools printed
+    names = ["Nose"] + [
+        f"{side} {part}"
+        for part in ["eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle"]
+        for side in ("left", "right")
+    ]
+    truth["categories"][0]["keypoints"] = names[::-1]
+    for annotation, rows in zip(truth["annotations"], true, strict=True):
+        annotation["keypoints"] = rows[::-1].ravel().tolist()
+    assert evaluate(*words, "--truth", write_json("t.json", truth)).json == found
+    assert "no effect" in evaluate(*words, "--truth", "t.json", "--threshold", 0.5).err
