@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -53,12 +52,8 @@ def _evaluation(rule: DecisionRule, run: Run, known: TrueClasses) -> Evaluation:
     classifier, truth, smoothed = rule.classifier, known.truth, MovingAverage(rule.average, run.samples)
     read = classifier.indices if classifier.is_index else classifier.scores
     made = Predictions.joined(map(rule.predict, run.rows(lambda _, outputs: smoothed(read(outputs.arrays)))))
-    names, files, notes = run.names(), run.samples.files, []
+    names, files, notes = run.names(), run.samples.files, smoothed.notes()
     rows, is_by_file = run.truth_rows(truth)
-    if truth.rows_are is None and len(files) > 1:
-        first = ", ".join(os.path.basename(file.path) for file in files[:3])
-        notes.append(f"matched the truth to the files in their order, with 9 before 10: {quoted(first)}...")
-    notes += smoothed.notes()
     if is_by_file and len(rows) > len(files):
         if run.samples.are_recordings and rule.threshold is not None:
             order = np.lexsort((-made.margins, rows))

@@ -27,12 +27,8 @@ def naming_columns(
 ) -> list[int]:
     """Those of `columns` that may name the files: with their extensions, or else by telling rows apart."""
     texts = {n: _texts(c) for n in columns if (c := table.columns[n]).ndim == 1 or c.dtype.kind == "U"}
-    extensions = tuple({os.path.splitext(path)[1].lower() for path in paths} - {""})
-    named = [
-        n
-        for n, cells in texts.items()
-        if any(is_file_name(c) or c.lower().endswith(extensions) for c in cells)
-    ]
+    own = with_extension(table, columns, paths)
+    named = [n for n, cells in texts.items() if n in own or any(map(is_file_name, cells))]
     if named or len(paths) == 1 or len(table.columns[0]) == 1:
         return named
     if may_be_answers:  # bare names then stand first, and one-hot rows have none
@@ -41,6 +37,13 @@ def naming_columns(
     has_numbered_files = any(_stem(os.path.basename(path)).isdecimal() for path in paths)
     distinct = [n for n, cells in texts.items() if 2 * len(set(cells)) >= len(cells)]
     return [n for n in distinct if has_numbered_files or not counts_rows(table.columns[n])]
+
+
+def with_extension(table: TruthTable, columns: Sequence[int], paths: Sequence[str]) -> list[int]:
+    """Those of `columns` in which some cell has the extension of one of the files."""
+    extensions = tuple({os.path.splitext(path)[1].lower() for path in paths} - {""})
+    texts = (n for n in columns if table.columns[n].dtype.kind == "U")
+    return [n for n in texts if any(cell.lower().endswith(extensions) for cell in _texts(table.columns[n]))]
 
 
 def counts_rows(column: Array) -> bool:

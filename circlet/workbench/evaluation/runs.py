@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from circlet.workbench.evaluation.truth_tables import IsHeading
 from circlet.workbench.inputs import Batch, Samples, read_samples
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs.windows import Windows
 from circlet.workbench.running import run_paired, state_notes
 from circlet.workbench.tasks.task import PictureTask
 
@@ -49,21 +52,43 @@ class Run:
             self.counts += [1] * outputs.size
 
     def truth(self, is_heading: IsHeading = lambda column: True) -> Truth:
-        return read_truth(self.request, self.runner, self.samples, is_heading)
+        truth, paths = (
+            read_truth(self.request, self.runner, self.samples, is_heading),
+            self.samples.file_paths,
+        )
+        first = quoted(", ".join(map(os.path.basename, paths[:3])))
+        note = f"matched the truth to the files in their order, with 9 before 10: {first}..."
+        return truth if truth.rows_are or len(paths) < 2 else truth._replace(notes=[*truth.notes, note])
 
     def truth_rows(self, truth: Truth) -> tuple[Array, bool]:
         """For each result of a finished pass, its row of the truth; and whether the rows are files."""
         samples, total, rows = self.samples, sum(self.counts), len(truth.values)
-        has_files = len(samples.files) > 1 or samples.are_recordings
+        has_files = len(samples.files) > 1 or samples.are_recordings or samples.is_sliding
         if truth.rows_are == "files" or (truth.rows_are is None and has_files and rows == len(samples.files)):
             is_one_each = len(self.counts) == rows
             sources = [n if is_one_each else samples.origin(n).source for n in range(len(self.counts))]
             if sources[-1] >= rows:
                 raise InputError("the truth has an answer for each file, but the data has arrays too")
             return np.repeat(sources, self.counts), True
-        if rows != total:
+        if rows == total:
+            return np.arange(total), False
+        cuts = [*samples.windows]
+        if (rows, total) != (sum(cut.rows for cut in cuts), sum(cut.count for cut in cuts)):
             raise InputError(f"the truth has {rows:,} answer(s), but the data has {total:,} sample(s)")
-        return np.arange(total), False
+        return self._first_rows(truth.values.reshape(rows, -1), cuts), False
+
+    def _first_rows(self, answers: Array, cuts: Sequence[Windows]) -> Array:
+        """The first row of each window over logs that have an answer for each row. Its rows must agree."""
+        starts = accumulate((cut.rows for cut in cuts), initial=0)
+        first = np.hstack([next(starts) + cut.hop * np.arange(cut.count) for cut in cuts])
+        last = first + np.hstack([np.full(cut.count, cut.length - 1) for cut in cuts])
+        changes = np.cumsum([0, *(answers[1:] != answers[:-1]).any(axis=1)])
+        if len(mixed := np.flatnonzero(changes[first] != changes[last])):
+            raise InputError(
+                f"the truth changes within the rows of {quoted(self.samples.file_name(int(mixed[0])))}; "
+                "split the log where it changes, or give one answer for each sample"
+            )
+        return first
 
     def names(self) -> list[str]:
         """What to call each result of a finished pass."""

@@ -100,7 +100,9 @@ def _from_table(table: TruthTable, key: str | None, request: TruthRequest, sampl
     rows, naming = None, []
     if request.match not in (None, "order"):
         naming = list(table.select(request.match or "", "--match")[:1])
-    elif request.match is None and has_files:
+    # The rows for a lone array or table are its samples', unless they name files of its kind.
+    has_files = has_files or bool(matching.with_extension(table, naming or others, paths))
+    if request.match is None and has_files:
         naming = matching.naming_columns(table, others, paths, may_be_answers=key is None)
     if naming and has_files:
         rows = matching.agreed_rows(table, naming, paths, request.partial)

@@ -62,7 +62,9 @@ def score_reconstruction(task: Reconstruction, run: Run) -> Report:
     is_anomaly, note = _anomalies(truth.values, task.labels)
     made = _values(task, run)
     rows, is_by_file = run.truth_rows(truth)
+    used, rows = np.unique(rows, return_inverse=True)
     errors, notes = np.bincount(rows, made[:, 0]) / np.bincount(rows), [*truth.notes, note]
+    is_anomaly = is_anomaly[used]
     names = run.samples.file_paths if is_by_file else run.names()
     notes += ["judged each file by the mean error of its samples"] * (len(errors) < len(rows))
     metrics = {"roc_auc": roc_auc(errors, is_anomaly)}

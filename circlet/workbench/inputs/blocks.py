@@ -10,6 +10,7 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
 from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs.windows import Windows
 
 Content: TypeAlias = np.dtype[Any] | Literal["numerals", "pixels", "sound"]
 """The kind of a file's numbers: of an element type, untyped text, pixels of 0 to 255, or sound of -1 to 1."""
@@ -50,6 +51,8 @@ class Block(NamedTuple):
     """Set if it comes from a picture."""
     format: str | None = None
     """The format that it was read as, if not its file's: a .txt may hold C, and C may hold sound."""
+    windows: Windows | None = None
+    """Set if its samples were cut from the rows of a table or array."""
 
 
 def in_memory(array: Array, content: Content, advice: str = "") -> Block:

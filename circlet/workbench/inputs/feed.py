@@ -24,6 +24,7 @@ from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.inputs.rows import windowed
 from circlet.workbench.inputs.sample_shapes import Partition, partition
 from circlet.workbench.inputs.samples import Batch, SampleOrigin, batch_size
+from circlet.workbench.inputs.windows import Windows
 
 
 class _Piece(NamedTuple):
@@ -48,8 +49,9 @@ class Feed:
         self._opened: dict[int, Iterator[Block]] = {}
         """By position, the sources that the first pass need not open again."""
         self._timings: dict[int, Timing] = {}
+        self.windows: dict[int, Windows] = {}
         self._placements: dict[int, Placement] = {}
-        """The timings go by a source's position, and the placements by a sample's number."""
+        """Timings and windows go by a source's position, and placements by a sample's number."""
         self.obeyed: set[str] = set()
         """The options that have an effect on some source."""
         self.count = 0
@@ -130,6 +132,8 @@ class Feed:
                 for block in self._opened.pop(position, None) or self._blocks(source):
                     if block.timing:
                         self._timings[position] = block.timing
+                    if block.windows:
+                        self.windows[position] = block.windows
                     if block.placement:
                         self._placements[self.count] = block.placement
                     for stack in self._cut(block):

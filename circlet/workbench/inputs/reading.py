@@ -85,6 +85,7 @@ def read_samples(
         is_split=rows > 0,
         is_sliding=options.hop is not None or options.front_end is not None,
         unread=left_out.unread,
+        windows=feeds[0].windows.values(),
     )
 
 

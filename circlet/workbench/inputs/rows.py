@@ -61,4 +61,4 @@ def _cut(block: Block, destination: Destination) -> Block:
         destination.note("rows", f"each sample is {layout.length:,} rows of {layout.width:,} values{order}")
     stacks = windows.slide(block.read, layout.width)
     read = flat_reader(stack.swapaxes(1, 2) if layout.is_transposed else stack for stack in stacks)
-    return block._replace(shape=(windows.count, *info.shape), read=read)
+    return block._replace(shape=(windows.count, *info.shape), read=read, windows=windows)

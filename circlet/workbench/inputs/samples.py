@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.placement import Placement
+from circlet.workbench.inputs.windows import Windows
 
 # Large enough to hide Python's cost per batch, small enough for the cache and a moving progress bar.
 _BATCH_ELEMENTS = 2**19
@@ -83,6 +84,8 @@ class Samples:
     """They are windows that slide over their files by a hop, so their outputs are a series."""
     unread: Sequence[str] = ()
     """The files of no known format that folders hold."""
+    windows: Iterable[Windows] = ()
+    """How a finished pass cut each table or array whose rows are not whole samples."""
 
     @property
     def file_paths(self) -> list[str]:

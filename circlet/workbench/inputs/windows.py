@@ -14,13 +14,15 @@ _ELEMENTS_AT_ONCE = 2**18
 class Windows:
     """`count` windows of `length` rows, each starting `hop` rows after the one before it."""
 
-    def __init__(self, count: int, length: int, hop: int) -> None:
+    def __init__(self, count: int, length: int, hop: int, rows: int = 0) -> None:
         self.count, self.length, self.hop = count, length, hop
+        self.rows = rows or self.span
+        """The length of the stream, with any rows after the last window."""
 
     @staticmethod
     def within(rows: int, length: int, hop: int) -> Windows:
         """As many windows as fit in so many rows."""
-        return Windows(max((rows - length) // hop + 1, 0), length, hop)
+        return Windows(max((rows - length) // hop + 1, 0), length, hop, rows)
 
     @property
     def span(self) -> int:

@@ -254,3 +254,41 @@ def test_arrays_of_one_file_each_have_their_own_answer():
     assert truth_of(["d.npz:a", "d.npz:b", "d.npz:c"], [2, 1, 0]) == [2, 1, 0, 0]
     with pytest.raises(InputError, match="arrays too"):
         truth_of([SCORES[:1], "d.npz:b", "d.npz:c"], [2, 1])
+
+
+def write_log(name, classes):
+    """A log whose every two rows are a sample for `identity(shape=(1, 2))`, which then predicts class 1."""
+    return write(name, "v,label\n" + "".join(f"{n},{each}\n" for n, each in enumerate(classes)))
+
+
+def windows_truth(data, truth, **options):
+    model = Interpreter(identity(shape=(1, 2)), pal="reference")
+    return evaluate(model, data, truth, options=ReadOptions(columns="v", **options)).truth.tolist()
+
+
+def test_a_window_has_the_answer_that_its_rows_share():
+    a, b = write_log("a.csv", [0, 0, 1, 1, 0, 0]), write_log("b.csv", [1, 1, 0, 0, 0, 1])
+    assert windows_truth([a], "label", stack=True) == [0, 1, 0]
+    assert windows_truth([b, write_log("c.csv", [1, 1, 1])], "label", hop=3) == [1, 0, 1]
+    assert windows_truth([a], [1, 1, 0, 0, 1, 1], hop=2) == [1, 0, 1]
+    with pytest.raises(InputError, match=r"changes within the rows of 'b.csv\[2\]'"):
+        windows_truth([a, b], "label", hop=2)
+    with pytest.raises(InputError, match="5 answer"):
+        windows_truth([a], [0] * 5, hop=2)
+
+
+def test_a_lone_log_is_matched_by_name_like_several():
+    log = write_log("a.csv", [0] * 4)
+    for text in ("1", "a.csv,1"):
+        assert windows_truth([log], write("y.txt", text), hop=2) == [1, 1]
+    for text in ("a.csv,0\nb.csv,1", "b.csv,0\nc.csv,1"):
+        with pytest.raises(InputError, match="have no file"):
+            windows_truth([log], write("y.txt", text) + ":2", hop=2)
+
+
+def test_every_task_says_that_files_were_matched_by_position():
+    for n in (9, 10):
+        np.save(f"{n}.npy", SCORES[0])
+    model = Interpreter(identity(), pal="reference")
+    for task, truth in (("classes", [0, 1]), ("reconstruction", [0, 1]), ("regression", SCORES[:2])):
+        assert any("9 before 10" in note for note in evaluate(model, ["*.npy"], truth, task=task).notes)
