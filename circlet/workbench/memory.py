@@ -166,7 +166,7 @@ def _plan(runtime: Runtime, kernels: Kernels, target: str | None) -> tuple[Memor
     micro, chosen = MicroModel(runtime), builds(kernels, target)
     calls, graph, carried = micro.calls, runtime.graphs[0], offline_plan.carried_offsets(runtime.model)
     arenas, arena = micro.arenas(chosen, carried), plan_arena(calls[0])
-    if carried:
+    if carried and not offline_plan.overlapping(micro):
         arena = _smaller_layout(arena, micro, carried)
     offsets, firmware = Offsets(), None
     if not offline_plan.why_no_offline_plan(runtime.context):

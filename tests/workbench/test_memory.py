@@ -7,11 +7,12 @@ from hypothesis import given
 import circlet
 from circlet.workbench.inspection import inspect_model
 from circlet.workbench.memory import State, plan_memory, with_offline_plan
+from circlet.workbench.preflight import preflight
 from circlet.workbench.tflite_micro import offline_plan
 from tests.support import commands, corpus, peers
 from tests.support.commands import MODELS, call
 from tests.support.firmware_nets import random_firmware_net
-from tests.support.models import OneOperator, assert_same, random_feed, result, rngs
+from tests.support.models import OneOperator, assert_same, const, feed, random_feed, result, rngs
 from tests.support.networks import random_network
 from tests.support.tflm_arena import wheel_arenas
 
@@ -35,6 +36,7 @@ def int8_sum():
 def test_the_wheel_gives_the_same_outputs_with_a_written_plan(case):
     steps = [inputs for inputs, _ in case.steps]
     for planned in {with_offline_plan(case.model_path, kernels) for kernels in ("any", "cmsis-nn")}:
+        assert not any("plan" in finding.message for finding in preflight(planned, "reference").findings)
         for found, (_, expected) in zip(peers.tflm(planned, steps), case.steps, strict=True):
             assert_same(found, expected, case.atol, case.rtol)
 
@@ -73,6 +75,7 @@ def test_no_gain_is_promised_that_scratch_memory_takes_back(capsys, tmp_path):
 def test_a_written_plan_grows_no_builds_arena(rng):
     model, _ = random_firmware_net(rng)
     planned = with_offline_plan(model)
+    assert preflight(planned).findings == preflight(model).findings
     for target in ("host", "cortex-m0", "cortex-m4", "cortex-m55", "esp32-s3"):
         assert (
             inspect_model(planned, target=target).arena_bytes
@@ -85,6 +88,23 @@ def test_a_better_plan_in_the_file_is_kept_and_a_stale_one_replaced():
     assert with_offline_plan(shared, "any") == shared
     stale = circlet.schema.with_metadata(circlet.load(shared), offline_plan.METADATA_NAME, bytes(12))
     assert not offline_plan.is_stale(circlet.load(with_offline_plan(stale)))
+
+
+def test_a_plan_from_before_the_tensors_grew_is_found_and_replaced():
+    def mixer(size):
+        weights = const(np.random.default_rng(0).normal(size=(size, size)).astype(np.float32))
+        x = feed(np.arange(size, dtype=np.float32)[None])
+        return OneOperator("FULLY_CONNECTED", [x, weights], [result("float32", [1, size])])
+
+    node, name = mixer(16), offline_plan.METADATA_NAME
+    small = circlet.load(mixer(4).model)
+    ends = [offline_plan.TensorId(0, i) for i in (*small.subgraphs[0].inputs, *small.subgraphs[0].outputs)]
+    plan = circlet.load(offline_plan.encode(small, dict(zip(ends, (0, 16), strict=True))))
+    assert preflight(plan).passed
+    grown = circlet.schema.with_metadata(circlet.load(node.model), name, bytes(plan.metadata[name]))
+    for model, is_right in ((grown, False), (with_offline_plan(grown), True)):
+        ((theirs,),) = peers.tflm(model, [node.inputs])
+        assert preflight(model).passed == np.allclose(theirs, node.run()[0], atol=1e-4) == is_right
 
 
 def test_the_lower_bound_is_not_above_the_plan_of_an_npus_compiler():

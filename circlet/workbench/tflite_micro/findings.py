@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MODEL_ALIGNMENT = 16
 _STATIC_SHAPES = "convert the model with fixed input shapes, batch size included"
+_PLAN_AGAIN = "write a new one with `circlet plan -o`"
 _MISSING_REMEDIES = {
     "DENSIFY": "convert the model without sparsity",
     "GELU": "use another activation, or write it with TANH",
@@ -124,7 +125,10 @@ def _file_faults(micro: MicroModel, array: CArray | None) -> Iterator[tuple[Orig
             yield origin, _not_run(error)
     if offline_plan.is_stale(micro.model):
         stale = "its memory plan is for another number of tensors"
-        yield Origin("the file"), Fault("refused", stale, "write a new one with `circlet plan -o`")
+        yield Origin("the file"), Fault("refused", stale, _PLAN_AGAIN)
+    for first, second in offline_plan.overlapping(micro)[:1]:
+        message = f"its memory plan overlaps tensors {first.tensor} and {second.tensor} while both are in use"
+        yield Origin("the file"), Fault("differs", message, _PLAN_AGAIN)
     if any(signature.subgraph for signature in micro.model.signatures):
         message = "TFLite Micro calls only subgraph 0, so the other signatures are out of reach"
         yield Origin("the file"), Fault("risk", message, "convert each signature to a file of its own")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from circlet.errors import ModelError
-from circlet.interpreter.arena import ALIGNMENT, Device, TensorId, plan_arena
+from circlet.interpreter.arena import ALIGNMENT, Device, Lifetimes, TensorId, plan_arena
 from circlet.interpreter.call_tree import CallTree, ConfiguredOperator
 from circlet.interpreter.context import Context
 from circlet.pal.memory import planner
@@ -70,7 +70,7 @@ def best_offsets(micro: MicroModel, kernels: Kernels, target: str | None) -> Off
     A plan cannot place scratch buffers, and they differ between builds. Without a target, it must
     therefore do no harm on any.
     """
-    carried = carried_offsets(micro.model)
+    carried = {} if overlapping(micro) else carried_offsets(micro.model)
     affected = {
         (build.kernels, TARGETS[build.target]): build
         for name in ([target] if target else TARGETS)
@@ -137,6 +137,21 @@ def is_stale(model: Model) -> bool:
         return False
     count = len(_tensor_ids(model))
     return len(data) < 4 * (_HEADER_WORDS + count) or int.from_bytes(data[8:12], "little") != count
+
+
+def overlapping(micro: MicroModel) -> list[tuple[TensorId, TensorId]]:
+    """The pairs of tensors that the file's plan lets overwrite each other, as after a tool has grown them."""
+    carried, call = carried_offsets(micro.model), micro.calls[0]
+    if not carried or why_no_offline_plan(call.graph.context):
+        return []
+    device = _TfliteMicro("reference")
+    apart, shared = Lifetimes(call, device, shares=False), Lifetimes(call, device, shares=True)
+    arena = shared.laid_out(planner.plan(shared.blocks))
+    buffers = {name: (n, carried.get(name)) for n, a in enumerate(arena.allocations) for name in a.tensors}
+    placed = {name: block for name, block in zip(apart.owners, apart.blocks, strict=True) if name in carried}
+    names = list(placed)
+    pairs = planner.find_overlaps(list(placed.values()), [carried[name] for name in names])
+    return [(names[a], names[b]) for a, b in pairs if buffers[names[a]] != buffers[names[b]]]
 
 
 def _tensor_ids(model: Model) -> list[TensorId]:
