@@ -14,7 +14,7 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor, TensorType
-from circlet.workbench.codes import parameters, quantization_of, real_values
+from circlet.workbench.codes import code_sources, parameters, quantization_of, real_values
 from circlet.workbench.diff.dumps.names import NAMING
 from circlet.workbench.diff.dumps.streams import Stream
 from circlet.workbench.diff.report import DUMP_ATOL, Tolerance
@@ -52,7 +52,7 @@ class Dump:
         self._gaps: dict[object, str] = dict(enumerate(unread))
         if streams.keys() <= {info.index for info in runner.inputs} - {info.index for info in runner.outputs}:
             self._gaps["inputs"] = "the dump has only the model's inputs"
-        self._done = 0
+        self._done, self._code_sources = 0, code_sources(runner)
         self._readings: dict[int, DumpValues] = {}
         self.tensors = {index: self._declared[index] for index in streams}
         """What each dumped tensor's elements are, once the first samples have shown that."""
@@ -140,30 +140,32 @@ class Dump:
             is_loose = self._readings[index] == "real" and self._tolerance.steps is None
             if is_loose and 2 * _off_grid(values, tensor, stream.rounding).sum() > np.count_nonzero(values):
                 self.tensors[index] = replace(tensor, type=TensorType.FLOAT64, quantization=None)
-        if stream.rounding and self._hides_errors(index, values, real_values(tensor, like)):
+        codes = quantization_of(self._code_sources.get(index, self.tensors[index]))
+        step, real = float(codes.scale.min()) if codes else 0.0, real_values(tensor, like.real)
+        if stream.rounding and self._hides_errors(index, values, real, step):
             gap = f"{stream.name} has too few decimals to show an error below {stream.rounding:g}"
             self._gaps.setdefault(stream.name, f"{gap}; print more, or allow that with --atol")
         if self.tensors[index] is not tensor:
             return values
         if like.dtype.kind in "fc":
             with np.errstate(over="ignore"):
-                return _unrounded(values, like, stream.rounding).astype(like.dtype)
+                return _unrounded(values, like, stream.rounding, step).astype(like.dtype)
         if not np.isfinite(values).all():
             raise InputError("it holds NaN or an infinity, which no code stands for")
         if self._readings.get(index) == "real":
             # Not clipped to the type, or any value beyond its range would pass for a saturated one.
-            real = _unrounded(values, real_values(tensor, like), stream.rounding)
-            return np.asarray(np.rint(_on_scale(real, tensor)).clip(-(2**62), 2**62), np.int64)
+            values = _unrounded(values, real, stream.rounding, step)
+            return np.asarray(np.rint(_on_scale(values, tensor)).clip(-(2**62), 2**62), np.int64)
         plain = replace(tensor, quantization=None) if values.dtype.kind == "f" else tensor
-        codes = _with_own_sign(values, like) if stream.is_text else values
-        return TensorInfo(tensor.name, 0, like.shape, None, plain).accept(codes)
+        values = _with_own_sign(values, like) if stream.is_text else values
+        return TensorInfo(tensor.name, 0, like.shape, None, plain).accept(values)
 
-    def _hides_errors(self, index: int, values: Array, real: Array) -> bool:
+    def _hides_errors(self, index: int, values: Array, real: Array, step: float) -> bool:
         """Whether printing has rounded away more than the tolerance allows, even in the largest value."""
-        tensor, tolerance = self.tensors[index], self._tolerance
+        tolerance = self._tolerance
         allowed = max(tolerance.rtol * np.abs(real).max(), DUMP_ATOL)
-        if codes := quantization_of(tensor):
-            allowed = codes.scale.min() * ((tolerance.steps or 0) + 1) / 2
+        if step:
+            allowed = step * ((tolerance.steps or 0) + 1) / 2
         is_rounded = self._readings.get(index) != "codes" and bool((values != real).any())
         return is_rounded and self._streams[index].rounding > max(allowed, tolerance.atol or 0)
 
@@ -182,11 +184,14 @@ def _reading(values: Array, tensor: Tensor, rounding: float) -> DumpValues:
     return "codes"
 
 
-def _unrounded(values: Array, expected: Array, rounding: float) -> Array:
-    """Undo the rounding of printing: move each value toward the `expected` one, by `rounding` at most."""
-    if not rounding:
+def _unrounded(values: Array, expected: Array, rounding: float, step: float) -> Array:
+    """Undo the rounding of printing: move each value toward the `expected` one, by `rounding` at most.
+
+    Taking the nearest code later moves it by up to half a `step`, which counts toward that.
+    """
+    if (reach := rounding - 0.499 * step) <= 0:
         return values
-    return np.where(np.isnan(expected), values, np.clip(expected, values - rounding, values + rounding))
+    return np.where(np.isnan(expected), values, np.clip(expected, values - reach, values + reach))
 
 
 def _on_scale(values: Array, tensor: Tensor) -> Array:

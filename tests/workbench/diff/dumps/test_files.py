@@ -1,5 +1,6 @@
 """Dumps as files: nothing that differs passes, and nothing that agrees fails."""
 
+import itertools
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.support.comparisons import (
     loaded,
 )
 from tests.support.links import symlink
+from tests.support.models import OneOperator, feed, result
 
 
 def test_a_dump_in_every_form_shows_where_the_device_parts(device, tmp_path):
@@ -228,3 +230,23 @@ def test_a_model_of_ticos_agrees_with_pytorchs_own_tensors(tmp_path, name):
     tensors = {f"tensor{info.index}": output for info, output in zip(model.outputs, outputs, strict=True)}
     np.savez(tmp_path / "torch.npz", **tensors)
     assert diff_dump(model, tmp_path / "torch.npz", [inputs]).passed
+
+
+def dequantized(dtype, scale):
+    x = feed(np.zeros((1, 3)), dtype, scale=scale)
+    return OneOperator("DEQUANTIZE", [x], [result("float32", [1, 3])]).model
+
+
+@pytest.mark.parametrize("dumped", ["tensor0", "node0"])
+@pytest.mark.parametrize("scale", [0.0105, 0.013, 0.019])
+def test_two_decimals_show_every_error_of_one_step_of_over_a_hundredth(tmp_path, scale, dumped):
+    (model,) = loaded(dequantized("int8", scale))
+    for code, error in itertools.product(range(90, 110), (-1, 0, 1)):
+        np.savetxt(tmp_path / f"{dumped}.txt", np.array([1, code + error, 127]) * scale, "%.2f")
+        assert diff_dump(model, tmp_path, [np.int8([[1, code, 127]])], partial=True).passed == (not error)
+
+
+def test_decimals_must_tell_apart_the_codes_behind_a_float(tmp_path):
+    np.savetxt(tmp_path / "node0.txt", np.array([1003, 2000, 30000]) * 0.001, "%.2f")
+    with pytest.raises(InputError, match="too few decimals"):
+        diff_dump(dequantized("int16", 0.001), tmp_path, [np.int16([[999, 2000, 30000]])])
