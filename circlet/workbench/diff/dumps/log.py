@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from circlet.errors import quoted
 from circlet.workbench.diff.dumps.names import DumpNames
-from circlet.workbench.diff.dumps.numbers import count_numbers, spaced
+from circlet.workbench.diff.dumps.numbers import DOTS, count_numbers, spaced
 from circlet.workbench.diff.dumps.unread import Line, unread_values
 from circlet.workbench.files import blaming
 
@@ -28,7 +28,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _HEX_DUMP = re.compile(r"(?i) *(?:(?:0x)?[0-9a-f]{8}:? +)?((?:[0-9a-f]{2} +)+)\|.{0,18}\s*")
 """Bytes beside their characters, perhaps after an address, as Zephyr and ESP-IDF print them."""
 _BYTES = re.compile(r"(?i)(?: *(?:(?:0x)?[0-9a-f]{1,2}|[12][0-9]{2})\b)* *")
-_TWO_NUMBERS = re.compile(r"[0-9a-f][ ,|]+-?[0-9a-f]")
+_VALUES = re.compile(r"[0-9a-f][ ,|]+-?[0-9a-f]|: -?[0-9]")
 _LONGEST_NUMBER = 30
 """In characters. A longer word is hexadecimal bytes run together."""
 
@@ -38,7 +38,8 @@ class _Row(NamedTuple):
     values: str
     length: int
     is_sure: bool
-    """Whether it surely continues the label's line: no lone number or other text has come since."""
+    """Whether it surely continues the label's line: no lone number, dots or other text has come since,
+    and what was taken for its prefix cannot be values."""
 
 
 def read_log(
@@ -79,17 +80,20 @@ def _blocks(lines: Sequence[str], names: DumpNames) -> tuple[list[tuple[int, str
     for number, text in enumerate(lines, 1):
         labels = _labels(text, names)
         if not labels:
-            values = _values(_without_prefix(text, prefix))
+            start = _prefix_end(text, prefix)
+            values = _values(text[start:])
             length = count_numbers(values)
             if rows is None or not length:
                 others.append((number, text))
                 is_sure = is_sure and length == 0
             else:
-                is_sure = is_sure and (length > 1 or len(values.strip()) > _LONGEST_NUMBER)
+                is_long = length > 1 or len(values.strip()) > _LONGEST_NUMBER
+                is_sure = is_sure and is_long and not re.fullmatch(r"[\d\s.,;]+", text[:start])
                 rows.append(_Row((number, text), values, length, is_sure))
+            is_sure = is_sure and not DOTS.search(text)
             continue
-        prefix, is_sure = text[: labels[0].start()], True
-        if _TWO_NUMBERS.search(prefix):  # a line break may have been lost
+        prefix, is_sure = text[: labels[0].start()], not DOTS.search(text, labels[-1].end())
+        if _VALUES.search(prefix):  # a line break may have been lost
             others.append((number, prefix))
         for label, end in zip(labels, [*(match.start() for match in labels[1:]), None], strict=True):
             name = quoted(label[1])
@@ -115,17 +119,17 @@ def _values(text: str) -> str:
     return dump[1] if dump else spaced(text)
 
 
-def _without_prefix(line: str, prefix: str) -> str:
-    """The line less its leading words that match the prefix's, whatever their digits."""
+def _prefix_end(line: str, prefix: str) -> int:
+    """The length of the line's leading words that match the prefix's, whatever their digits."""
     start = 0
     for word in _prefix_patterns(prefix):
         if (match := word.match(line, start)) is None:
             break
         start = match.end()
-    return line[start:]
+    return start
 
 
 @lru_cache(16)
 def _prefix_patterns(prefix: str) -> list[re.Pattern[str]]:
     words = (r" *[0-9]+".join(map(re.escape, re.split("[0-9]+", word))) for word in prefix.split())
-    return [re.compile(rf"\s*{word}") for word in words]
+    return [re.compile(rf"\s*{word}(?!(?<=[-\w.])[\w.])") for word in words]  # never half of a number

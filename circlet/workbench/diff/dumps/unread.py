@@ -26,6 +26,8 @@ _NO_VALUES = re.compile(
     | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])  # a count such as 1/10, or a date
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
+_UNPRINTED = re.compile(r"(?<![\w<])(?:ovf|nan(?:\(\w+\))?|(?i:inf(?:inity)?)|%[.\d]*f|\*float\*|\?)(?!\w)")
+"""What Arduino and small printfs write in place of a float."""
 _WORD = re.compile(r"-?\.?\w(?:[\w.]*\w)?(?:[-+]\d+)*")
 _MENTION = re.compile(r"(?ai)(?<![a-z])(?:node|tensor|layer)[-_ #\[]{0,2}[0-9]+")
 _LIKE_AN_ELEMENT = re.compile(r"(?i)-.*|\d*\.\d.*|(?:0x)?[0-9a-f]{2}|[12]?\d?\d")
@@ -39,11 +41,12 @@ def unread_values(lines: Iterable[Line], names: Collection[str], sizes: Collecti
     `names` are those of the layers, and `sizes` the element counts of those that the dump lacks.
     """
     # A line's number less its position stays the same until a line is left out, as one with a layer is.
-    placed = [(n - at, n, _NO_VALUES.sub(" _ ", text)) for at, (n, text) in enumerate(lines)]
+    placed = [(n - at, n, _UNPRINTED.sub("0.0", _NO_VALUES.sub(" _ ", t))) for at, (n, t) in enumerate(lines)]
     above = ""
     for _, group in groupby((p for p in placed if p[2].strip()), lambda p: (p[0], _wording(p[2]))):
         _, numbers, texts = zip(*group, strict=True)
-        if _are_rows(texts, above, sizes) or any(_follow_a_name(text, names, sizes) for text in texts):
+        named = texts if _wording(texts[0]) or 1 not in sizes else [f"{above} {texts[0]}", *texts]
+        if _are_rows(texts, above, sizes) or any(_follow_a_name(text, names, sizes) for text in named):
             yield numbers[0]
         above = texts[-1]
 
@@ -76,9 +79,9 @@ def _are_rows(texts: Sequence[str], above: str, sizes: Collection[int]) -> bool:
 def _follow_a_name(text: str, names: Collection[str], sizes: Collection[int]) -> bool:
     """Whether numbers follow a layer's name. Two garbled ones suffice, or one for a tensor of one value."""
     words = re.finditer(r"""[^\s"'\[=,(]+""", text)
-    name = _MENTION.search(text) or next((word for word in words if word[0].rstrip(":") in names), None)
-    rest = text[name.end() :] if name else ""
-    is_lone = 1 in sizes and re.search(r"[:=>]\s*-?[\d.]+\s*$", rest)
+    ends = (w.start() + len(name) for w in words for name in (w[0], w[0].rpartition(":")[0]) if name in names)
+    rest = text[name.end() if (name := _MENTION.search(text)) else next(ends, len(text)) :]
+    is_lone = 1 in sizes and re.search(r"(?:^\W+|[:=>]\s*-?)\d[\w.+-]*\W*$", rest)
     return bool(is_lone or re.search(r"^[^\w:=]*[:=]\W*\w*\d|\d[^\w.]+\d", rest))
 
 

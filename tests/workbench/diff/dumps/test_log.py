@@ -24,6 +24,9 @@ FORMS = {
 }
 
 
+EIGHT = [np.arange(1, 9, dtype=np.float32), np.zeros(8, np.float32)]
+
+
 def log_of(tensors, form, first=None):
     lines = ["\x00\ufffdrst:0x1 (POWERON_RESET)", "I (12:30:45) boot: 3 partitions", "node3: 120 us"]
     for conv, hidden in zip(tensors["conv"], tensors["hidden"], strict=True):
@@ -151,6 +154,8 @@ def test_rows_follow_the_shape_that_the_sample_gives(tmp_path):
         ("node1 3 5 8", "line 2"),
         ("node1: 3 5 I (9) wifi: up", "line 2"),
         ("node1: 3x5", "line 2"),
+        *((f"node1: {word} {word} {word}", "line 2") for word in ("ovf", "-nan(ind)", "?", "%f", "*float*")),
+        ("output nan nan nan", "line 2"),
         ("node1: len=3 3 5 8", "line 2"),
         ("Node 1 output: 3 5 8", "line 2"),
         ("node7: 3 5 8", "line 2"),
@@ -190,6 +195,28 @@ def test_a_missing_layers_values_are_noticed_in_any_wording(tmp_path, rest):
         compared(tmp_path, f"x: {'0 ' * 20}\n{rest}", model, [[row, row]])
 
 
+def test_a_single_value_below_a_heading_is_not_passed_over(tmp_path):
+    model, sample = identity(shape=(1,), names="xz"), list(np.float32([[1], [2]]))
+    with pytest.raises(InputError, match="line 3"):
+        compared(tmp_path, "x: 1\n--- tensor1 ---\n12", model, [sample])
+
+
+@pytest.mark.parametrize("text", ["x: 1 2 ...\n7 8", "x:\n1 2\n...\n7 8", "1023 x:\n1 2 3 4\n5 6 7 8"])
+def test_right_values_whose_place_is_unknown_are_no_difference(tmp_path, text):
+    with pytest.raises(InputError, match="what was read agrees"):
+        compared(tmp_path, f"z: {'0 ' * 8}\n{text}", identity(shape=(8,), names="xz"), [EIGHT])
+
+
+@pytest.mark.parametrize("text", ["1023 x:\n1024 1 2 3 4\n1025 5 6 7 8", "x: 1 2 3 4\r\n\x005 6 7 8\0"])
+def test_rows_behind_a_bare_time_or_a_strings_terminator(tmp_path, text):
+    assert compared(tmp_path, text, identity(shape=(8,), names="xz"), [EIGHT]).passed
+
+
+@pytest.mark.parametrize("text", ["1023 x:\n7.5 2 3", "- x:\n-0.5 2 3"])
+def test_a_prefix_takes_no_part_of_a_value(tmp_path, text):
+    assert not compared(tmp_path, text, identity(), [np.float32([[0.5, 2, 3]])]).passed
+
+
 def test_a_hex_dumps_characters_are_no_values(tmp_path):
     text = "I (9) app: x:\nI (9) app: 0x3ffb4280   31 7c  |1||\n    33      |3"
     assert compared(tmp_path, text, identity("int8"), [np.int8([[0x31, 0x7C, 0x33]])]).passed
@@ -215,11 +242,14 @@ def test_six_decimals_are_too_few_for_finer_steps(tmp_path):
         )
 
 
-def test_a_single_value_under_an_unknown_label_is_not_passed_over(tmp_path):
+@pytest.mark.parametrize(
+    "rest", ["node 9 output: 12", "tensor1 12", "tensor1,-1e-3", "z\t12", "z:12", "z: 12 tensor0:", "z: ovf"]
+)
+def test_a_single_value_under_an_unknown_label_is_not_passed_over(tmp_path, rest):
     with pytest.raises(InputError, match="line 2"):
         compared(
             tmp_path,
-            "x: 1\nnode 9 output: 12",
+            f"x: 1\n{rest}",
             identity(shape=(1,), names="xz"),
             [list(np.float32([[1], [2]]))],
         )
