@@ -92,6 +92,8 @@ def _true_masks(run: Run) -> tuple[Sequence[str] | Array, list[str]]:
     pictures = set(map(os.path.abspath, paths))  # which may lie beside their masks
     masks = [path for path in files_under(name, []) if format_of(path) == "image"]
     masks = [path for path in masks if os.path.abspath(path) not in pictures]
+    if not masks:
+        raise InputError(f"{quoted(name)} has no pictures to be the masks; arrays go in one .npy file")
     stems = [os.path.splitext(os.path.relpath(mask, name))[0].removesuffix("_mask") for mask in masks]
     rows = rows_of_files(stems, paths, lambda n: quoted(masks[n]), run.request.partial)
     unused = len(masks) - len(rows)

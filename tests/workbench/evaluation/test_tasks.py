@@ -271,6 +271,8 @@ def test_masks(evaluate):
         assert evaluate(*words, "masks.npy", "--min", "mean_iou=0.5").status == status
     os.remove("masks/2.png")
     assert "no row" in evaluate(*words, "masks").err
+    np.save(write("arrays/0.npy", ""), true[0])
+    assert "has no pictures" in evaluate(*words, "arrays").err
 
 
 def test_white_is_the_foreground_of_a_black_and_white_mask(evaluate):
