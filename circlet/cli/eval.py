@@ -90,23 +90,16 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _show(found: Evaluation | Report, args: argparse.Namespace, failures: list[str]) -> None:
-    from circlet.cli.views.eval import evaluation_document, print_evaluation
-    from circlet.cli.views.report import print_report, report_document
+    from circlet.cli.views import eval as classes
+    from circlet.cli.views import report
     from circlet.workbench.evaluation import Report
 
     listed = None if args.all else _LISTED
+    view: Any = report if isinstance(found, Report) else classes
     if args.json:
-        document = (
-            report_document(found, listed)
-            if isinstance(found, Report)
-            else evaluation_document(found, listed)
-        )
-        display.print_json(document | {"passed": not failures})
+        display.print_json(view.document(found, listed) | {"passed": not failures})
         return
-    if isinstance(found, Report):
-        print_report(found, listed)
-    else:
-        print_evaluation(found, listed)
+    view.show(found, listed)
     if failures:
         display.print_text(f"\nFailed: {', and '.join(failures)}.")
 

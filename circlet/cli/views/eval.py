@@ -11,11 +11,8 @@ _MOST_CLASSES = 20
 """Of more, only the worst are shown."""
 
 
-def evaluation_document(found: Evaluation, listed: int | None) -> dict[str, Any]:
-    against = None
-    if found.against is not None:
-        flips = found.flips()
-        against = {"accuracy": found.against.accuracy, "flipped": len(flips), "flips": flips}
+def document(found: Evaluation, listed: int | None) -> dict[str, Any]:
+    other, flips = found.against, found.flips()
     return {
         "task": "classes",
         "samples": found.samples,
@@ -26,12 +23,12 @@ def evaluation_document(found: Evaluation, listed: int | None) -> dict[str, Any]
         "classes": found.classes,
         "confusion": found.confusion,
         "mistakes": found.mistakes(listed),
-        "against": against,
+        "against": other and {"accuracy": other.accuracy, "flipped": len(flips), "flips": flips},
         "notes": found.notes,
     }
 
 
-def print_evaluation(found: Evaluation, listed: int | None) -> None:
+def show(found: Evaluation, listed: int | None) -> None:
     figures = {"accuracy": f"{found.accuracy:.2%} ({found.correct:,} of {found.samples:,})"}
     if found.top > 1:
         figures[f"top {found.top}"] = f"{found.top_accuracy:.2%}"

@@ -8,7 +8,7 @@ from circlet.cli import display
 from circlet.workbench.evaluation.report import Report
 
 
-def report_document(report: Report, listed: int | None) -> dict[str, Any]:
+def document(report: Report, listed: int | None) -> dict[str, Any]:
     other = report.against
     return {
         "task": report.task,
@@ -22,7 +22,7 @@ def report_document(report: Report, listed: int | None) -> dict[str, Any]:
     }
 
 
-def print_report(report: Report, listed: int | None) -> None:
+def show(report: Report, listed: int | None) -> None:
     at = "" if report.threshold is None else f", at a threshold of {report.threshold:g}"
     display.print_text(f"{report.task} on {report.samples:,} sample(s){at}:")
     display.print_records(report.comparison())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 
 import numpy as np
 
@@ -20,9 +19,6 @@ _WEAKEST = 0.001
 _LEAST_OVERLAP = 0.5
 _FARTHEST_CENTRE = 0.2
 """As a fraction of the input's sides, as in Edge Impulse's own scoring."""
-
-Closeness = Callable[[Array, Array, Placement], Array]
-"""For each found box and each true one, a figure that is 0 or more if they match, and higher the better."""
 
 
 def score_detector(task: ObjectDetector, run: Run) -> Report:
@@ -42,9 +38,7 @@ def score_detector(task: ObjectDetector, run: Run) -> Report:
         found = found._replace(classes=np.array([categories[n] for n in found.classes.tolist()], np.int64))
         records += _records(found, sample) if has_boxes else ()
         strong = found.take(found.scores > task.threshold)
-        outcome = _matched(
-            strong, truth.of_picture[sample], placement, _by_overlap if has_boxes else _by_centre
-        )
+        outcome = _matched(strong, truth.of_picture[sample], placement, has_boxes)
         for counter, classes in zip((hits, false, missed), outcome, strict=True):
             counter.update(classes)
         mistakes.append(list(map(len, outcome)))
@@ -75,7 +69,7 @@ def _records(found: Objects, sample: int) -> list[Record]:
 
 
 def _matched(
-    found: Objects, annotations: list[Record], placement: Placement, closeness: Closeness
+    found: Objects, annotations: list[Record], placement: Placement, by_overlap: bool
 ) -> tuple[list[int], list[int], list[int]]:
     """The categories of the hits, of the false objects and of the missed ones.
 
@@ -87,10 +81,12 @@ def _matched(
     classes = np.array([each["category_id"] for each in annotations], np.int64)
     is_crowd = np.array([each["iscrowd"] for each in annotations], bool)
     is_free, hits, false = ~is_crowd, [], []
-    rows = zip(
-        found.classes.tolist(), _centres(found.boxes), closeness(found.boxes, boxes, placement), strict=True
-    )
-    for category, centre, figures in rows:
+    centres, sides = _centres(found.boxes), np.subtract(placement.box[2:], placement.box[:2])
+    if by_overlap:  # 0 or more for a pair that matches, and the higher the better
+        closeness = overlaps(found.boxes, boxes) - _LEAST_OVERLAP
+    else:
+        closeness = _FARTHEST_CENTRE - np.linalg.norm((centres[:, None] - _centres(boxes)) / sides, axis=2)
+    for category, centre, figures in zip(found.classes.tolist(), centres, closeness, strict=True):
         figures = np.where(is_free & (classes == category), figures, -1)
         if len(figures) and figures.max() >= 0:
             is_free[figures.argmax()] = False
@@ -100,16 +96,6 @@ def _matched(
             if not ((crowds[:, :2] <= centre) & (centre <= crowds[:, 2:])).all(axis=1).any():
                 false.append(category)
     return hits, false, classes[is_free].tolist()
-
-
-def _by_overlap(found: Array, true: Array, placement: Placement) -> Array:
-    return overlaps(found, true) - _LEAST_OVERLAP
-
-
-def _by_centre(found: Array, true: Array, placement: Placement) -> Array:
-    sides = np.subtract(placement.box[2:], placement.box[:2])
-    offsets = (_centres(found)[:, None] - _centres(true)) / sides
-    return np.asarray(_FARTHEST_CENTRE - np.linalg.norm(offsets, axis=2))
 
 
 def _centres(boxes: Array) -> Array:

@@ -60,10 +60,8 @@ def _plot_report(report: Report) -> Figure:
         panel.set_ylim(0, 1)
     else:
         name, errors = list(columns.items())[-1]
-        kinds, edges = (
-            columns.get("truth", np.full(len(errors), "samples")),
-            np.histogram_bin_edges(errors, 40),
-        )
+        kinds = columns.get("truth", np.full(len(errors), "samples"))
+        edges = np.histogram_bin_edges(errors, 40)
         for kind, colour in zip(np.unique(kinds)[::-1], (BLUE, ORANGE), strict=False):
             panel.hist(errors[kinds == kind], edges.tolist(), color=colour, alpha=0.6, label=kind)
         if report.threshold is not None:

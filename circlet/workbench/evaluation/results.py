@@ -143,12 +143,10 @@ class Evaluation(Result):
     @property
     def classes(self) -> list[ClassScore]:
         matrix = self.confusion
-        counts = (
-            part.tolist() for part in (self.seen, matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0))
-        )
+        counts = np.stack([self.seen, matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)], axis=1)
         return [
             ClassScore(self.labels[n], true, ratio(right, predicted), ratio(right, true))
-            for n, right, true, predicted in zip(*counts, strict=True)
+            for n, right, true, predicted in counts.tolist()
         ]
 
     @property

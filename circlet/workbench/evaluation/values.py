@@ -70,9 +70,8 @@ def score_reconstruction(task: Reconstruction, run: Run) -> Report:
     metrics = {"roc_auc": roc_auc(errors, is_anomaly)}
     # Without a threshold, a sample is wrong by how many of the other kind it is out of order with.
     below = np.searchsorted(np.sort(errors[is_anomaly]), errors, "right")
-    badness = np.where(
-        is_anomaly, (~is_anomaly).sum() - np.searchsorted(np.sort(errors[~is_anomaly]), errors), below
-    )
+    above = np.searchsorted(np.sort(-errors[~is_anomaly]), -errors, "right")
+    badness = np.where(is_anomaly, above, below)
     if threshold is not None:
         is_wrong = (errors > threshold) != is_anomaly
         metrics["accuracy"] = float((~is_wrong).mean())

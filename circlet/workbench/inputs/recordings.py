@@ -130,11 +130,8 @@ def _stream(
     if destination.options.full_scale:
         destination.check_size(4 * channels * sound.frames * rate // own)
         pieces = _at_full_scale(list(pieces))
-    return (
-        flat_reader(itertools.chain(pieces, itertools.repeat(_SILENCE))),
-        round(sound.frames * rate / own),
-        rate,
-    )
+    read = flat_reader(itertools.chain(pieces, itertools.repeat(_SILENCE)))
+    return read, round(sound.frames * rate / own), rate
 
 
 def _choose_rate(own: int | None, model_rate: int | None, destination: Destination) -> int:

@@ -49,9 +49,8 @@ class Detector:
             if found and previous == (source, sample - 1) and seconds is not None:
                 found.end, found.score = seconds, max(found.score, score)
             else:
-                found = Detection(
-                    self._samples.file_name(sample), self._label(column), seconds, seconds, score
-                )
+                name = self._samples.file_name(sample)
+                found = Detection(name, self._label(column), seconds, seconds, score)
                 self.detections.append(found)
             self._latest[column] = (source, sample), found
         self._count += len(scores)

@@ -69,13 +69,10 @@ def open_outputs(
 
 
 @contextmanager
-def open_prefixed(prefix: str, count: int, protect: Iterable[Path] = ()) -> Iterator[Write]:
+def open_prefixed(prefix: str, count: int, protect: Sequence[Path] = ()) -> Iterator[Write]:
     """As `open_outputs`, for raw files named PREFIX0, PREFIX1..., which is ONE's convention."""
-    protect = list(protect)
     with ExitStack() as stack:
-        files = [
-            stack.enter_context(atomic_output(f"{prefix}{position}", protect)) for position in range(count)
-        ]
+        files = [stack.enter_context(atomic_output(f"{prefix}{n}", protect)) for n in range(count)]
 
         def write(batch: Batch) -> None:
             for file, array in zip(files, batch.arrays, strict=True):

@@ -59,9 +59,8 @@ class DrawingWriter:
     def _path_for(self, source: str, frame: int) -> str:
         source = os.path.abspath(source)
         stem = os.path.splitext(source)[0]
-        name = os.path.relpath(
-            stem if self._stems[stem.casefold()] == 1 and not frame else source, self._root
-        )
+        is_unique = self._stems[stem.casefold()] == 1 and not frame
+        name = os.path.relpath(stem if is_unique else source, self._root)
         path = os.path.join(self._target, f"{name}.{frame}.png" if frame else f"{name}.png")
         with blaming(f"cannot make the folder {quoted(os.path.dirname(path))}"):
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -128,10 +127,8 @@ def _title(row: dict[str, Any]) -> str:
 
 def _colour(number: int) -> Colour:
     """Light colours whose hues lie far apart for neighbouring numbers."""
-    red, green, blue = (
-        round(255 * c) for c in colorsys.hsv_to_rgb((0.3 + number * _GOLDEN_RATIO) % 1, 0.7, 1)
-    )
-    return red, green, blue
+    red, green, blue = colorsys.hsv_to_rgb((0.3 + number * _GOLDEN_RATIO) % 1, 0.7, 255)
+    return round(red), round(green), round(blue)
 
 
 def _identity(path: Path) -> tuple[int, int]:

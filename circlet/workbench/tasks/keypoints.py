@@ -41,9 +41,7 @@ class Keypoints(PictureTask):
             for n, (x, y, score) in enumerate(points.tolist())
             if threshold is None or score > threshold
         ]
-        count = (
-            f"{self.count} points"
-            if threshold is None
-            else f"{len(rows)} of {self.count} points above {threshold:g}"
-        )
+        count = f"{self.count} points"
+        if threshold is not None:
+            count = f"{len(rows)} of {count} above {threshold:g}"
         return Outcome({"keypoints": rows}, f"{count}, mean score {points[:, 2].mean():.2f}")

@@ -55,10 +55,8 @@ class ObjectDetector(PictureTask):
         with np.errstate(over="ignore", invalid="ignore"):
             found = self.candidates(arrays, least)
             found = found.take(np.argsort(-found.scores, kind="stable"))
-            if self.usual_iou is not None:
-                found = _suppressed(
-                    found, self.usual_iou if self.options.iou is None else self.options.iou, self.threshold
-                )
+            if (iou := self.usual_iou if self.options.iou is None else self.options.iou) is not None:
+                found = _suppressed(found, iou, self.threshold)
         return found._replace(boxes=placement.to_picture(found.boxes).clip(0, placement.size * 2))
 
     def result(self, arrays: Sequence[Array], placement: Placement) -> Outcome:
