@@ -2,8 +2,8 @@
 
 The executor looks each segment up by its shapes, checks every result and keeps accounts, which takes longer
 than a small graph computes. A chain only hands the arrays from one segment's shortcut to the next. Wherever
-it meets something new it gives None, and the executor starts the call again. So it serves only graphs whose
-nodes have no effects.
+it meets something new it leaves off, and the executor goes through the call again, skipping the segments that
+are done. So it serves only graphs whose nodes have no effects.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 from circlet.errors import CircletError
 from circlet.interpreter.segments import Live, Segment
 from circlet.kernels.api.node import Kernel, Node
-from circlet.pal.interface import Arrays, Executable, Shortcut
+from circlet.pal.interface import Arrays, Executable, LeftOff, Shortcut
 from circlet.pal.ir.views import Array
 
 _MOST_ENTRIES = 256
@@ -92,19 +92,22 @@ class Chain:
                 needed = self._needed.get(start)
                 links = self._links.get(_place(start, needed, live) if needed else start)
                 if not links or not (found := _enter(links, live)):
-                    return None
+                    break
                 (segment, _, _, read, steps), results = found
                 if (start := segment.stop) == self._node_count:
                     return results
                 live.update(zip(segment.outputs, results))  # noqa: B905
                 if segment.has_python_step:
                     if (step := steps.get(_types(read, live))) is None:
-                        return None
+                        break
                     computed = step.compute(*[live.get(index, constant) for index, constant in step.inputs])
                     live.update(zip(step.outputs, computed))  # noqa: B905
                     start += 1
         except (CircletError, KeyError):  # the executor names the node, or finds a way with these tensors
-            return None
+            pass
+        if len(live) > len(arguments):
+            raise LeftOff(live)
+        return None
 
 
 def _gatherer(tensors: Sequence[int]) -> Callable[[Live], Arrays]:

@@ -20,13 +20,7 @@ from circlet.interpreter import last_outputs
 from circlet.interpreter.chain import Chain
 from circlet.interpreter.graph import Graph, blaming
 from circlet.interpreter.images import MOST_VARIANTS, closed_extents
-from circlet.interpreter.segments import (
-    Live,
-    NeedsLiveValues,
-    Segment,
-    Segments,
-    open_sizes,
-)
+from circlet.interpreter.segments import Live, NeedsLiveValues, Segment, Segments, open_sizes
 from circlet.kernels.api import shapes
 from circlet.kernels.api.node import Fact, Kernel, Node
 from circlet.kernels.api.registry import Trait
@@ -35,6 +29,7 @@ from circlet.pal.interface import Arrays, Executable, Shortcut
 from circlet.pal.ir.views import Array, constant
 
 T = TypeVar("T")
+_Call = Callable[[Executable, Arrays], Arrays]
 
 _KEPT_STAGES = 256
 
@@ -86,15 +81,18 @@ class Executor:
         """A quicker `run`, for calls that pass through the same segments as earlier ones."""
         return self._chain.run if self._chain and not self.graph.context.state else None
 
-    def run(self, arguments: Arrays, call: Callable[[Executable, Arrays], Arrays] | None = None) -> Arrays:
-        """The wanted tensors, computed segment by segment. `call` stands in for `Executable.run`."""
+    def run(self, arguments: Arrays, call: _Call | None = None, done: Live | None = None) -> Arrays:
+        """The wanted tensors. `call` stands in for `Executable.run`; `done` is what `shortcut` got to."""
         live, start = dict(zip(self.graph.subgraph.inputs, arguments, strict=True)), 0
         may_end_early = False
         while True:
             stage = self._stage(start, live)
             segment, executable = stage.segment, stage.executable
             results: Arrays = ()
-            if executable is not None:
+            is_last = segment.stop == len(self.graph.operators)
+            if done and not is_last and segment.outputs and done.keys() >= {*segment.outputs}:
+                results = tuple([done[index] for index in segment.outputs])
+            elif executable is not None:
                 inputs = tuple([live[index] for index in segment.inputs])
                 results = call(executable, inputs) if call else executable.run(inputs)
                 self.graph.context.budget.note_run(stage.work, executable.iterations)
@@ -105,7 +103,7 @@ class Executor:
                 needed = sorted(self._needed[start])
                 self._chain.learn(start, live, needed, segment, executable, stage.python_step)
             start = segment.stop
-            if start == len(self.graph.operators):
+            if is_last:
                 if may_end_early:
                     last_outputs.remember(self.graph, self.wanted, results)
                 return results

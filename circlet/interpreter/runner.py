@@ -18,7 +18,7 @@ from circlet.interpreter.state import layout_of
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.interpreter.trace import Trace
 from circlet.limits import out_of_memory
-from circlet.pal.interface import Arrays, Executable, Shortcut, restoring, run_each
+from circlet.pal.interface import Arrays, Executable, LeftOff, Shortcut, restoring, run_each
 from circlet.pal.runtime.executable import WORTH_WAITING_CYCLES
 from circlet.schema.model import Signature
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from circlet.interpreter.arena import Arena
     from circlet.interpreter.executor import Executor
     from circlet.interpreter.graph import Graph
+    from circlet.interpreter.segments import Live
 
 _RECENT_PROGRAMS = 16
 
@@ -93,8 +94,11 @@ class Runner:
             try:
                 outputs: Arrays | None = None if named else self._likeliest(inputs)
                 return self._run(inputs, named) if outputs is None else outputs
+            except LeftOff as signal:
+                (done,) = signal.args
             except MemoryError as error:
                 raise out_of_memory("run the model") from error
+            return self._execute(self._accept(inputs, named), done)
 
     def run_batch(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Arrays:
         """`run` for samples stacked along one more leading axis.
@@ -182,11 +186,12 @@ class Runner:
         if not named and (outputs := self._by_shortcut(inputs)) is not None:
             return outputs
         arrays = self._accept(inputs, named)
-        if (outputs := self._by_shortcut(arrays)) is not None:
-            return outputs
+        return self._execute(arrays) if (outputs := self._by_shortcut(arrays)) is None else outputs
+
+    def _execute(self, arrays: Arrays, done: Live | None = None) -> Arrays:
         with self._call(arrays):
             executable = self._whole(arrays)
-            outputs = executable.run(arrays) if executable else self._executor().run(arrays)
+            outputs = executable.run(arrays) if executable else self._executor().run(arrays, done=done)
             if not self._has_packed_input:  # a shortcut checks no 4-bit range
                 self._renew_shortcuts(executable)
             return outputs
@@ -223,11 +228,14 @@ class Runner:
         return tuple(np.stack(column) for column in zip(*results, strict=True))
 
     def _run_sample(self, arrays: Arrays) -> Arrays:
-        executor = self._executor()
-        if executor.shortcut and (outputs := executor.shortcut(arrays)) is not None:
-            return outputs
+        executor, done = self._executor(), None
+        try:
+            if executor.shortcut and (outputs := executor.shortcut(arrays)) is not None:
+                return outputs
+        except LeftOff as signal:
+            (done,) = signal.args
         self.runtime.context.budget.begin_call()
-        return executor.run(arrays)
+        return executor.run(arrays, done=done)
 
     @contextmanager
     def _call(self, arrays: Arrays) -> Iterator[None]:

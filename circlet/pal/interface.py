@@ -21,6 +21,10 @@ Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Arrays | None]
 """A quicker `run` that takes a caller's own objects, and gives None unless they suit exactly."""
 
 
+class LeftOff(Exception):
+    """A shortcut could not finish a call. Its argument is the tensors that it has computed, by index."""
+
+
 class Executable(ABC):
     """A compiled program. The executables of one compiler are never called at the same time."""
 

@@ -5,6 +5,7 @@ import pytest
 
 import circlet
 from circlet.interpreter.executor import Executor
+from circlet.pal import cpython
 from tests.support import peers
 from tests.support.models import assert_same, seeded
 from tests.support.scripts import f32, i32, script
@@ -42,7 +43,7 @@ def test_later_calls_skip_the_executor_and_match_litert(build, monkeypatch):
     for _ in ("learning", "learnt"):
         for step, expected in zip(steps, peers.litert(model, steps), strict=True):
             assert_same(interpreter.run(*step), expected)
-        monkeypatch.setattr(Executor, "run", lambda *_: pytest.fail("it went the long way"))
+        monkeypatch.setattr(Executor, "run", lambda *_, **__: pytest.fail("it went the long way"))
 
 
 @pytest.mark.parametrize("build", [masked_rows, first_rows])
@@ -62,3 +63,22 @@ def test_an_input_that_no_node_reads_is_checked_too():
     assert interpreter.run(f32([0, 1, 0, 1]), f32([0, 0]))[0].tolist() == [[1], [3]]
     with pytest.raises(circlet.InputError):
         interpreter.run(f32([0, 1, 0, 1]), f32([0, 0, 0]))
+
+
+@pytest.mark.parametrize("build", [masked_rows, first_rows, distinct_values])
+def test_a_call_that_leaves_the_shortcut_runs_no_segment_twice(build, monkeypatch):
+    """New counts, and the sampling of provisional code, both send a call the long way."""
+    model, rng, ran, builtin = build(), seeded(0), [], cpython.builtin
+
+    def counted(*arguments):
+        enter = builtin(*arguments)
+        return lambda inputs: (outputs := enter(inputs), outputs is None or ran.append(enter))[0]
+
+    monkeypatch.setattr(cpython, "builtin", counted)
+    steps = [[f32(rng.integers(-3, 4, (12, 3)) + shift)] for shift in rng.integers(-4, 4, 60)]
+    single, batched = circlet.Interpreter(model), circlet.Interpreter(model)
+    for step, expected in zip(steps, peers.litert(model, steps), strict=True):
+        for run in (single.run, lambda x: [y[0] for y in batched.run_batch(x[None])]):
+            ran.clear()
+            assert_same(run(*step), expected)
+            assert len(ran) == len(set(ran)) > 0
