@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,11 +26,10 @@ from circlet.compat.errors import (
 )
 from circlet.compat.slots import Slots, detached, quantization_parameters
 from circlet.interpreter.tensor_info import TensorInfo
-from circlet.schema.source import read_source
-from circlet.workbench.loading import examine
-from circlet.workbench.tflite_micro.allocator import MicroModel, TensorArena
-from circlet.workbench.tflite_micro.builds import Build
-from circlet.workbench.tflite_micro.offline_plan import carried_offsets
+from circlet.schema.source import Source, is_on_disk, read_source
+
+if TYPE_CHECKING:
+    from circlet.workbench.tflite_micro.allocator import TensorArena
 
 _OK = 0
 """The status that the wheel's calls return."""
@@ -46,7 +45,7 @@ class Interpreter:
 
     def __init__(
         self,
-        model_data: bytes,
+        model_data: Source,
         custom_op_registerers: list[str],
         arena_size: int | None,
         intrepreter_config: InterpreterConfig = InterpreterConfig.kAllocationRecording,  # sic
@@ -66,17 +65,17 @@ class Interpreter:
 
     @classmethod
     def from_file(cls, model_path: str | os.PathLike[str], *arguments: Any, **named: Any) -> Interpreter:
-        """`from_bytes` for a file."""
+        """`from_bytes` for a file, which the cache may hold as it may not hold bytes."""
         if model_path is None:
             raise CompatValueError("the model's path must not be None")
         with raised_as(CompatValueError):
             data = read_source(model_path)
-        return cls.from_bytes(data, *arguments, **named)
+        return cls.from_bytes(model_path if is_on_disk(model_path) else data, *arguments, **named)
 
     @classmethod
     def from_bytes(
         cls,
-        model_data: bytes,
+        model_data: Source,
         custom_op_registerers: list[str] | None = None,
         arena_size: int | None = None,
         *arguments: Any,
@@ -127,6 +126,11 @@ class Interpreter:
 
     @cached_property
     def _arena(self) -> TensorArena:
+        from circlet.workbench.loading import examine
+        from circlet.workbench.tflite_micro.allocator import MicroModel
+        from circlet.workbench.tflite_micro.builds import Build
+        from circlet.workbench.tflite_micro.offline_plan import carried_offsets
+
         micro = MicroModel(examine(self._interpreter.model, self._interpreter.limits))
         return micro.arena(Build("reference", "host"), carried_offsets(micro.model))
 

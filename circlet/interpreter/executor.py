@@ -73,8 +73,10 @@ class Executor:
 
     @property
     def executables(self) -> list[Executable]:
-        """The executables of the segments that it keeps."""
-        return [*dict.fromkeys(stage.executable for stage in self._stages.values() if stage.executable)]
+        """Those of the segments that it keeps, and of the subgraphs that they have run from Python."""
+        own = [stage.executable for stage in self._stages.values() if stage.executable]
+        callees = self.graph.callees.values() if self._stages else ()
+        return [*dict.fromkeys(own + [each for callee in callees for each in callee.executables()])]
 
     @property
     def shortcut(self) -> Shortcut | None:

@@ -23,6 +23,7 @@ from circlet.kernels.api.node import OMITTED, Callee, Fact, Kernel, NeedsPython,
 from circlet.kernels.api.registry import Trait
 from circlet.kernels.quantization.constants import stored_constant
 from circlet.limits import out_of_memory
+from circlet.pal.interface import Executable
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import filled_state
 from circlet.schema.model import Tensor, TensorType
@@ -34,6 +35,9 @@ class GraphCallee(Callee, Protocol):
     """A callee, with the graph behind it."""
 
     graph: Graph
+
+    def executables(self) -> list[Executable]:
+        """What it has compiled to run from Python."""
 
 
 class NeedsValues(NeedsPython):

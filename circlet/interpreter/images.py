@@ -42,7 +42,7 @@ class Settings(NamedTuple):
     """With the model, the processor and circlet's source, these decide every image."""
 
     numerics: Numerics
-    target: str | None
+    target: str
     threads: int
     limits: dict[str, Any]
 
@@ -121,8 +121,11 @@ class Images:
         is_fixed = all(None not in extents for extents in family)
         exact = self.entries.read(recipe, Variant(tuple(x.shape for x in arguments))) if is_fixed else None
         for document in [exact] if exact else self._provisional(recipe, family):
-            image, state = from_document(document["image"]), adopt(self.state, document["state"])
-            if (executable := self.executable(recipe, image, state, compile_exact)).accepts(arguments):
+            named = dict(self.state)  # an image for other shapes may bring state of another size
+            image, state = from_document(document["image"]), adopt(named, document["state"])
+            source = _Source(self, recipe, document["state"], compile_exact)
+            if (executable := NativeExecutable(image, state, source, self.resources)).accepts(arguments):
+                self.state.update(named)
                 return executable
         return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -14,11 +14,11 @@ from circlet.errors import InputError, quoted
 from circlet.interpreter.images import Entries, Settings
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
-from circlet.interpreter.state import adopt, layout_of
+from circlet.interpreter.state import adopt, initial_value, layout_of
 from circlet.limits import Limits, out_of_memory
 from circlet.numerics import Numerics
 from circlet.pal.interface import Pal, reset
-from circlet.pal.ir.views import Array, state
+from circlet.pal.ir.views import state
 from circlet.pal.runtime.settings import named_target, usable_threads
 from circlet.schema.checks import require_callable
 from circlet.schema.model import Model
@@ -59,7 +59,6 @@ class Interpreter(Runner):
     ) -> None:
         _check_settings(numerics, threads, limits, operators)
         self.numerics, self.threads, self.limits = numerics, int(threads), limits
-        self._pal, self._operators = pal, tuple(operators)
         data, on_disk = _contents(model, limits)
         entries = None
         if _is_plain_native(pal) and not operators:
@@ -70,7 +69,7 @@ class Interpreter(Runner):
         known_state = entries.read("state") if entries else None  # which shows that it passed every check
         has_run = known_state is not None
         self.model = model if isinstance(model, Model) else parse(data, limits, on_disk, has_run)
-        runtime = Runtime(self.model, pal, numerics, self.threads, limits, self._operators, entries)
+        runtime = Runtime(self.model, pal, numerics, self.threads, limits, tuple(operators), entries)
         if known_state is not None:
             adopt(runtime.state, known_state)
         else:
@@ -102,25 +101,18 @@ class Interpreter(Runner):
             reset(self.runtime.state_buffers())
 
     def __getstate__(self) -> dict[str, Any]:
+        names = "pal", "numerics", "threads", "limits", "operators"
+        settings = {name: getattr(self.runtime, name) for name in names} | {"model": self.model.source}
         with self._lock:
-            saved = {key: view.array.copy() for key, view in self.runtime.state.items()}
-        settings = {
-            "pal": self._pal,
-            "numerics": self.numerics,
-            "threads": self.threads,
-            "limits": self.limits,
-        }
-        return {
-            "settings": {"model": self.model.source, "operators": self._operators, **settings},
-            "state": saved,
-        }
+            views = self.runtime.state.items()
+            initial = {key: array for key, view in views if (array := initial_value(view)).any()}
+            return {"settings": settings, "state": {k: v.array.copy() for k, v in views}, "initial": initial}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         Interpreter.__init__(self, **pickled["settings"])
-        saved: dict[Hashable, Array] = pickled["state"]
-        for key, array in saved.items():
-            # State that loading does not make, because its shape was not known yet, starts from zeros.
-            self.runtime.state.setdefault(key, state(np.zeros_like(array))).array[...] = array
+        for key, array in pickled["state"].items():  # loading makes no state whose shape is still unknown
+            initial = pickled.get("initial", {}).get(key, np.zeros_like(array))
+            self.runtime.state.setdefault(key, state(initial)).array[...] = array
 
 
 def _check_settings(numerics: object, threads: object, limits: object, operators: object) -> None:

@@ -13,6 +13,7 @@ from circlet.interpreter.executor import Executor
 from circlet.interpreter.graph import Graph
 from circlet.kernels.api.node import Fact, Port
 from circlet.kernels.api.shapes import from_signature
+from circlet.pal.interface import Executable
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import Array
 from circlet.schema.checks import called_subgraphs
@@ -37,6 +38,9 @@ class Subroutine:
 
     def run(self, arguments: Sequence[Array]) -> Sequence[Array]:
         return self.executor.run(tuple(arguments))
+
+    def executables(self) -> list[Executable]:
+        return self.executor.executables
 
     @cached_property
     def executor(self) -> Executor:

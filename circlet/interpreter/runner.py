@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circlet.errors import InputError, ModelError, Origin, quoted
+from circlet.errors import CircletError, InputError, ModelError, Origin, quoted
 from circlet.interpreter.images import Recipe, closed_extents
 from circlet.interpreter.runtime import Runtime
 from circlet.interpreter.state import layout_of
@@ -150,8 +150,10 @@ class Runner:
         """
         zeros = tuple(np.broadcast_to(np.zeros((), info.dtype), info.shape) for info in self.inputs)
         with self._call(zeros), self.expecting(WORTH_WAITING_CYCLES):
-            if not (self._stored or False in self._executors):
-                self._whole(zeros)
+            if not (self._stored or False in self._executors or self._whole(zeros)) and self.runtime.images:
+                # Only a run finds the later segments. Zeros need not suit the model.
+                with restoring(self.runtime.state_buffers, always=True), suppress(CircletError):
+                    self._executor().run(tuple(array.copy() for array in zeros))
             recorded = self._executors[False].executables if False in self._executors else []
             for executable in [*self._stored, *recorded]:
                 executable.wait_for_exact_code()

@@ -63,9 +63,7 @@ class Runtime:
                 from circlet.interpreter.context import Context
                 from circlet.interpreter.loading import bind_graphs
 
-                make_pal = partial(
-                    _chosen_pal, self.pal, self.images.entries.settings.target if self.images else None
-                )
+                make_pal = partial(_chosen_pal, self.pal, self.images)
                 settings = self.numerics, self.threads, self.limits, self.operators, self.state, self.images
                 try:
                     self._graphs = bind_graphs(Context(self.model, make_pal, *settings))
@@ -94,21 +92,21 @@ class Runtime:
         return self.executor(recipe.subgraph, recipe.wanted).segments.compile_exact(recipe, variant)
 
 
-def _chosen_pal(pal: str | Pal, target: str | None) -> Pal:
-    if isinstance(pal, Pal):
+def _chosen_pal(pal: str | Pal, images: Images | None) -> Pal:
+    if isinstance(pal, Pal) and not images:
         return pal
     name = pal if isinstance(pal, str) else None
     if name == "reference":
         from circlet.pal.reference import ReferencePal
 
         return ReferencePal()
-    if name == "native":
+    if images or name == "native":
         from circlet.pal.native import NativePal
 
-        return NativePal(target)
-    if name in device.TARGETS:
+        return NativePal(images.entries.settings.target if images else None)  # the one in their keys
+    if name and name in device.TARGETS:
         from circlet.pal.device.pal import DevicePal
 
-        return DevicePal(pal)
+        return DevicePal(name)
     choices = "'native', 'reference', a device such as 'cortex-m4', or a Pal object"
     raise InputError(f"pal is {choices}, not {pal!r:.80}")

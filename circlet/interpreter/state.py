@@ -29,10 +29,14 @@ def adopt(state: State, layout: Layout) -> list[Buffer]:
     return buffers
 
 
-def _first_element(view: View) -> int:
+def initial_value(view: View) -> Array:
+    """The elements that state starts with."""
     assert view.buffer.initial is not None
-    initial: Array = view.over(view.buffer.initial)
-    return int(initial.flat[0].real) if initial.size else 0
+    return view.over(view.buffer.initial)
+
+
+def _first_element(view: View) -> int:
+    return int(initial_value(view).flat[0].real) if view.size else 0
 
 
 def _hashable(name: Any) -> Hashable:

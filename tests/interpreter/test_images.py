@@ -4,18 +4,22 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import circlet
 from circlet import ModelBuilder
-from circlet.pal import cache
+from circlet.compat import tflm
+from circlet.pal import cache, native
 from circlet.pal.compiler.cpu.host import host_targets
+from circlet.pal.runtime import executable
 from tests.support import corpus
 from tests.support.commands import MODELS, accumulator, affine
 from tests.support.images import runs_exact_code
 from tests.support.models import OneOperator, assert_same, const, feed, random_values, result, seeded
+from tests.support.scripts import ONE, ZERO, f32, i32, script
 
 X = np.float32([[1, 2, 3]])
 
@@ -88,6 +92,91 @@ print(*(y.item() for y in circlet.Interpreter(sys.argv[1]).run(np.float32([[[-1,
     assert first.stdout.split() == second.stdout.split() == [b"1.0", b"1.0"]
     assert b"circlet.pal.compiler" in first.stderr
     assert b"circlet.pal.compiler" not in second.stderr
+
+
+def growing_loop():
+    """Appends a 3 so many times, which takes a WHILE that runs from Python."""
+    g, count, x = script(("int32", []), ("float32", [2]))
+
+    def body(g, count, x):
+        return g("SUB", count, ONE), g("CONCATENATION", x, f32([3]))
+
+    return g.returns(g.while_([count, x], lambda g, count, _: g.less(ZERO, count), body)[1]).build()
+
+
+@pytest.mark.parametrize(
+    ("build", "inputs", "expected", "calls_before"),
+    [(detector, [f32([[[-1, 0, -2]]])], [[1]], 0), (growing_loop, [i32(1), f32([1, 2])], [1, 2, 3], 1)],
+)
+def test_waiting_for_exact_code_covers_every_segment(build, inputs, expected, calls_before, monkeypatch):
+    ran, run = [], executable.NativeExecutable.run
+    interpreter = circlet.Interpreter(build())
+    for _ in range(calls_before):
+        interpreter.run(*inputs)
+    interpreter.wait_for_exact_code()
+    monkeypatch.setattr(native.ImageCompiler, "link", lambda *_, **__: pytest.fail("it compiled"))
+    monkeypatch.setattr(executable.NativeExecutable, "run", lambda self, x: ran.append(self) or run(self, x))
+    assert interpreter.run(*inputs)[0].tolist() == expected
+    assert len(ran) > 1
+    assert all(each._exact for each in ran)
+
+
+def keeper(type="float32", **details):
+    """Stores its input in a variable, whose size is therefore that of the first call's."""
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    x, handle = graph.input("x", type, [1], signature=[-1], **details), graph.tensor("resource", [])
+    graph.operator("VAR_HANDLE", [], [handle], shared_name="kept")
+    graph.operator("ASSIGN_VARIABLE", [handle, x], [])
+    graph.outputs(x)
+    return builder.build("tflite")
+
+
+def test_state_of_another_process_s_shapes_is_not_taken_on(tmp_path):
+    path = saved(tmp_path, keeper())
+    for size in (3, 4, 3, 5, 4):
+        interpreter, x = circlet.Interpreter(path), np.arange(size, dtype=np.float32)
+        assert_same(interpreter.run(x), [x])
+        assert_same([view.array for view in interpreter.runtime.state.values()], [x])
+
+
+def test_a_pickle_keeps_the_initial_value_of_state_that_a_call_made():
+    interpreter = circlet.Interpreter(keeper("int8", scale=0.5, zero_point=7))
+    interpreter.run(np.int8([1]))
+    (copy := pickle.loads(pickle.dumps(interpreter))).reset()
+    assert [view.array.tolist() for view in copy.runtime.state.values()] == [[7]]
+
+
+@pytest.mark.parametrize("pal", ["native", circlet.NativePal()], ids=["name", "object"])
+def test_the_target_is_the_one_named_when_the_interpreter_was_made(pal, monkeypatch):
+    """Or exact code would add floats in another order, and be cached as this target's."""
+    monkeypatch.delenv("CIRCLET_TARGET", raising=False)
+    interpreter = circlet.Interpreter(affine(), pal)
+    expected = interpreter.run(X)
+    monkeypatch.setenv("CIRCLET_TARGET", "no such target")
+    interpreter.wait_for_exact_code()
+    assert_same(interpreter.run(X), expected)
+
+
+@pytest.mark.parametrize("name", ["tinyml/kws_ref_model", "converter/dynamic_spatial_int8"])
+def test_what_runs_within_a_code_size_also_runs_in_a_batch_and_after_waiting(name):
+    case = corpus.case(name)
+    inputs, expected = case.steps[-1]
+    for size in (int(500 * 1.2**n) for n in range(30)):
+        interpreter = circlet.Interpreter(case.model_path, limits=circlet.Limits(code_size=size))
+        with suppress(circlet.LimitError):
+            interpreter.run(*inputs)
+            break
+    interpreter.wait_for_exact_code()
+    assert_same(interpreter.run(*inputs), expected)
+    assert_same([y[-1] for y in interpreter.run_batch(*[np.stack([x] * 16) for x in inputs])], expected)
+
+
+def test_the_tflite_micro_interface_starts_from_the_cache_too():
+    for is_first in (True, False):
+        interpreter = tflm.Interpreter.from_file(MODELS / "digits_int8.circle")
+        interpreter.invoke()
+        assert interpreter._interpreter.runtime.is_bound == is_first
 
 
 def test_state_goes_on_when_the_kernels_are_needed_after_all(tmp_path):

@@ -9,9 +9,9 @@ from circlet.pal.image.abi import MAX_THREADS
 TARGET_VARIABLE = "CIRCLET_TARGET"
 
 
-def named_target(name: str | None) -> str | None:
-    """`name`, or else the environment's. None asks for the best."""
-    return name or os.environ.get(TARGET_VARIABLE) or None
+def named_target(name: str | None) -> str:
+    """`name`, or for None the environment's. An empty name asks for the best."""
+    return os.environ.get(TARGET_VARIABLE, "") if name is None else name
 
 
 def usable_threads(wanted: int) -> int:

@@ -47,8 +47,11 @@ def provisional_assembly(program: Program, options: Options) -> Assembly:
 
 
 def exact_assembly(program: Program, options: Options, sizes: Sequence[int] = ()) -> Assembly:
-    """An assembly that is quick to run, for these sizes of the open axes."""
-    return specialize(_assembly(program, options).at(sizes), options.target)
+    """An assembly that is quick to run, for these sizes of the open axes. Generic, if no other fits."""
+    assembly = specialize(_assembly(program, options).at(sizes), options.target)
+    if options.samples > 1 or sum(map(code_size, assembly.routines)) <= options.limits.code_size:
+        return assembly
+    return make_generic(_assembly(program, options, pipeline.QUICK_REWRITES).at(sizes), options.target)
 
 
 def _assembly(
