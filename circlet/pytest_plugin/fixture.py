@@ -144,7 +144,8 @@ def _in_keywords(message: str) -> str:
     values = {
         field.name: "True" if field.default is False else "..." for field in dataclasses.fields(ReadOptions)
     }
-    for name, value in (values | dict.fromkeys(("sequence", "layers", "allow_constant"), "True")).items():
+    values |= {"signature": "...", "sequence": "True", "layers": "True", "allow_constant": "True"}
+    for name, value in values.items():
         message = re.sub(rf"--{name.replace('_', '-')}(?![\w-])", f"{name}={value}", message)
     # Where the advice has a value, it takes the place of the dots.
     return re.sub(r"=\.\.\. (-?[0-9.]*[0-9]) (-?[0-9.]*[0-9])", r"=(\1, \2)", message)

@@ -105,3 +105,14 @@ def test_real_conversions_get_the_right_verdict(capsys, files, status):
     paths = [corpus.ROOT.parent / "failing/models" / name for name in files.split()]
     shown = call(capsys, "diff", *paths, "--pal", "reference", "--json")
     assert (shown.status, shown.json["passed"]) == (status, not status)
+
+
+def test_a_pass_names_the_signatures_that_it_leaves_out(capsys, tmp_path):
+    model, golden = corpus.case("converter/signatures_float32").model_path, tmp_path / "golden.npz"
+    for flags in ([], ["--signature", "serving_default"]):
+        shown = [
+            call(capsys, "diff", model, model, "--random", 2, *flags).err,
+            call(capsys, "golden", "record", model, "--random", 2, "-o", golden, "--force", *flags).err,
+            call(capsys, "golden", "check", model, golden).out,
+        ]
+        assert ["signature(s) 'side'" in text for text in shown] == [not flags] * 3

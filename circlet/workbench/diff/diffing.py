@@ -15,7 +15,7 @@ from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import restoring
 from circlet.schema import TensorType
-from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions
+from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions, signature_notes
 from circlet.workbench.diff.comparison import Comparison, Progress
 from circlet.workbench.diff.dumps.dump import Dump, DumpValues
 from circlet.workbench.diff.dumps.streams import open_streams
@@ -25,6 +25,7 @@ from circlet.workbench.diff.report import Diff, Layer, Tolerance
 from circlet.workbench.diff.runs import RunPair, traced_runs
 from circlet.workbench.files import Path
 from circlet.workbench.inputs import Samples, read_samples
+from circlet.workbench.running import state_notes
 
 SampleSource: TypeAlias = Path | Iterable[Sequence[ArrayLike]]
 
@@ -45,13 +46,14 @@ def diff(
         samples: a file or folder; or samples that each have one array for each input of `source`: its
             codes, or real values as floats.
         source: `a` (the default) or `b`.
-        sequence: carry state from each sample to the next, rather than starting each afresh.
+        sequence: carry state from each sample to the next, as samples from a front end always do.
         progress: called with each number of samples done.
     """
     a, b = _runner(a), _runner(b)
     if isinstance(samples, str | os.PathLike):
         path = samples
         samples, source = choose_samples(a, b, lambda runner: read_samples(runner, [path]))
+    sequence = sequence or (isinstance(samples, Samples) and samples.is_sequence)
     if sequence and a.runtime is b.runtime:
         raise InputError("a sequence needs two interpreters, each with its own state")
     with (
@@ -73,7 +75,8 @@ def diff(
                 )
         comparison = Comparison(a, b, b.graph.tensors, matches, tolerance, sequence)
         found = comparison.over(chain([first], chunks), progress)
-    return replace(found, notes=(*_sample_notes(samples), *found.notes, *_model_notes(a, b, first, found)))
+    notes = *_run_notes(a, samples, sequence), *found.notes, *_model_notes(a, b, first, found)
+    return replace(found, notes=notes)
 
 
 def diff_dump(
@@ -101,6 +104,7 @@ def diff_dump(
         samples = read_samples(runner, [samples])
     if isinstance(samples, Samples):
         count, files = sum(batch.size for batch in samples.batches()), samples.paths
+        sequence = sequence or samples.is_sequence
     else:
         samples = list(samples)
         count, files = len(samples), ()
@@ -122,15 +126,16 @@ def diff_dump(
     notes = dumped.finish(found.passed)
     if found.first_divergence is not None:
         found = replace(found, known_causes=known_causes(runner, found.first_divergence.b.tensor, matches))
-    return replace(found, only_in_b=(), notes=(*_sample_notes(samples), *notes, *found.notes))
+    return replace(found, only_in_b=(), notes=(*_run_notes(runner, samples, sequence), *notes, *found.notes))
 
 
 def _runner(model: Runner | ModelSource) -> Runner:
     return model if isinstance(model, Runner) else Interpreter(model)
 
 
-def _sample_notes(samples: object) -> list[str]:
-    return samples.notes() if isinstance(samples, Samples) else []
+def _run_notes(runner: Runner, samples: object, sequence: bool) -> Iterable[str]:
+    notes = samples.notes() + state_notes(runner, samples, sequence) if isinstance(samples, Samples) else []
+    return dict.fromkeys(notes + signature_notes(runner))
 
 
 def _model_notes(a: Runner, b: Runner, first: RunPair, found: Diff) -> Iterator[str]:

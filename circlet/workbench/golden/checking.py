@@ -16,6 +16,7 @@ from circlet.pal.interface import Arrays, restoring
 from circlet.pal.ir.views import Array
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
+from circlet.workbench.comparing.shared_inputs import signature_notes
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden, tensor_changes
 from circlet.workbench.golden.recording import stored_layers
@@ -97,7 +98,7 @@ class _Check:
             report.incompatible.append("the model has no outputs, so the golden pins nothing")
         all_nan = [output.name for output in outputs if output.compared and not output.has_numbers]
         report.notes += [f"output {quoted(name)} is NaN throughout the golden" for name in all_nan]
-        report.notes += self.variety.notes() if report.passed else []
+        report.notes += self.variety.notes() + signature_notes(runner) if report.passed else []
         if report.mismatches and (shared := self._shared_layers()):
             report.shared_layers, report.divergence = len(shared), self._divergence(shared, progress)
         has_codes = any(output.codes for output in outputs)

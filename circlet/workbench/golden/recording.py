@@ -10,6 +10,7 @@ from contextlib import suppress
 from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
 from circlet.schema import Subgraph
+from circlet.workbench.comparing.shared_inputs import signature_notes
 from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.files.npy import create_npz
 from circlet.workbench.golden.format import Header, StoredTensor, model_hash, write_header
@@ -97,7 +98,7 @@ def record_golden(
             file.flush()
             with suppress(InputError):  # what is being replaced may be damaged, or no golden
                 review(compare_goldens(path, file.name))
-    for note in variety.notes():
+    for note in variety.notes() + signature_notes(entry_point(interpreter, signature)):
         notify(note)
     return header
 

@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import circlet
 from circlet import InputError
 from circlet.workbench.diff import Difference, Tolerance, diff, diff_dump
-from circlet.workbench.inputs import random_samples
+from circlet.workbench.inputs import random_samples, read_samples
 from tests.support import commands, corpus
 from tests.support.commands import affine, identity
 from tests.support.comparisons import (
@@ -195,3 +196,13 @@ def test_models_and_samples_may_be_paths():
     assert diff(str(FLOAT), INT8, DIGITS).passed
     with pytest.raises(circlet.CircletError, match="cannot read 'absent"):
         diff("absent.circle", INT8, DIGITS)
+
+
+def test_a_recording_carries_state_in_python_as_in_the_command(tmp_path):
+    a, b = loaded(commands.accumulator(), commands.accumulator(gain=2))
+    samples = replace(
+        read_samples(a, [np.float32([[1], [2], [3]])]), is_sequence=True
+    )  # as a front end sets it
+    np.savez(tmp_path / "dump.npz", after=np.cumsum([1.0, 2, 3]))
+    assert diff_dump(a, tmp_path / "dump.npz", samples).passed
+    assert next(layer for layer in diff(a, b, samples).layers if layer.is_output).diverges
