@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
-from circlet.schema import Tensor
+from circlet.schema import Subgraph, Tensor
 from circlet.workbench.codes import code_sources, quantization_of, same_encoding
 from circlet.workbench.comparing.float_noise import FloatNoise
 from circlet.workbench.diff.layer_errors import Criterion, LayerErrors
@@ -53,20 +53,22 @@ class Comparison:
             pair = (a.graph.tensors[matches[index]], tensors_b[index]) if index in matches else None
             # A dump's codes are held to the model's, whatever form an earlier tensor was dumped in.
             follows = not is_dump and not requantized.isdisjoint(self._sources(index))
-            if follows or (pair and not same_encoding(*pair)):
+            is_requantized = follows or bool(pair and not same_encoding(*pair))
+            # An input that both sides turn into the same codes passes no error on.
+            if is_requantized and not (pair and _enter_alike(a, matches[index], b, index)):
                 requantized.add(index)
             if pair is None:
                 continue
             min_sqnr = tolerance.min_sqnr
             if all(t.type.dtype.kind not in "fc" and t.quantization is None for t in pair):
                 min_sqnr = None
-            elif min_sqnr is None and index in requantized:
+            elif min_sqnr is None and is_requantized:
                 min_sqnr = DEFAULT_MIN_SQNR
             elif min_sqnr is None and any(t.type.dtype.kind == "c" for t in pair):
                 # An FFT's rounding is relative to its largest bin, so `rtol` applies to the whole.
                 min_sqnr = -20 * math.log10(tolerance.rtol or 1e-300)
             grids = map(quantization_of, (codes.get(matches[index], pair[0]), codes_b.get(index, pair[1])))
-            is_between_codes = is_dump and index in requantized and tolerance.min_sqnr is None
+            is_between_codes = is_dump and is_requantized and tolerance.min_sqnr is None
             unexplained = partial(self._noise.unexplained, matches[index])
             criterion = Criterion(
                 tolerance,
@@ -176,6 +178,17 @@ class Comparison:
                 before = min(before, _ideal_sqnr(errors.quantized) if errors.quantized else best)
                 losses[index] = before - errors.sqnr if before > errors.sqnr else 0.0
         return losses
+
+
+def _enter_alike(a: Runner, input_a: int, b: Runner, input_b: int) -> bool:
+    """Whether two tensors are inputs that hold the same codes, once any QUANTIZE has converted them."""
+
+    def entry(graph: Subgraph, index: int) -> Tensor:
+        readers = [operator for operator in graph.operators if index in operator.inputs]
+        return graph.tensors[readers[0].outputs[0] if [r.name for r in readers] == ["QUANTIZE"] else index]
+
+    are_inputs = input_a in a.subgraph.inputs and input_b in b.subgraph.inputs
+    return are_inputs and same_encoding(entry(a.subgraph, input_a), entry(b.subgraph, input_b))
 
 
 def _ideal_sqnr(tensor: Tensor) -> float:

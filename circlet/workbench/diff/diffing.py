@@ -26,6 +26,7 @@ from circlet.workbench.diff.runs import RunPair, traced_runs
 from circlet.workbench.files import Path
 from circlet.workbench.inputs import Samples, read_samples
 from circlet.workbench.running import state_notes
+from circlet.workbench.tflite_micro.nodes import scale_count
 
 SampleSource: TypeAlias = Path | Iterable[Sequence[ArrayLike]]
 
@@ -150,14 +151,14 @@ def _model_notes(a: Runner, b: Runner, first: RunPair, found: Diff) -> Iterator[
     at = found.first_divergence
     is_strict = at and at.first_difference and at.a.type == at.b.type
     if at and is_strict and _weight_types(a, at.a) != _weight_types(b, at.b):
-        yield "the two sides store their weights in other types; --min-sqnr 15 would allow for that"
+        yield "the two sides store their weights in other ways; --min-sqnr 15 would allow for that"
 
 
-def _weight_types(runner: Runner, layer: Layer) -> set[TensorType]:
-    """The types of what a layer's node reads, with constants as they are stored, before any DEQUANTIZE."""
+def _weight_types(runner: Runner, layer: Layer) -> set[tuple[TensorType, bool]]:
+    """The type of each tensor that a node reads, before any DEQUANTIZE, and whether it is per channel."""
     graph = runner.graph.subgraph
     read = set(graph.operators[layer.node].inputs if layer.node is not None else ())
     for bound in reversed(runner.graph.operators):
         if bound.is_folded and read.intersection(bound.operator.outputs):
             read.update(bound.operator.inputs)
-    return {graph.tensors[index].type for index in read if index >= 0}
+    return {(graph.tensors[i].type, scale_count(graph.tensors[i]) > 1) for i in read if i >= 0}

@@ -3,6 +3,7 @@
 import math
 import tracemalloc
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -206,3 +207,21 @@ def test_a_recording_carries_state_in_python_as_in_the_command(tmp_path):
     np.savez(tmp_path / "dump.npz", after=np.cumsum([1.0, 2, 3]))
     assert diff_dump(a, tmp_path / "dump.npz", samples).passed
     assert next(layer for layer in diff(a, b, samples).layers if layer.is_output).diverges
+
+
+@pytest.mark.parametrize("names", list(permutations(["int8", "int8_float_io", "uint8_io"], 2)), ids="-".join)
+def test_the_type_of_an_input_does_not_excuse_other_codes_behind_it(names):
+    """The converter made all three from one calibration."""
+    a, b = (circlet.load(corpus.case(f"converter/cnn_{name}").model_path) for name in names)
+    graph = b.subgraphs[0]
+    dense = next(operator for operator in graph.operators if operator.name == "FULLY_CONNECTED")
+    bias = graph.tensors[dense.inputs[2]].data.tobytes()
+    without_bias = bytes(b.source).replace(bias, bytes(len(bias)))
+    a, b, without_bias = loaded(a, b, without_bias)
+    assert diff(a, b, random_samples(a, 8)).passed
+    assert diff(a, without_bias, random_samples(a, 8)).first_divergence.b.operator == "FULLY_CONNECTED"
+
+
+def test_weights_with_one_scale_in_place_of_several_get_the_remedy():
+    a, b = loaded(*(corpus.case(f"converter/mlp_int8{end}").model_path for end in ("", "_per_tensor")))
+    assert "--min-sqnr 15" in diff(a, b, random_samples(a, 8)).notes[-1]

@@ -16,7 +16,7 @@ from circlet.pal.ir.views import Array
 NUMBER = re.compile(
     r"(?i:(?:0x)?[0-9a-f]+|[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?f?|nan|inf))"
 )
-_SEPARATORS = str.maketrans(dict.fromkeys(",;[]{}\t\r\n\0", " "))
+_SEPARATORS = str.maketrans(dict.fromkeys('",;[]{}\t\r\n\0', " "))
 _INTEGERS = re.compile(r"[-0-9 ]*")
 DOTS = re.compile(r"\.\.\.|\N{HORIZONTAL ELLIPSIS}")
 """They stand for values that were left out, after which none has a known place."""

@@ -112,6 +112,7 @@ def test_a_line_for_each_sample_is_no_column_of_values(tmp_path):
         "x: 1 2 3 \nnode0: 2 4 6",
         "tensor0: 1 2 3 node0: 2 4 6",
         '{"x": [1, 2, 3], "scaled": [2, 4, 6]}',
+        '{"tensor0":[1,2,3],"node0":[2,4,6]}',
         "x: 1 2 3\nnode0[0] = 2\nnode0[1] = 4\nnode0[2] = 6",
     ],
 )
