@@ -51,6 +51,19 @@ def test_arduinos_gesture_files_are_stacked_into_a_flat_input():
         read(model, "punch.csv")
 
 
+@pytest.mark.parametrize("clock", ["timestamp", "Time (ms)", "t_us"])
+@pytest.mark.parametrize("cutting", [{"stack": True}, {"hop": 119}])
+def test_a_clock_is_not_joined_into_a_flat_input(clock, cutting):
+    rows = np.arange(714 * 7).reshape(714, 7) / 8  # 714 values are also 102 rows of 7
+    np.savetxt("log.csv", rows, delimiter=",", header=f"{clock},aX,aY,aZ,gX,gY,gZ", comments="")
+    model = identity(shape=(1, 714))
+    with pytest.raises(InputError, match="may be a clock"):
+        read(model, "log.csv", **cutting)
+    np.testing.assert_array_equal(
+        read(model, "log.csv", columns="2-", **cutting), rows[:, 1:].reshape(6, 1, 714)
+    )
+
+
 def test_a_published_model_slides_over_its_frames():
     # MLPerf Tiny's anomaly detector takes five frames of 128 mel bands, flat.
     model = Interpreter(corpus.case("tinyml/ad01_int8").model_path)

@@ -10,6 +10,8 @@ from circlet.workbench.inputs.destination import Destination
 
 _NUMBERED = re.compile(r"(.+)[ _](\d{1,9})")
 """One element of an array: "x_3", or "x[3]" once its brackets have become spaces."""
+_CLOCK = re.compile(r"(?i)(t|time|timestamp|date|datetime|ms|millis|micros|seconds)([\W_]+[a-z]+\W*)?")
+"""The heading of a column of times, perhaps with a unit."""
 
 
 def pick_columns(
@@ -38,7 +40,9 @@ def _picked(
             )
         return selected_columns(selection, header, max(width, len(header)), "--columns")
     if key is None and destination.is_sole:
-        return _by_own_name(header, destination)
+        if (own := _by_own_name(header, destination)) is None:
+            _refuse_a_clock(header, destination)
+        return own
     if not header and key is None:
         raise InputError(
             "it has no header that says which columns feed which input; add one with the inputs' names, "
@@ -61,6 +65,14 @@ def _by_own_name(header: list[str], destination: Destination) -> tuple[int, ...]
             "put the files in the inputs' order, or bind them as NAME=FILE"
         )
     return None
+
+
+def _refuse_a_clock(header: list[str], destination: Destination) -> None:
+    """A flat input does not show how many columns it takes: 714 values are 119 rows of 6, or 102 of 7."""
+    options, shape = destination.options, destination.info.shape
+    is_joined = (options.hop or options.stack) and math.prod(shape) == max(shape, default=1) > len(header)
+    if is_joined and (clock := next(filter(_CLOCK.fullmatch, header), None)):
+        raise InputError(f"its column {quoted(clock)} may be a clock; pick the model's with --columns")
 
 
 def _groups(header: list[str], key: str | None, destination: Destination) -> dict[str, list[tuple[int, int]]]:
