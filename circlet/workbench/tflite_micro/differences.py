@@ -127,6 +127,8 @@ def _arithmetic(node: MicroNode) -> Iterator[Fault]:
             yield Fault("differs", "the int32 kernel drops the activation", remedy)
         case "MUL" if node.type == "int16" and node.out.quantization is None:
             yield Fault("differs", "the int16 kernel needs scales", "multiply in int32")
+        case "GREATER" if node.type == "int16":
+            yield Fault("differs", "the int16 kernel never sets its scales", "compare in int8 or float32")
         case "DIV" if node.type == "int8":
             message = "the kernel shifts by more than 31 bits for a small quotient"
             yield Fault("risk", message, "multiply by the reciprocal")
@@ -148,6 +150,9 @@ def _addressing(node: MicroNode) -> Iterator[Fault]:
     match node.name:
         case "GATHER" | "GATHER_ND" if (indices := node.input(1).data) is not None and (indices < 0).any():
             yield Fault("differs", "the kernel reads outside its input for a negative index", "count from 0")
+        case "STRIDED_SLICE" if (strides := node.input(3).data) is not None:
+            if any(node.options["shrink_axis_mask"] >> axis & 1 for axis in np.flatnonzero(strides < 0)):
+                yield Fault("differs", "a dropped axis has a negative stride", "give it a stride of 1")
         case "DEPTHWISE_CONV_2D":
             if node.bias is None:
                 yield Fault(

@@ -54,6 +54,8 @@ def _operands(node: MicroNode) -> Iterator[Fault]:
                 f"it joins {len(node.inputs)} tensors, and the kernel takes {_MOST_CONCATENATED}",
                 f"concatenate in stages of at most {_MOST_CONCATENATED}",
             )
+        case "L2_NORMALIZATION" if node.options["fused_activation_function"] != "NONE":
+            yield _refused("the kernel takes no fused activation", "make it a node of its own")
         case "SVDF" if node.optional(3) is None:
             yield _refused("the kernel crashes without a bias", "add a bias of zeros")
         case "RESHAPE" if elements(node.x) != elements(node.out):

@@ -148,6 +148,22 @@ FLOATS = feed(np.float32([[0, 1, 0, 2]]))
         (OneOperator("EXPAND_DIMS", [FLOATS, const([[0]], "int32")], [result("float32", [1, 1, 4])]), "rank"),
         (signal("FilterBankSquareRoot", [feed([9], "uint64"), feed([0], "int32")], "uint32"), "rank 0"),
         (signal("Window", [feed(9, "int16"), const([2], "int16")], "int16", shift=0), "no scalar"),
+        (
+            OneOperator(
+                "L2_NORMALIZATION", [FLOATS], [result("float32", [1, 4])], fused_activation_function="RELU"
+            ),
+            "no fused",
+        ),
+        (OneOperator("GREATER", [codes("int16", 1), codes("int16", 9)], [result("bool", [9])]), "never sets"),
+        (
+            OneOperator(
+                "STRIDED_SLICE",
+                [FLOATS, *(const(v, "int32") for v in ([0, 3], [1, 4], [1, -1]))],
+                [result("float32", [1])],
+                shrink_axis_mask=2,
+            ),
+            "negative stride",
+        ),
         (OneOperator("LESS", [codes("int8", 4, scale=2)] * 2, [result("bool", [4])]), "aborts"),
         (
             OneOperator("ADD_N", [codes("int8", 4, zero_point=9)] * 2, [result("int8", [4], scale=1)]),
