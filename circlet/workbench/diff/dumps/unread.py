@@ -26,7 +26,7 @@ _NO_VALUES = re.compile(
     | (?<![\w/]) \d+/\d+ (?:/\d+)? (?![\w/])  # a count such as 1/10, or a date
     | (?i:shape|dims) \W{1,4} \d+ (?:[, x]+\d+){0,4} \b"""
 )
-_UNPRINTED = re.compile(r"(?<![\w<])(?:ovf|nan(?:\(\w+\))?|(?i:inf(?:inity)?)|%[.\d]*f|\*float\*|\?)(?!\w)")
+_UNPRINTED = re.compile(r"(?<![\w<?])(?:ovf|nan(?:\(\w+\))?|inf|Infinity|%[.\d]*f|\*float\*|\?)(?![\w?])")
 """What Arduino and small printfs write in place of a float."""
 _WORD = re.compile(r"-?\.?\w(?:[\w.]*\w)?(?:[-+]\d+)*")
 _MENTION = re.compile(r"(?ai)(?<![a-z])(?:node|tensor|layer)[-_ #\[]{0,2}[0-9]+")

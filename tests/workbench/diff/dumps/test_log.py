@@ -78,6 +78,8 @@ I (600) wifi:new:<6,0>, old:<1,0>, ap:<255,255>, sta:<6,0>, prof:1
 I (610) phy_init: phy_version 4670,719f9f6,Feb 18 2021,17:07:07
 Input: [1, 96, 96, 3]
 Sample 1/10
+?? ???? ??? ?? ???? ??
+INF 1 of 2 cores is up
 E (71) i2c: timeout
 E (72) i2c: timeout
 E (73) i2c: timeout
