@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from circlet.cli import builds, display, options
 from circlet.cli.views.names import shortened
+from circlet.errors import InputError
 from circlet.schema import load
 from circlet.schema.shapes import show
 from circlet.workbench.files import atomic_output
@@ -35,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    if (args.output or "").lower().endswith((".c", ".cc", ".cpp", ".h", ".hpp")):
+        raise InputError("-o writes a binary model, not C; `circlet preflight -o` turns that into C++")
     limits = options.limits_from(args)
     model = load(args.model, limits)
     given = model, args.kernels, limits, args.target

@@ -200,3 +200,8 @@ def test_hostile_names_stay_text_in_tables_and_pictures(capsys, tmp_path):
         shown = call(capsys, *words)
         assert shown.status == 0
         assert "\x1b" not in shown.out + shown.err
+
+
+def test_a_binary_model_never_replaces_firmwares_source(capsys, tmp_path):
+    (source := tmp_path / "model_data.cc").write_text("// mine")
+    assert (call(capsys, "plan", FRONT, "-o", source).status, source.read_text()) == (2, "// mine")
