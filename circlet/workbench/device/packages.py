@@ -64,6 +64,11 @@ class _Library(NamedTuple):
         sources: _Files = {f"src/{file}": content for file, content in self.sources.items()}
         return {f"include/{self.name}.h": self.header, **sources}
 
+    def placeholders(self) -> _Files:
+        """Arduino and PlatformIO compile all that they find, so an earlier compilation's C must not stay."""
+        text = f'/* This compilation has no such C. */\n#include "{self.name}.h"\n'
+        return {f"src/{self.name}{part}.c": text for part in ("", "_self_test")}
+
     def archive(self, folder: str) -> _Files:
         return {f"{folder}/lib{self.name}.a": elf.archive(self.built.code)} if self.has_object else {}
 
@@ -130,9 +135,7 @@ def _arduino(library: _Library) -> _Files:
         library.has_object and "precompiled=true",
     )
     files: _Files = {"library.properties": properties, f"src/{name}.h": library.header}
-    # Arduino compiles whatever it finds, so the C of an earlier compilation must not remain.
-    files[f"src/{name}.c"] = f'/* The code is in lib{name}.a. */\n#include "{name}.h"\n'
-    files |= {f"src/{file}": content for file, content in library.sources.items()}
+    files |= library.placeholders() | {f"src/{file}": content for file, content in library.sources.items()}
     for processor in processors:
         files |= library.archive(f"src/{processor}")
     return files | {
@@ -153,6 +156,7 @@ def _esp_idf(library: _Library) -> _Files:
     )
     example = "examples/basic"
     return {
+        **library.placeholders(),
         **library.layout(),
         **library.archive("lib"),
         "CMakeLists.txt": component,
@@ -229,7 +233,7 @@ def _cmake(library: _Library) -> _Files:
             f"add_library({name}::{name} ALIAS {name})",
             f"set_target_properties({name} PROPERTIES LINKER_LANGUAGE C)",
             f"target_include_directories({name} PUBLIC include)",
-            f"target_link_libraries({name} PUBLIC $<$<C_COMPILER_ID:GNU,Clang>:m>)",
+            f"target_link_libraries({name} PUBLIC $<$<C_COMPILER_ID:GNU,Clang>:-lm>)",
         ),
         "example/CMakeLists.txt": _lines(
             "cmake_minimum_required(VERSION 3.16)",

@@ -95,11 +95,12 @@ def assert_all_ran(lines):
 
 @pytest.mark.parametrize(("target", "settings"), [("host", {}), ("portable", {"scores": "0", "average": 2})])
 def test_cmake_builds_the_example(tmp_path, target, settings):
+    """Its name is also that of the maths library."""
     front_end = commands.identity(shape=(3,))
     settings = settings and settings | {"front_end": front_end, "hop": 300}
-    circlet.compile_model(commands.affine(), target, package="cmake", name="my", **settings).write(tmp_path)
-    build(tmp_path, "my/example", "-DCMAKE_C_FLAGS=-Wall -Wextra -pedantic -Werror")
-    assert run(tmp_path, tmp_path / "build" / "my_example") == ["best: 0"]
+    circlet.compile_model(commands.affine(), target, package="cmake", name="m", **settings).write(tmp_path)
+    build(tmp_path, "m/example", "-DCMAKE_C_FLAGS=-Wall -Wextra -pedantic -Werror")
+    assert run(tmp_path, tmp_path / "build" / "m_example") == ["best: 0"]
 
 
 def run_sketch(folder, *linker_flags):
@@ -132,6 +133,27 @@ def test_a_precompiled_arduino_library_replaces_one_of_c(tmp_path):
         "-lnet",
     ]
     assert_all_ran(run_sketch(tmp_path, f"-L{library}/src/cortex-m4", "-lnet"))
+
+
+@pytest.mark.parametrize("package", ["arduino", "esp-idf"])
+def test_no_code_of_an_earlier_compilation_stays_in_the_sources(tmp_path, package):
+    """Arduino and PlatformIO compile every file in src. The first model has an input more than the second."""
+    first = commands.MODELS / "add_int8.circle"
+    settings = {"self_test": first.with_suffix(".golden.npz"), "hook": True}
+    circlet.compile_model(first, "portable", package=package, **settings).write(tmp_path)
+    circlet.compile_model(DIGITS, "esp32-c3", package=package).write(tmp_path)
+    run(
+        tmp_path,
+        "gcc",
+        "-Werror",
+        "-Wall",
+        "-Inet/include",
+        "-r",
+        *tmp_path.glob("net/src/*.c"),
+        "-o",
+        "all.o",
+    )
+    assert run(tmp_path, "nm", "-gj", "all.o") == ["net_log"]
 
 
 def test_an_esp_idf_component_registers_its_sources(tmp_path):
