@@ -160,7 +160,7 @@ def header_text(built: DeviceObject, interface: Interface) -> str:
     return _TEMPLATE.format(
         **names,
         code_file=code_file(built),
-        stack_remark="\n * It is an estimate on the high side, for a C compiler that optimizes."
+        stack_remark="\n * It is an estimate on the high side for GCC. Clang may take twice as much."
         * built.target.is_source,
         target=built.target.name + (f" with the {abi} float ABI" if abi else ""),
         digest=interface.model_hash,

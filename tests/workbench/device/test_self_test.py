@@ -70,6 +70,16 @@ def test_state_carries_on_only_in_a_sequence(tmp_path, record, flags, wrong):
     assert verdict(tmp_path, commands.accumulator(gain=2), golden) == wrong
 
 
+def test_a_float_tensor_may_be_two_outputs(tmp_path, record):
+    builder = circlet.ModelBuilder()
+    graph = builder.subgraph()
+    x, y = graph.input("x", "float32", [3]), graph.tensor("float32", [3])
+    graph.operator("ADD", [x, x], [y])
+    graph.outputs(y, y)
+    model = builder.build("tflite")
+    assert verdict(tmp_path, model, record(model, np.float32([[1, 2, 3], [4, 5, 6]]))) == 0
+
+
 def test_a_golden_of_other_types_or_shapes_is_refused(record):
     with pytest.raises(circlet.InputError, match="is int8 with scale"):
         circlet.compile_model(
