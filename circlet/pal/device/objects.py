@@ -77,7 +77,8 @@ def compile_object(
         if budgets.arena_bytes is not None:  # the model gains nothing by being the smaller of the two
             budgets = budgets._replace(arena_bytes=max(budgets.arena_bytes, front_plans[0].arena_bytes))
     for plan in plans_within(program, options, budgets):
-        built = _build([plan, *front_plans], options, name, interface, front_end)
+        plans = [each._replace(unrolling=plan.unrolling) for each in (plan, *front_plans)]
+        built = _build(plans, options, name, interface, front_end)
         if budgets.flash_bytes is None or built.flash_bytes <= budgets.flash_bytes:
             return built
         tried.append(built)

@@ -58,7 +58,9 @@ def record_front_end(runner: Runner, options: ReadOptions) -> Sound:
     destination = Destination(runner, 0, options, is_sole=True)
     host = FrontEnd(options.front_end, destination)
     front_end, framing, pal = host.input.runner, host.framing, Recorder(runner.runtime.limits)
-    (taken,), (given,) = front_end.inputs, front_end.outputs
+    (taken,), (given,), converter = front_end.inputs, front_end.outputs, Converter(destination)
+    if options.values and f"values={options.values}" not in converter.obeyed(host.dtype):
+        raise InputError(f"--values {options.values} would have no effect on {destination.label}")
     try:
         window = pcm = allocate(np.int16, taken.shape, Role.INPUT)
         if not takes_pcm(host.input):
@@ -68,7 +70,7 @@ def record_front_end(runner: Runner, options: ReadOptions) -> Sound:
         pal.origin = Origin("output")
         if frame.size != framing.features:
             raise InputError(f"it declares {framing.features} features, but gives {frame.size}")
-        frame = _as_input(pal, frame, given, destination, Converter(destination).choose(host.dtype))
+        frame = _as_input(pal, frame, given, destination, converter.choose(host.dtype))
     except CircletError as error:
         raise type(error)(f"the front end: {error}") from None
     program = _program(pal, [pcm], [frame], pal.origin).transformed(
@@ -141,14 +143,14 @@ def _moving_sums(pal: Recorder, latest: View, scores: Scores) -> View:
 
 def _as_input(pal: Recorder, frame: View, given: TensorInfo, to: Destination, conversion: Conversion) -> View:
     """A frame in the type of the model's input."""
-    is_plain = conversion in (Conversion("own"), Conversion("real"))
-    if is_plain and given.quantization is not None:
-        return _from_real(pal, dequantize(load(frame), *coding_of(given)), to.info, frame.shape)
-    if conversion == Conversion("own") and frame.dtype == to.info.dtype:
+    is_own, is_coded = conversion == Conversion("own"), given.quantization is not None
+    if is_own and not is_coded and frame.dtype == to.info.dtype:
         return frame
-    is_real = conversion == Conversion("real") or (is_plain and to.info.dtype.kind == "f")
-    if is_real and (frame.dtype == np.float32 or (frame.dtype.kind in "iu" and frame.dtype.itemsize < 8)):
-        return _from_real(pal, to_float(frame), to.info, frame.shape)
+    is_real = conversion == Conversion("real") or (is_own and to.info.dtype.kind == "f")
+    is_number = frame.dtype == np.float32 or (frame.dtype.kind in "iu" and frame.dtype.itemsize < 8)
+    if is_real and (is_coded or is_number):
+        real = dequantize(load(frame), *coding_of(given)) if is_coded else to_float(frame)
+        return _from_real(pal, real, to.info, frame.shape)
     raise UnsupportedError(
         f"it gives {frame.dtype}, which has no sure meaning for the model's {to.info.dtype} {to.label}; "
         "end it with float32 or with codes that have a scale, or try --values real"

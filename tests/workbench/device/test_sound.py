@@ -153,6 +153,33 @@ def test_the_arena_budget_holds_for_the_front_end_too():
     )
 
 
+def test_a_flash_budget_shortens_the_front_end_too():
+    settings = {"front_end": commands.dense_chain([64, 3]), "hop": 64}
+    usual = circlet.compile_model(commands.identity(), "cortex-m4", **settings).flash_bytes
+    alone = commands.dense_chain([64, 3])
+    with pytest.raises(circlet.LimitError) as least:
+        circlet.compile_model(alone, "cortex-m4", flash_budget=0)
+    saved_bytes = circlet.compile_model(alone, "cortex-m4").flash_bytes - least.value.smallest.flash_bytes
+    assert saved_bytes > 0
+    circlet.compile_model(commands.identity(), "cortex-m4", flash_budget=usual - saved_bytes, **settings)
+
+
+@pytest.mark.parametrize(
+    ("sound", "features", "message"),
+    [
+        ({}, {}, "--values codes would have no effect"),
+        ({"type": "int8", "scale": 2**-7}, {"type": "int8", "scale": 2**-6}, "no sure meaning"),
+    ],
+)
+def test_codes_are_refused_where_the_host_refuses_them(capsys, tmp_path, sound, features, message):
+    front_end = saved(tmp_path / "front.circle", commands.identity(shape=(3,), **sound))
+    model = saved(tmp_path / "model.circle", commands.identity(**features))
+    soundfile.write(tmp_path / "sound.wav", np.int16([9000, -300, 5]), 16000, "PCM_16")
+    flags = ["--front-end", front_end, "--hop", 3, "--values", "codes"]
+    assert call(capsys, "run", model, tmp_path / "sound.wav", *flags).status == 2
+    assert message in call(capsys, "compile", model, "--target", "host", "-o", tmp_path, *flags).err
+
+
 def test_a_failure_in_the_front_end_comes_back_as_its_code(tmp_path):
     builder = circlet.ModelBuilder()
     graph = builder.subgraph()
