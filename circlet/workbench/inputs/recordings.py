@@ -68,11 +68,9 @@ def _waveform(sound: Recording, destination: Destination) -> Block:
     pads = options.resize == "crop"
     if hop:
         windows = Windows.within(max(frames, length * pads), length, hop)
-        _check_coverage(windows, frames, rate, destination)
     else:
         windows = Windows(1, length if pads else frames, 1)
-    if not windows.length:
-        raise InputError("it holds no sound")
+    _check_coverage(windows, frames, rate, destination)
     destination.check_size(4 * windows.length * channels)
     stacks = (stack.swapaxes(1, 2) if is_planar else stack for stack in windows.slide(read, channels))
     shape = (channels, windows.length) if is_planar else (windows.length, channels)[: 1 + (channels > 1)]
@@ -88,9 +86,10 @@ def _waveform(sound: Recording, destination: Destination) -> Block:
 def _features(sound: Recording, front_end: FrontEnd, destination: Destination) -> Block:
     framing, options = front_end.framing, destination.options
     read, length, rate = _stream(sound, 1, front_end.input, front_end.rate)
-    if options.resize == "crop":
-        length = max(length, framing.span) if options.stack else framing.span
-    samples = Windows.within(length, framing.span, framing.period)
+    heard, is_whole = length, options.stack or destination.runner.runtime.state
+    if options.resize == "crop":  # a model with state takes only a moment at a time, so it gets all of them
+        heard = max(length, framing.span) if is_whole else framing.span
+    samples = Windows.within(heard, framing.span, framing.period)
     _check_coverage(samples, length, rate, destination, slack=framing.hop)
     of_frames = Windows(samples.count, framing.frames, framing.stride)
     of_sound = Windows(of_frames.span, framing.window, framing.hop)
@@ -104,6 +103,8 @@ def _features(sound: Recording, front_end: FrontEnd, destination: Destination) -
 def _check_coverage(
     windows: Windows, frames: int, rate: int, destination: Destination, slack: int = 1
 ) -> None:
+    if not frames:
+        raise InputError("it holds no sound")
     if not windows.count:
         raise InputError(
             f"it lasts {frames / rate:.4g} s, but one sample takes {windows.length / rate:.4g} s; "

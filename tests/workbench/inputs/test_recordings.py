@@ -5,6 +5,8 @@ import pytest
 import soundfile
 
 from circlet import InputError
+from circlet.workbench.front_ends.building import build_front_end
+from circlet.workbench.front_ends.settings import settings_for
 from tests.support import corpus
 from tests.support.commands import identity
 from tests.support.input_files import public, read, samples, write
@@ -44,3 +46,25 @@ def test_a_rate_says_that_an_array_is_sound():
     found = samples(model, source, hop=1, rate=10)
     assert [x.tolist() for (x,) in found] == [[0, 0.5], [0.5, -0.25]]
     assert found.origin(1).seconds == 0.3
+
+
+def test_padding_a_short_clip_cuts_no_stream(pcm):
+    options = {"front_end": build_front_end(settings_for("microwakeword")), "resize": "crop"}
+    # Windows of 480 samples, 160 apart, and three of them in each input.
+    assert len(read(public("vad"), pcm, **options)) == (1 + (16000 - 480) // 160) // 3
+    assert len(read(public("vad"), pcm[:100], **options)) == 1
+
+
+def test_cropping_says_what_it_cuts_and_makes_no_silence_of_nothing(pcm):
+    model = identity(shape=(1, 4000))
+    assert "end of a recording (0.75 s)" in " ".join(samples(model, pcm, rate=16000, resize="crop").notes())
+    soundfile.write("empty.wav", pcm[:0], 16000)
+    with pytest.raises(InputError, match="holds no sound"):
+        read(model, "empty.wav", resize="crop")
+
+
+def test_features_that_mostly_clip_are_refused(pcm):
+    front_end = build_front_end(settings_for("log-mel"))  # mostly below 0, where the model takes 0 to 26
+    with pytest.raises(InputError, match=r"would clip.*--front-end"):
+        read(public("vad"), pcm, front_end=front_end)
+    assert read(public("vad"), pcm, front_end=front_end, values="real").min() == -128

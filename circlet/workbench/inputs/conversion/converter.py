@@ -103,13 +103,14 @@ class Converter:
         options, quantizer, label = self._options, self._quantizer, self._destination.label
         if 2 * self._too_loud > self._sound_values:
             raise InputError(f"most of the sound for {label} lies beyond -1 to 1; scale it to that range")
-        said = options.values, options.pixel_range, options.mean, options.std, options.front_end
+        said = options.values, options.pixel_range, options.mean, options.std
         if quantizer and quantizer.clips_most and all(option is None for option in said):
             low, high = real_range(self._info)
+            remedy = "--values codes if they are codes, --pixel-range or --mean and --std to scale them"
+            remedy = remedy if options.front_end is None else "the --front-end that it was trained with"
             raise InputError(
                 f"most values for {label}, which run from {quantizer.least:g} to {quantizer.most:g}, would "
-                f"clip to its range of {low:.4g} to {high:.4g}; pass --values codes if they are codes, "
-                "--pixel-range or --mean and --std to scale them, or --values real to clip them"
+                f"clip to its range of {low:.4g} to {high:.4g}; pass {remedy}, or --values real to clip them"
             )
 
     def notes(self) -> list[str]:
