@@ -56,7 +56,7 @@ def _evaluation(rule: DecisionRule, run: Run, known: TrueClasses) -> Evaluation:
     rows, is_by_file = run.truth_rows(truth)
     if is_by_file and len(rows) > len(files):
         if run.samples.are_recordings and rule.threshold is not None:
-            order = np.lexsort((-made.margins, rows))
+            order = np.lexsort((-made.scores, rows))
             peaks = order[np.unique(rows[order], return_index=True)[1]]
             made, names, rows = made.take(peaks), [names[n] for n in peaks], rows[peaks]
             notes.append("judged each recording by its highest score")

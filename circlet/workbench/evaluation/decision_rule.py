@@ -54,8 +54,9 @@ class DecisionRule:
                 raise InputError(
                     f"the score runs from {scores.min():.4g} to {scores.max():.4g}; pass --threshold"
                 )
-            margins = scores[:, -1].astype(np.float64) - self.threshold
-            return Predictions((margins > 0).astype(np.int64)[:, None], scores[:, -1], margins)
+            own = scores[:, -1]  # compared in its own type, in which a score of 0.8 is not above 0.8
+            margins = own - float(self.threshold)
+            return Predictions((margins > 0).astype(np.int64)[:, None], own.astype(np.float64), margins)
         scores = scores.astype(np.float64)
         # As in `Classifier.rank`, the first of equal scores wins.
         ranked = np.argsort(-scores, axis=1, kind="stable")[:, : self.top].copy()

@@ -55,5 +55,11 @@ def roc_auc(scores: Array, is_positive: Array) -> float | None:
     return float(below.sum() / (2 * len(negatives) * len(positives)))
 
 
+def false_counts(is_predicted: Array, is_positive: Array) -> dict[str, float | None]:
+    """The false positives and negatives. Either is None if no sample could have been one."""
+    sides = {"false_positives": is_predicted[~is_positive], "false_negatives": ~is_predicted[is_positive]}
+    return {name: int(wrong.sum()) if len(wrong) else None for name, wrong in sides.items()}
+
+
 def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

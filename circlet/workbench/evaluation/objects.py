@@ -44,7 +44,10 @@ def score_detector(task: ObjectDetector, run: Run) -> Report:
         mistakes.append(list(map(len, outcome)))
     metrics, precisions = truth.average_precisions(records, "bbox") if has_boxes else ({}, {})
     metrics |= _rates(hits.total(), false.total(), missed.total())
-    metrics |= {"false_positives": false.total(), "false_negatives": missed.total()}
+    metrics |= {
+        "false_positives": false.total(),
+        "false_negatives": missed.total() if hits or missed else None,
+    }
     by_class = [
         {"label": name, "objects": hits[n] + missed[n]}
         | ({"ap": precisions.get(n)} if has_boxes else {})

@@ -10,7 +10,7 @@ import numpy as np
 
 from circlet.errors import InputError
 from circlet.pal.ir.views import Array
-from circlet.workbench.evaluation.metrics import ratio, roc_auc
+from circlet.workbench.evaluation.metrics import false_counts, ratio, roc_auc
 from circlet.workbench.results import Result, Table
 
 
@@ -155,15 +155,15 @@ class Evaluation(Result):
 
         None unless there are two classes with scores, and samples of both.
         """
-        is_defined = len(self.labels) == 2 and self.has_scores
-        return roc_auc(self.predictions.margins, self.truth == 1) if is_defined else None
+        scores = self.predictions.margins if self.threshold is None else self.predictions.scores
+        return roc_auc(scores, self.truth == 1) if len(self.labels) == 2 and self.has_scores else None
 
     @property
     def metrics(self) -> dict[str, float | None]:
         """The figures that a `PassMark` can name. False positives and negatives need two classes."""
-        counts = self.confusion.tolist() if len(self.labels) == 2 else [[None] * 2] * 2
         figures = {"accuracy": self.accuracy, "top_accuracy": self.top_accuracy, "roc_auc": self.roc_auc}
-        return figures | {"false_positives": counts[0][1], "false_negatives": counts[1][0]}
+        counts = false_counts(self.predictions.classes == 1, self.truth == 1)
+        return figures | (counts if len(self.labels) == 2 else dict.fromkeys(counts))
 
     def mistakes(self, count: int | None = None) -> list[Mistake]:
         """The wrong predictions, the most confident first."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
-from circlet.workbench.evaluation.metrics import roc_auc
+from circlet.workbench.evaluation.metrics import false_counts, roc_auc
 from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.runs import Run
 from circlet.workbench.evaluation.true_classes import ClassNames, as_numbers
@@ -74,9 +74,7 @@ def score_reconstruction(task: Reconstruction, run: Run) -> Report:
     badness = np.where(is_anomaly, above, below)
     if threshold is not None:
         is_wrong = (errors > threshold) != is_anomaly
-        metrics["accuracy"] = float((~is_wrong).mean())
-        metrics["false_positives"] = int((is_wrong & ~is_anomaly).sum())
-        metrics["false_negatives"] = int((is_wrong & is_anomaly).sum())
+        metrics |= {"accuracy": float((~is_wrong).mean()), **false_counts(errors > threshold, is_anomaly)}
         badness = is_wrong * (1 + np.abs(errors - threshold))
     columns = {"truth": np.where(is_anomaly, "anomaly", "normal"), "error": errors}
     return Report(task.name, metrics, names, columns, badness, threshold=threshold, notes=notes)

@@ -7,6 +7,8 @@ import pytest
 
 from circlet import InputError, Interpreter
 from circlet.workbench.evaluation import Evaluation, evaluate
+from circlet.workbench.evaluation.metrics import PassMark
+from tests.support import peers
 from tests.support.commands import identity
 
 
@@ -75,3 +77,21 @@ def test_results_are_short_and_have_tables():
     report = pickle.loads(pickle.dumps(scored([1, 2, 4], [1, 2, 3], task="regression")))
     assert repr(report) == "<Report: regression, mae 0.3333, rmse 0.5774, r2 0.5 on 3 sample(s)>"
     assert report._repr_html_().count("<table>") == 2
+
+
+def test_a_threshold_leaves_the_scores_as_they_are():
+    peers.require("sklearn")
+    from sklearn.metrics import roc_auc_score
+
+    scores, truth = np.float32([1e-30, 1e-25, 1e-20, 0.8, 0.9]), [0, 0, 1, 0, 1]
+    found = scored(scores, truth, threshold=0.8)
+    assert found.predictions.classes.tolist() == (scores > np.float32(0.8)).tolist()
+    assert found.roc_auc == pytest.approx(roc_auc_score(truth, scores))
+
+
+@pytest.mark.parametrize("task", ["classes", "reconstruction"])
+def test_no_mark_for_false_positives_is_met_without_a_negative(task):
+    metrics = scored([0.2, 0.9], [1, 1], task=task, threshold=0.1).metrics
+    assert PassMark("false_negatives", 2).failure(metrics) is None
+    with pytest.raises(InputError, match="no false_positives"):
+        PassMark("false_positives", 0).failure(metrics)
