@@ -142,10 +142,15 @@ class ClassNames:
                 f"the truth has {rows.shape[1]} columns, and row {is_one_hot.argmin() + 1} is not "
                 f"one-hot for {self._count or 'that many'} classes; pick a column with --truth FILE:COLUMN"
             )
-        # A header of labels says which column is which class.
-        columns = (
-            self._by_label(truth.headings, [None] * len(truth.headings)) if len(self._known) > 1 else None
-        )
+        # A header of labels says which column is which class. Any other must not belie their order.
+        headings, endings = truth.headings if self._known[1:] else (), tuple(f" {k}" for k in self._known)
+        columns = self._by_label(headings, [None] * len(headings))
+        for heading, own in zip(() if columns else headings, endings, strict=False):
+            if (name := f" {folded(heading)}").endswith(endings) and not name.endswith(own):
+                raise InputError(
+                    f"the truth's column {quoted(heading)} is in the place of the class {quoted(own[1:])}; "
+                    "list the columns in the model's order, as in --truth FILE:COLUMN,COLUMN"
+                )
         return np.asarray(np.take(columns or range(rows.shape[1]), hot.argmax(axis=1)))
 
     def _by_label(self, names: Sequence[str], numbers: Sequence[float | None]) -> list[int] | None:

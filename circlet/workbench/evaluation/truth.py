@@ -21,6 +21,7 @@ from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats import FORMATS, format_of
 from circlet.workbench.inputs.formats.text import read_columns
+from circlet.workbench.outputs.labels import folded
 
 TruthSource: TypeAlias = Path | ArrayLike | None
 """A file, FILE:KEY, a column or key of the data, or the answers. None if the data's paths name them."""
@@ -32,7 +33,7 @@ class Truth(NamedTuple):
     rows_are: Literal["files", "samples"] | None = None
     """What each row is the answer for. None if only the number of rows can show that."""
     headings: Sequence[str] = ()
-    """The names of the columns that the values come from."""
+    """The names of the columns that the values come from, if there are several."""
     notes: Sequence[str] = ()
 
 
@@ -78,18 +79,20 @@ def read_truth(request: TruthRequest, runner: Runner, samples: Samples, is_headi
             f"--truth {quoted(key or path or '')} is no other file, nor a column or key of the data"
         )
     destination = Destination(runner, 0, request.options, is_sole=True, takes_names=True)
-    parts = [_from_data(file._replace(key=key), destination) for file in own]
-    if len({part.shape[1:] for part in parts}) > 1:
-        raise InputError(f"the truth {quoted(key)} has another shape in some of the files")
+    headings, parts = zip(*(_from_data(file._replace(key=key), destination) for file in own), strict=True)
+    if len({part.shape[1:] for part in parts}) > 1 or len({*headings} - {()}) > 1:
+        raise InputError(f"the truth {quoted(key)} has another shape or header in some of the files")
     is_by_file = all(len(part) == 1 for part in parts) and len(parts) == len(files) > 1
-    return Truth(as_text(np.concatenate(parts)), "files" if is_by_file else "samples")
+    return Truth(as_text(np.concatenate(parts)), "files" if is_by_file else "samples", max(headings))
 
 
-def _from_data(file: File, destination: Destination) -> Array:
+def _from_data(file: File, destination: Destination) -> tuple[tuple[str, ...], Array]:
+    """The headings, if there are several columns, and the answers."""
     with blaming(f"the truth in {quoted(file.path)}"):
         if file.format != "text":
-            return np.atleast_1d(stored_array(file, destination))
-        return np.array(read_columns(file, destination))
+            return (), np.atleast_1d(stored_array(file, destination))
+        names, rows = read_columns(file, destination)
+        return tuple(map(folded, names)) if len(names) > 1 else (), np.array(rows)
 
 
 def _from_table(table: TruthTable, key: str | None, request: TruthRequest, samples: Samples) -> Truth:
@@ -111,13 +114,16 @@ def _from_table(table: TruthTable, key: str | None, request: TruthRequest, sampl
     elif request.match is None and key is not None:
         _refuse_shuffled(table, others)
     answers = answers or tuple(n for n in range(len(table.columns)) if n not in naming)
+    first = table.columns[answers[0]] if key is None and len(answers) > 1 else np.empty(0)
+    if len(first) > 2 and matching.counts_rows(first):
+        raise InputError("its first column numbers the rows; --truth FILE:COLUMN,COLUMN picks columns")
     values = _answers(table, answers, np.arange(len(table.columns[0])) if rows is None else rows)
     notes = []
     if table.skipped:
         notes.append(f"skipped line {', '.join(map(str, table.skipped))} of the truth as a heading")
     if rows is not None and (unused := len(table.columns[0]) - len(rows)):
         notes.append(f"left out {unused:,} row(s) of the truth, which have no file")
-    headings = [table.names[n] for n in answers] if table.names else []
+    headings = [table.names[n] for n in answers] if table.names and len(answers) > 1 else []
     return Truth(values, None if rows is None else "files" if has_files else "samples", headings, notes)
 
 

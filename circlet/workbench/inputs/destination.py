@@ -35,6 +35,8 @@ class Destination:
         self.notes: dict[str, str] = {}
         self.sound_rate: int | None = None
         """The sample rate of its first recording, which the others must share."""
+        self.headings: dict[frozenset[str], list[str]] = {}
+        """The order in which each set of named columns first came, which later tables must share."""
         self._positions: dict[str, int | None] = {}
 
     @cached_property

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from circlet.errors import InputError, quoted
@@ -18,19 +19,20 @@ HEADING = re.compile(r"(?i)(class|label|category|display)?[ _]?(class(es)?|label
 _NUMBERED = re.compile(r"(\d{1,6})[\s:,]+(.+)")
 _MOST_TITLES = 5
 
-Labels: TypeAlias = Path | Sequence[str]
-"""The names of the classes: a text or JSON file, FILE:COLUMN, a list, or one string with commas."""
+Labels: TypeAlias = Path | Sequence[str] | Mapping[str, int] | Mapping[int, str]
+"""The names of the classes: a text or JSON file, FILE:COLUMN, a list, a map, or one string with commas."""
 
 
 def folded(label: str) -> str:
     """The form in which two spellings of one label are equal."""
-    return label.casefold().replace("_", " ").strip()
+    return unicodedata.normalize("NFC", label).casefold().replace("_", " ").strip()
 
 
 def read_labels(source: Labels, counts: Sequence[int] | None = None) -> list[str]:
     """The label of each class. `counts` has the numbers of classes that the model allows, if known."""
     if not isinstance(source, str | os.PathLike):
-        name, readings = "the list", [[str(label) for label in source]]
+        with blaming("the labels"):
+            name, readings = "the list", [_in_order(source)]
     else:
         path, key = split_key(os.fspath(source))
         name = quoted(path)
@@ -59,13 +61,20 @@ def _from_json(path: str, key: str | None) -> list[str]:
     document = load_json(File(path, "json"))
     if key is not None:
         document = document.get(key) if isinstance(document, dict) else None
-    if isinstance(document, dict):  # from number to name, or from name to number
-        pairs = [(v, k) if isinstance(v, int) else (k, v) for k, v in document.items()]
+    return _in_order(document)
+
+
+def _in_order(labels: object) -> list[str]:
+    """A list's labels, or a map's behind their numbers. A set has no order."""
+    if isinstance(labels, Mapping):  # from number to name, or from name to number
+        pairs = [(k, v) if isinstance(v, str) else (v, k) for k, v in labels.items()]
         if all(str(number).isdecimal() and isinstance(label, str) for number, label in pairs):
             return [f"{number} {label}" for number, label in pairs]
-    if not isinstance(document, list) or not all(isinstance(label, str | int) for label in document):
-        raise InputError("it is neither a list of names nor a map of their numbers; FILE:KEY picks a member")
-    return list(map(str, document))
+    elif isinstance(labels, Iterable) and not isinstance(labels, str | set):
+        names = list(labels)
+        if not any(isinstance(name, list | dict | None) for name in names):
+            return list(map(str, names))
+    raise InputError("it is neither a list of names nor a map of their numbers; FILE:KEY picks from JSON")
 
 
 def _from_text(path: str, key: str | None, keeps_blanks: bool) -> list[list[str]]:

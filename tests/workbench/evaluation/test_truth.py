@@ -292,3 +292,31 @@ def test_every_task_says_that_files_were_matched_by_position():
     model = Interpreter(identity(), pal="reference")
     for task, truth in (("classes", [0, 1]), ("reconstruction", [0, 1]), ("regression", SCORES[:2])):
         assert any("9 before 10" in note for note in evaluate(model, ["*.npy"], truth, task=task).notes)
+
+
+@pytest.mark.parametrize("key", ["4-6", "ant,dog,tiger shark", "dog,tiger shark,ant"])
+def test_one_hot_columns_beside_the_inputs_go_by_their_headings(key):
+    rows = np.hstack([SCORES, np.eye(3)[TRUTH][:, [2, 0, 1]]])
+    np.savetxt("x.csv", rows, delimiter=",", header="a,b,c,ant,dog,tiger shark", comments="")
+    assert truth_of(["x.csv"], key, labels=LABELS) == TRUTH
+
+
+@pytest.mark.parametrize("header", ["is_ant,is_dog,is_tiger_shark", "ant,dog,shark"])
+def test_one_hot_headings_that_belie_the_order_are_refused(header):
+    write("y.csv", f"{header}\n0,1,0\n0,0,1\n1,0,0\n0,0,1")
+    with pytest.raises(InputError, match="in the place of the class 'dog'"):
+        truth_of([SCORES], "y.csv", labels=LABELS)
+    assert truth_of([SCORES], "y.csv:2,3,1", labels=LABELS) == TRUTH
+
+
+def test_an_index_is_no_true_value():
+    model, values = Interpreter(identity(shape=(1, 2)), pal="reference"), np.float32([[0, 5], [1, 7], [2, 6]])
+    write("y.csv", ",y\n0,5\n1,7\n2,6")
+    with pytest.raises(InputError, match="numbers the rows"):
+        evaluate(model, [values], "y.csv", task="regression")
+    assert evaluate(model, [values], "y.csv:1,2", task="regression").metrics["mae"] == 0
+
+
+def test_accents_match_however_they_are_composed():
+    names = ["cafe\u0301" if name == "dog" else name for name in NAMES]
+    assert truth_of([SCORES], names, labels=["caf\u00e9", *LABELS[1:]]) == TRUTH

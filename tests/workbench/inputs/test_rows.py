@@ -113,3 +113,10 @@ def test_rows_that_do_not_fill_the_input_are_refused(model, options, message):
 def test_records_of_several_shapes_are_no_rows():
     with pytest.raises(InputError, match="not all of one shape"):
         read(identity(shape=(4,)), write("a.jsonl", "[1, 2]\n[3]\n[4, 5, 6]"), hop=1)
+
+
+def test_logs_agree_on_the_order_of_their_columns():
+    logs = write("a.csv", "p,q,r\n1,2,3"), write("b.csv", "q,p,r\n2,1,3")
+    with pytest.raises(InputError, match=r"b\.csv.*'p,q,r'.*--columns"):
+        read(identity(), *logs)
+    assert read(identity(), *logs, columns="p,q,r").reshape(2, 3).tolist() == [[1, 2, 3]] * 2

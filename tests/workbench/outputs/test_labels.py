@@ -68,3 +68,10 @@ def test_a_column_that_is_asked_for_is_never_ignored():
     write("l.csv", "dog,tiger shark,ant")
     with pytest.raises(InputError, match="does not pick"):
         read_labels("l.csv:english", [3])
+
+
+def test_a_map_gives_the_order_and_a_set_has_none():
+    assert read_labels({"ant": 2, "dog": 0, "tiger shark": 1}, [3]) == LABELS
+    assert read_labels({2: "ant", 0: "dog", 1: "tiger shark"}, [3]) == LABELS
+    with pytest.raises(InputError, match="neither a list"):
+        read_labels(set(LABELS), [3])

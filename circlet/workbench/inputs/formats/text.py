@@ -52,15 +52,16 @@ def read_text(file: File, destination: Destination) -> Iterator[Block]:
         yield _block(table, rows_from(stream, start), rows, destination, header is not None)
 
 
-def read_columns(file: File, destination: Destination) -> list[list[str]]:
-    """For each row that `read_text` reads, its cells in the columns that `file.key` names."""
+def read_columns(file: File, destination: Destination) -> tuple[list[str], list[list[str]]]:
+    """The headings of the columns that `file.key` picks, and their cells in each row of `read_text`."""
     with open_text(file.path) as stream:
         table, body, header = _find_table(stream, destination, needs_names=True)
         names = table.cells(header) if header else []
         width = max(len(names), len(table.cells(body[0])))
         table.columns = selected_columns(file.key or "", names, width, "--truth")
         table.has_decimal_comma = destination.options.decimal == "comma" or shows_decimal_comma(body, table)
-        return [[table.cell(line, n) for n in table.columns] for line in rows_from(stream, body[0][0])]
+        rows = [[table.cell(line, n) for n in table.columns] for line in rows_from(stream, body[0][0])]
+        return [names[n] for n in table.columns if n < len(names)], rows
 
 
 def _find_table(
@@ -112,6 +113,11 @@ def _choose_columns(
     else:  # columns that are not read may be empty here, and filled further down
         table.width = max(len(table.cells(body[0], padded=True)), len(names), 1 + max(picked, default=0))
     table.columns = picked or tuple(range(table.width))
+    own = [names[n].casefold() for n in table.columns if n < len(names)]
+    if (earlier := destination.headings.setdefault(frozenset(own), own)) != own:
+        raise InputError(
+            f"an earlier table has the columns {quoted(','.join(earlier))}; pass those as --columns"
+        )
     has_comma, has_point = (options.decimal == mark for mark in ("comma", "point"))
     table.has_decimal_comma = has_comma or (not has_point and shows_decimal_comma(body, table))
 
