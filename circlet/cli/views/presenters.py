@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,11 @@ def choose_presenter(args: argparse.Namespace, runner: Runner, samples: Samples)
     # The scores of a recording are a series in time, which a summary would hide.
     is_series = samples.is_sliding and samples.is_stack and args.output is None and args.output_prefix is None
     is_series = is_series and not args.json and len(runner.outputs) == 1
-    if is_asked_for(args) or (is_series and np.prod(runner.outputs[0].shape) <= _DEFAULT_TOP):
+    if is_asked_for(args):
         return ClassPresenter(args, runner, samples)
+    if is_series and np.prod(runner.outputs[0].shape) <= _DEFAULT_TOP:
+        with suppress(InputError):  # it is no classifier, and nobody said that it was
+            return ClassPresenter(args, runner, samples)
     return None
 
 

@@ -95,7 +95,7 @@ class Classifier:
             if ((scores < 0) | (scores > 1)).any():
                 raise InputError("two labels need a single score to run from 0 to 1; give one label, or none")
             scores = np.concatenate([1 - scores, scores], axis=-1)
-        keys = -scores if scores.dtype.kind == "f" else ~scores
+        keys = np.fmax(-scores, -np.inf) if scores.dtype.kind == "f" else ~scores  # NaN leads, as in argmax
         order = np.argsort(keys, axis=-1, kind="stable")[..., :k]
         best = np.take_along_axis(scores, order, axis=-1)
         return Ranking(order, self.info.dequantize(best) if ranks_codes else best)

@@ -53,3 +53,8 @@ def test_another_output_can_be_ranked(run):
     words = [identity(names="ab"), "x.npy", "y.npy", "--top", "1"]
     assert "outputs 'a', 'b'; pick one with --scores" in run(*words).err
     assert run(*words, "--scores", "b").out == "0: 0 -0.1\n1: 0 -4\n"
+
+
+def test_a_window_slides_for_a_model_that_is_no_classifier(run):
+    np.save("x.npy", np.float32([[1, 2], [3, 4], [5, 6]]))
+    assert "2 samples" in run(identity(shape=(1, 2, 2)), "x.npy", "--hop", "1").out

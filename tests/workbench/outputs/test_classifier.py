@@ -40,3 +40,8 @@ def test_a_note_says_whose_a_single_score_is():
     found = classifier(identity(shape=(1, 1)), labels=["left", "right"])
     assert "goes to the second label, 'right'" in found.notes[0]
     assert found.rank([np.float32([[[0.75]]])], 1).classes.item() == 1
+
+
+def test_nan_is_not_hidden_behind_the_best_class():
+    scores = np.float32([[[0.5, np.nan, 0.25]]])
+    assert classifier(identity()).rank([scores], 1).classes.item() == scores.argmax()
