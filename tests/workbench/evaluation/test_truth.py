@@ -320,3 +320,11 @@ def test_an_index_is_no_true_value():
 def test_accents_match_however_they_are_composed():
     names = ["cafe\u0301" if name == "dog" else name for name in NAMES]
     assert truth_of([SCORES], names, labels=["caf\u00e9", *LABELS[1:]]) == TRUTH
+
+
+@pytest.mark.parametrize("names", [NAMES, np.bytes_(NAMES)], ids=["any length", "fixed length"])
+def test_names_in_hdf5(names):
+    with pytest.importorskip("h5py").File("d.h5", "w") as file:
+        file["x"], file["y"] = SCORES, names
+    assert truth_of(["d.h5:x"], "d.h5:y", labels=LABELS) == TRUTH
+    assert truth_of([SCORES], "d.h5:y", labels=LABELS) == TRUTH

@@ -32,7 +32,8 @@ def read_hdf5(file: File, destination: Destination) -> Iterator[Block]:
         dataset = root.get(key)
         if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
             raise InputError(f"it has no array named {quoted(key)}")
-        require_numbers(dataset.dtype)
+        if not (destination.takes_names and h5py.check_string_dtype(dataset.dtype)):
+            require_numbers(dataset.dtype)
         refuse_raw_type(dataset.dtype, destination)
         yield Block(dataset.shape, dataset.dtype, flat_reader(_slices(dataset, destination)))
 
@@ -79,7 +80,8 @@ def _slices(dataset: Any, destination: Destination) -> Iterator[Array]:
         if not dataset.shape:
             yield np.asarray(dataset[()])
         for start in range(0, dataset.shape[0] if dataset.shape else 0, step):
-            yield dataset[start : start + step]
+            part = dataset[start : start + step]
+            yield part.astype(bytes) if part.dtype.hasobject else part  # strings of any length
 
 
 @contextmanager
