@@ -27,6 +27,7 @@ from circlet.compat.errors import (
 )
 from circlet.compat.slots import Slots, detached, quantization_parameters
 from circlet.errors import quoted
+from circlet.interpreter.runner import Runner
 from circlet.interpreter.runtime import Runtime
 from circlet.limits import Limits
 from circlet.pal.interface import reset
@@ -241,8 +242,10 @@ class Interpreter:
             infer = partial(_inferred_shapes, interpreter.runtime, subgraph, shapes)
             found = interpreter.runtime.remembered(infer, "tensor shapes", subgraph, shapes)
         self._shapes[subgraph] = dict(enumerate(map(tuple, found)))
-        keys = [signature.key for signature in self._model.signatures if signature.subgraph == subgraph]
-        runner = interpreter.signature(keys[0]) if subgraph else interpreter
+        outputs = {str(index): index for index in self._model.subgraphs[subgraph].outputs}
+        runner = (
+            Runner(interpreter.runtime, Signature("", subgraph, {}, outputs)) if subgraph else interpreter
+        )
         # LiteRT resizes inputs beyond what their signatures allow.
         runner.inputs = tuple(replace(info, shape_signature=None) for info in runner.inputs)
         self._slots[subgraph] = Slots(runner, shapes, self._keeps_all)

@@ -148,3 +148,17 @@ def test_an_arena_that_the_wheel_would_refuse_draws_a_warning(capsys):
         warnings.simplefilter("error")
         tflm.Interpreter.from_file(model, arena_size=needed).print_allocations()
     assert "Arena allocation head 73728 bytes" in capsys.readouterr().err
+
+
+def test_signatures_of_one_subgraph_each_get_their_own_outputs():
+    builder = circlet.ModelBuilder()
+    for graph in (builder.subgraph(), builder.subgraph()):
+        x, y, z = graph.input("x", "float32", [1]), graph.tensor("float32", [1]), graph.tensor("float32", [1])
+        graph.operator("NEG", [x], [y])
+        graph.operator("SQUARE", [x], [z])
+        graph.outputs(y, z)
+    builder.signature("negate", graph, inputs={"x": x}, outputs={"y": y})
+    builder.signature("square", graph, inputs={"x": x}, outputs={"z": z})
+    interpreter = litert.Interpreter(model_content=builder.build("tflite"))
+    found = [interpreter.get_signature_runner(key)(x=np.float32([3])) for key in ("negate", "square")]
+    assert found == [{"y": -3}, {"z": 9}]
