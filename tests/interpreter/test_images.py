@@ -140,6 +140,25 @@ def test_state_of_another_process_s_shapes_is_not_taken_on(tmp_path):
         assert_same([view.array for view in interpreter.runtime.state.values()], [x])
 
 
+def test_a_variable_of_an_open_shape_outlives_its_recording():
+    interpreter, x = circlet.Interpreter(keeper()), f32([1, 2, 3])
+    interpreter.run(x)
+    interpreter.wait_for_exact_code()
+    assert_same(interpreter.trace(x).outputs, [x])
+
+
+def test_each_open_shape_is_a_stream_of_its_own():
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    x, y = graph.input("x", "int16", [1, 4], signature=[-1, 4]), graph.tensor("int16", [1, 4])
+    graph.custom("SignalDelay", [x], [y], delay_length=2)
+    graph.outputs(y)
+    interpreter = circlet.Interpreter(builder.build("tflite"))
+    for rows, expected in [(2, [0, 0, 1, 1]), (3, [0, 0, 1, 1]), (2, [1, 1, 1, 1]), (3, [1, 1, 1, 1])]:
+        assert interpreter.run(np.ones((rows, 4), np.int16))[0].tolist() == [expected] * rows
+        interpreter.wait_for_exact_code()
+
+
 def test_a_pickle_keeps_the_initial_value_of_state_that_a_call_made():
     interpreter = circlet.Interpreter(keeper("int8", scale=0.5, zero_point=7))
     interpreter.run(np.int8([1]))

@@ -144,3 +144,20 @@ def test_a_shape_beyond_a_limit_or_invalid_is_refused_after_one_that_was_fine():
     with pytest.raises(circlet.InputError, match=r"has shape \[2, 3, 4, 3\]"):
         interpreter.run(np.zeros((2, 3, 4, 3), np.float32))
     assert interpreter.run(np.zeros((4, 3, 5, 2), np.float32))[0].shape == (4, 30)
+
+
+def test_an_integer_product_over_an_open_depth_serves_other_depths_and_interpreters():
+    builder, rng = circlet.ModelBuilder(), seeded(0)
+    graph, codes = builder.subgraph(), {"scale": 0.125, "zero_point": 3}
+    a = graph.input("a", "int8", [1, 4, 1], signature=[1, 4, -1], **codes)
+    b = graph.input("b", "int8", [1, 1, 5], signature=[1, -1, 5], **codes)
+    product = graph.tensor("int8", [1, 4, 5], scale=4.0)
+    graph.operator("BATCH_MATMUL", [a, b], [product])
+    graph.outputs(product)
+    model = builder.build("tflite")
+    steps = [[random_values(rng, "int8", shape) for shape in ((1, 4, n), (1, n, 5))] for n in range(8, 24)]
+    for pal in (CountingPal(), CountingPal()):
+        interpreter = circlet.Interpreter(model, pal, "litert")
+        for step, expected in zip(steps, peers.litert(model, steps), strict=True):
+            assert_same(interpreter.run(*step), expected)
+        assert pal.programs <= 2

@@ -34,7 +34,7 @@ def private_state(node: Node, name: str, dtype: DTypeLike, shape: Shape) -> View
 
     While a dimension is unknown nothing executes, and the memory is empty.
     """
-    dims = tuple(dim or 0 for dim in shape)
+    dims = tuple(int(dim or 0) for dim in shape)
     environment, key = node.environment, (*node.key, name, dims)
     if key not in environment.state:
         nbytes = math.prod(max(dim, 1) for dim in dims) * np.dtype(dtype).itemsize

@@ -38,10 +38,11 @@ def _memory(node: Node, data: Port, shape: Shape | None) -> View | None:
     if key not in environment.state:
         if shape is None or not shapes.is_known(shape):
             return None
-        environment.reserve_state(math.prod(concrete(shape)) * data.dtype.itemsize)
+        dims = tuple(map(int, concrete(shape)))  # state outlives the recording, so it has no symbols
+        environment.reserve_state(math.prod(dims) * data.dtype.itemsize)
         # TFLite Micro fills a new variable's bytes with the zero point.
         start = data.zero_point if data.is_quantized and data.dtype.itemsize == 1 else 0
-        environment.state[key] = filled_state(data.dtype, concrete(shape), start)
+        environment.state[key] = filled_state(data.dtype, dims, start)
     memory = environment.state[key]
     if memory.dtype != data.dtype:
         raise ModelError(f"{data} is {data.type}, but {_name(node)} is {memory.dtype}")

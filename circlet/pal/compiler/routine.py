@@ -187,7 +187,7 @@ class Routine(NamedTuple):
     split_k: int = 1
     """With few columns, each takes this many lanes, for successive depths."""
     last_depths: int = 0
-    """How many depths of a dot's last step have weights that are not padding."""
+    """How many depths of a dot's last step have weights that are not padding; 0 if that varies."""
     chains: int = 1
     """Independent accumulators for each output, to hide latency."""
     has_blocks: bool = False

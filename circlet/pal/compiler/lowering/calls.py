@@ -40,7 +40,7 @@ from circlet.pal.compiler.steps import (
 from circlet.pal.compiler.target import LEAST_CHAIN_STEPS, Target
 from circlet.pal.formula import Kind, Value, rebuilt, walk
 from circlet.pal.ir import intervals
-from circlet.pal.ir.extents import capacity
+from circlet.pal.ir.extents import capacity, is_symbolic
 from circlet.pal.ir.operations import Op
 from circlet.pal.ir.program import Compute, Dot, Map, Reduce
 from circlet.pal.ir.recorder import accumulator, identity
@@ -82,7 +82,8 @@ def _with_decisions(routine: Routine, step: Compute, axes: list[Axis]) -> Routin
     match step:
         case PackedDot():
             routine = routine._replace(panel=step.panel, split_k=step.split_k, is_packed=step.is_packed)
-            routine = routine._replace(last_depths=step.layout.used + 1, has_blocks=bool(step.scaling))
+            last_depths = 0 if is_symbolic(step.layout.used) else step.layout.used + 1
+            routine = routine._replace(last_depths=last_depths, has_blocks=bool(step.scaling))
             return routine._replace(chains=step.chains, skips_zeros=step.skips_zeros)
         case StoredDot():
             return routine._replace(method=Method.STORED_DOT, storage=step.storage)
