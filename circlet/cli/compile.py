@@ -17,6 +17,7 @@ from circlet.pal import device
 from circlet.schema import load
 from circlet.workbench.device.compiling import BudgetError, CompiledModel, compile_model
 from circlet.workbench.device.packages import Package
+from circlet.workbench.golden.format import read_header
 from circlet.workbench.running import entry_point
 
 EXAMPLES = """
@@ -86,7 +87,8 @@ def execute(args: argparse.Namespace) -> int:
     model = load(args.model, limits)
     shapes: dict[str | int, tuple[int, ...]] = {}
     if args.shape:
-        inputs = entry_point(Interpreter(model, "reference", limits=limits), args.signature).inputs
+        signature = args.signature or (args.self_test and read_header(args.self_test).signature)
+        inputs = entry_point(Interpreter(model, "reference", limits=limits), signature).inputs
         shapes.update(enumerate(shapes_from(args, [(info.name, info.tensor) for info in inputs])))
     settings, paths, failure = {name: getattr(args, name) for name in _SETTINGS}, [], None
     try:

@@ -80,6 +80,18 @@ def test_a_float_tensor_may_be_two_outputs(tmp_path, record):
     assert verdict(tmp_path, model, record(model, np.float32([[1, 2, 3], [4, 5, 6]]))) == 0
 
 
+def test_a_shape_is_for_the_goldens_signature(capsys, tmp_path, record):
+    builder = circlet.ModelBuilder()
+    for key, signature in (("fixed", None), ("open", [-1, 3])):
+        graph = builder.subgraph(key)
+        graph.outputs(x := graph.input("x", "float32", [1, 3], signature=signature))
+        builder.signature(key, graph, {"x": x}, {"y": x})
+    golden = record(builder.build("tflite"), np.ones((1, 2, 3), np.float32), "--signature", "open")
+    flags = ["--target", "host", "--self-test", golden, "--shape", "2,3", "-o", tmp_path]
+    assert commands.call(capsys, "compile", tmp_path / "model", *flags).status == 0
+    assert run_on_host(tmp_path, MAIN) == ["0"]
+
+
 def test_a_golden_of_other_types_or_shapes_is_refused(record):
     with pytest.raises(circlet.InputError, match="is int8 with scale"):
         circlet.compile_model(
