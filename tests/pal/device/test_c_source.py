@@ -110,11 +110,24 @@ def test_what_the_printer_does_not_know_is_refused(write, message):
         print_body(builder.function, "void")
 
 
-def test_floats_refuse_fast_math(tmp_path):
+def test_doubles_keep_their_precision_where_literals_are_single():
+    builder = circlet.ModelBuilder()
+    graph = builder.subgraph()
+    graph.outputs(y := graph.tensor("float32", [3]))
+    graph.operator("SIN", [graph.input("x", "float32", [3])], [y])
+    pal, x = (
+        built_by("portable", "sanitizers", "-fsingle-precision-constant"),
+        np.float32([3.14159, 1e4, 1e7]),
+    )
+    np.testing.assert_allclose(circlet.Interpreter(builder.build(), pal).run(x)[0], np.sin(x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("option", ["-ffast-math", "-funsafe-math-optimizations"])
+def test_floats_refuse_fast_math(tmp_path, option):
     require("gcc")
     circlet.compile_model(DIGITS.with_name("digits_float32.circle"), "portable").write(tmp_path)
     done = subprocess.run(
-        ["gcc", "-ffast-math", "-fsyntax-only", tmp_path / "net.c"], capture_output=True, check=False
+        ["gcc", option, "-fsyntax-only", tmp_path / "net.c"], capture_output=True, check=False
     )
     assert done.returncode
     assert b"-fno-fast-math" in done.stderr

@@ -68,7 +68,8 @@ ALIASING(float); ALIASING(double);
 """
 _HELPERS = {
     r"\b(float|double)\b": """\
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) \\
+    || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Compile this file with -fno-fast-math: its results depend on how each float operation rounds."
 #endif
 """,

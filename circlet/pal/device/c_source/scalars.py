@@ -66,7 +66,8 @@ def literal(kind: str, spelling: str) -> Scalar:
 def _float_literal(kind: str, value: float) -> Scalar:
     if math.isfinite(value):
         digits = re.sub(r"\.?0*p", "p", value.hex())
-        return Scalar(f"({digits}{'f' * (kind == 'float')})", kind)
+        # Firmware's -fsingle-precision-constant would round a literal that has no suffix.
+        return Scalar(f"({digits}f)" if kind == "float" else f"((double){digits}L)", kind)
     word = int.from_bytes(struct.pack("<f" if kind == "float" else "<d", value), "little")
     return Scalar(convert("bitcast", literal(f"i{BITS[kind]}", str(word)), kind), kind)
 
