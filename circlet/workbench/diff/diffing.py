@@ -68,8 +68,10 @@ def diff(
         # An output must be compared, so even a pair that merely resembles each other decides.
         outputs = {info.index for info in a.outputs}
         matches |= {index: Match(match.tensor) for index, match in matches.items() if match.tensor in outputs}
+        # Only a model with another number of outputs may be a part of B, and end inside it.
+        ends = [info.index for info in b.outputs] if len(a.outputs) == len(b.outputs) else matches
         for output in a.outputs:
-            if Match(output.index) not in matches.values():
+            if Match(output.index) not in map(matches.get, ends):
                 raise InputError(
                     f"B computes nothing like A's output {quoted(output.name)}; to compare a part of a "
                     "model with the whole, give the part as A"
@@ -144,12 +146,16 @@ def _model_notes(a: Runner, b: Runner, first: RunPair, found: Diff) -> Iterator[
     for side in ("inputs", "outputs"):
         if (order := pair_positions(a, b, side)) and order != sorted(order):
             yield f"B has its {side} in another order: by their names, they are A's {side} {order}"
+    if len(a.outputs) != len(b.outputs):
+        yield f"A has {len(a.outputs)} output(s) and B {len(b.outputs)}, so any layer of B may stand for one"
     if any(layer.is_output and layer.diverges for layer in found.layers):
         order = closest_outputs(a, b, first.a, first.b)
         if order and order != pair_positions(a, b, "outputs"):
             yield f"B seems to have its outputs in another order: by their values, they are A's {order}"
     at = found.first_divergence
-    is_strict = at and at.first_difference and at.a.type == at.b.type
+    is_strict = (
+        at and at.first_difference and at.first_difference.index is not None and at.a.type == at.b.type
+    )
     if at and is_strict and _weight_types(a, at.a) != _weight_types(b, at.b):
         yield "the two sides store their weights in other ways; --min-sqnr 15 would allow for that"
 

@@ -11,7 +11,8 @@ Wiring holds where quantization has ruined a layer, and values hold where the gr
 
 One converter fuses a ReLU, a bias or a batch norm into a node, and another leaves it apart. So a node and
 the fusible steps that follow it form a chain, and a layer's wiring is that of its chain's first node plus
-the steps still to come. The ends of two chains are then wired alike, however much each side has fused.
+the steps still to come. The ends of two chains are then wired alike, however much each side has fused,
+unless their TRANSPOSEs leave them in different layouts.
 """
 
 from __future__ import annotations
@@ -147,8 +148,10 @@ class _Side:
         """A key that is equal for layers wired alike. `roots` are A's tensors for what its chain reads."""
         head = self._heads[index]
         chain, writer = self.chains[head], self._writer(head)
-        later = [step for layer in chain[chain.index(index) + 1 :] for step in self._steps(layer)]
-        return writer and (writer.name, writer.outputs.index(head), tuple(later), *sorted(roots))
+        done = chain.index(index) + 1
+        later = tuple(step for layer in chain[done:] for step in self._steps(layer))
+        layout = self._layout(chain[:done])
+        return writer and (writer.name, writer.outputs.index(head), later, layout, *sorted(roots))
 
     def probes(self, index: int) -> Array:
         """Some of its real values, taken from the same places in every tensor of its size."""
@@ -156,6 +159,18 @@ class _Side:
         if real.size > _PROBES:
             real = real[np.random.default_rng(0).integers(real.size, size=_PROBES)]
         return np.nan_to_num(real).clip(-1e30, 1e30)
+
+    def _layout(self, layers: Sequence[int]) -> Hashable:
+        """The permutations of the TRANSPOSEs that write these layers, less those that undo each other."""
+        orders: list[tuple[int, ...]] = []
+        for writer in filter(None, map(self._writer, layers)):
+            if (
+                writer.name == "TRANSPOSE"
+                and (axes := self._graph.tensors[writer.inputs[1]].data) is not None
+            ):
+                is_undoing = orders[-1:] == [tuple(np.argsort(axes))]
+                orders = orders[:-1] if is_undoing else [*orders, tuple(axes.flat)]
+        return tuple(orders)
 
     def _steps(self, index: int) -> Iterator[str]:
         if writer := self._writer(index):

@@ -176,3 +176,40 @@ def test_outputs_in_another_order_are_pointed_out(names, passes):
     found = diff(*loaded(two_outputs("pq", 1), two_outputs(names, -1)), ROWS[:, None])
     assert found.passed == passes
     assert "outputs in another order" in found.notes[0]
+
+
+def residual(is_nchw, gain=1.0):
+    """Three convolutions. TICO transposes around each, and here every shape is the same either way."""
+    builder, shape = ModelBuilder(), [1, 4, 4, 4]
+    graph = builder.subgraph()
+
+    def node(name, *inputs, **options):
+        graph.operator(name, inputs, [y := graph.tensor("float32", shape)], **options)
+        return y
+
+    def turned(x, *axes):
+        return node("TRANSPOSE", x, graph.constant(np.int32([0, *axes]))) if is_nchw else x
+
+    def conv(x, seed, gain=1.0):
+        weights = graph.constant(np.float32(gain * np.random.default_rng(seed).normal(size=(4, 1, 1, 4))))
+        bias = graph.constant(np.zeros(4, np.float32))
+        return turned(node("CONV_2D", turned(x, 2, 3, 1), weights, bias, stride_w=1, stride_h=1), 3, 1, 2)
+
+    first = node("RELU", conv(turned(graph.input("x", "float32", shape), 3, 1, 2), 0))
+    graph.outputs(turned(conv(node("ADD", first, node("RELU", conv(first, 1, gain))), 2), 2, 3, 1))
+    return builder.build()
+
+
+@pytest.mark.parametrize("is_nchw", [False, True])
+def test_layers_in_different_layouts_are_no_pair(is_nchw):
+    a, b, wrong = loaded(residual(is_nchw), residual(not is_nchw), residual(not is_nchw, gain=1.02))
+    assert diff(a, b, random_samples(a, 4)).passed
+    first = diff(a, wrong, random_samples(a, 4)).first_divergence
+    assert first.sqnr == pytest.approx(-20 * math.log10(0.02), abs=0.01)
+
+
+def test_an_inner_layer_stands_for_an_output_only_in_a_larger_model():
+    a, twice, fewer = loaded(*(with_outputs(*names) for names in (("x", "double"), ("x", "x"), ("x",))))
+    with pytest.raises(InputError, match="nothing like A's output 'double'"):
+        diff(a, twice, ROWS[:, None])
+    assert "A has 2 output(s) and B 1" in diff(a, fewer, ROWS[:, None]).notes[0]
