@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import os
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,8 @@ from circlet.workbench.inputs import ReadOptions, Samples, random_samples, read_
 from circlet.workbench.running import entry_point, state_notes
 
 _LONGEST_NAME = 120
+_LONGEST_WAIT = 3600
+"""In seconds: for another process to finish with a golden."""
 
 
 class GoldenFixture:
@@ -65,13 +70,14 @@ class GoldenFixture:
         file = self._request.path.parent / (path or self._next_name())
         use = {"path": os.path.realpath(file)}
         self._request.node.stash.setdefault(USES, []).append(use)
-        try:
+        turn = self._turn(use["path"]) if self._is_updating and path else nullcontext()
+        with _advising_keywords(), turn as first:
             samples = _samples(runner, inputs, random, seed, reading)
             sequence = sequence or samples.is_sequence
             fault = outdated(file, runner, samples, sequence, layers, signature)
             report = None if fault else check_golden(interpreter, file, tolerance)
             # A golden that still passes is kept, so that updating on another CPU changes no file.
-            if self._is_updating and (not report or report.model_changed):
+            if self._is_updating and not first and (not report or report.model_changed):
                 revisions: list[Revision] = []
                 file.parent.mkdir(parents=True, exist_ok=True)
                 protect = [model] if isinstance(model, str | Path) else []
@@ -80,9 +86,9 @@ class GoldenFixture:
                 record_golden(interpreter, samples, file, review=revisions.append, **settings)
                 use["update"] = _update_text(revisions[0], fault) if revisions else "recorded"
                 report = check_golden(interpreter, file, tolerance)
-        except InputError as error:
-            error.args = (_in_keywords(str(error)),)
-            raise
+        if first and not report:
+            found = f" {fault}" if fault else f"\n{report}"
+            pytest.fail(f"golden {file}{found}\nIt is shared with {first}; give this call another path=")
         if report is None:
             pytest.fail(f"golden {file} {fault}; to record it, run pytest {SHORT_FLAG}")
         notes = [*samples.notes(), *state_notes(runner, samples, sequence), *report.notes]
@@ -95,6 +101,20 @@ class GoldenFixture:
             message = f"the model has changed since {file} was recorded; it still passes"
             self._request.node.warn(UserWarning(message))
         return report
+
+    @contextmanager
+    def _turn(self, path: str) -> Iterator[str | None]:
+        """Holds a lock on a golden, and gives any test that has used it before, whose recording must stay."""
+        import sqlite3  # the standard library's only file lock that works on every system
+
+        folder = self._request.getfixturevalue("tmp_path_factory").getbasetemp()
+        shared = folder.parent if hasattr(self._request.config, "workerinput") else folder  # under xdist
+        name = f"golden-{hashlib.sha256(os.fsencode(path)).hexdigest()}"
+        with closing(sqlite3.connect(shared / name, timeout=_LONGEST_WAIT)) as users, users:
+            users.execute("begin exclusive")
+            users.execute("create table if not exists users (test)")
+            yield next(users.execute("select test from users"), [None])[0]
+            users.execute("insert into users values (?)", [self._request.node.nodeid])
 
     def _next_name(self) -> Path:
         self._calls += 1
@@ -137,6 +157,15 @@ def _update_text(revision: Revision, fault: str | None) -> str:
         f"it {fault}" if fault else "the model has changed" if revision.model_changed else "its outputs moved"
     )
     return "\n".join([f"rewritten, since {reason}", *revision.details()])
+
+
+@contextmanager
+def _advising_keywords() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (_in_keywords(str(error)),)
+        raise
 
 
 def _in_keywords(message: str) -> str:

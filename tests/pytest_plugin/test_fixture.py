@@ -67,3 +67,22 @@ def test_it_shows_the_commands_notes_and_refusal_in_its_own_keywords(tmp_path, r
         shown = run_pytest(*flags)
         assert "reset for each sample; sequence=True carries it on" in shown
         assert ("same for every input" in shown, "1 passed" in shown) == (True, True)
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_tests_that_share_a_path_do_not_overwrite_each_other(tmp_path, run_pytest, workers):
+    (tmp_path / "twin.tflite").write_bytes(affine(signature=[-1, 3]))
+    (tmp_path / "other.tflite").write_bytes(affine(offset=3))
+    (tmp_path / "test_mine.py").write_text(
+        "import circlet, pytest\n"
+        "@pytest.mark.parametrize('path', ['twin', 'other'])\n"
+        "@pytest.mark.parametrize('is_base', [True, False])\n"
+        "def test_it(golden, path, is_base):\n"
+        "    model = circlet.Interpreter(('model' if is_base else path) + '.tflite', 'reference')\n"
+        "    golden(model, random=2, path=path + '.npz')\n"
+    )
+    updated = run_pytest("--update-goldens", workers, plugins=("circlet.pytest_plugin", "xdist.plugin"))
+    assert "1 failed, 3 passed" in updated
+    assert "It is shared with test_mine.py::test_it[" in updated
+    assert (updated.count(".npz: recorded"), updated.count("rewritten")) == (2, 0)
+    assert "1 failed, 3 passed" in run_pytest()
