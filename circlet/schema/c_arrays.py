@@ -22,7 +22,8 @@ _STRING = r'"(?:\\.|[^"\\\n])*"?'
 _STRING_OR_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _INITIALIZER = re.compile(rf'(?:=|(?<=\]))\s*(\{{[^;]*|(?:(?="){_STRING}\s*)+)', re.DOTALL)
 _BYTE_ESCAPE = re.compile(r"""\\(?:x[0-9a-fA-F]{2}(?![0-9a-fA-F])|[0-3]|[4-7](?![0-7]{2})|[abfnrtv\\'"\n])""")
-_DECLARATOR = re.compile(r"\b(\w+)\s*\[")
+_DECLARATOR = re.compile(r"\b(\w+)\s*\[|<[\w: ]*(?:int8_t|char)(?:,[^<>]*)?>\s*(\w+)\s*$")
+"""The name of an array, or of a `std::array` or `std::vector` of bytes."""
 _LONGEST_DECLARATION = 300
 _CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(if|ifdef|ifndef|elif|else|endif)\b(.*)", re.MULTILINE)
 _TRUTH = {"0": False, "false": False, "1": True, "true": True}
@@ -79,18 +80,20 @@ class CArray:
 
 def find_arrays(source: str) -> Iterator[CArray]:
     """Each array that `source` initializes. Without any, a bare list of numbers counts as one."""
+    source = re.sub(r"\\\r?\n", "", source)  # a backslash continues a line
     text = "".join(_live_parts(_STRING_OR_COMMENT.sub(lambda match: match[1] or " ", source)))
     aligning_macros = set(_ALIGNING_MACRO.findall(text))
     start, is_bare = 0, True
     for match in _INITIALIZER.finditer(text):
         before = text[max(start, match.start() - _LONGEST_DECLARATION) : match.start()]
         before = re.sub(r"(?m)^\s*#\s*pragma\s+data_alignment\s*=\s*(\w+)", r"alignas(\1)", before)
-        statement = re.sub(r"(?m)^\s*#.*", "", before).rpartition(";")[2]
+        statement = re.split("[;{}]", re.sub(r"(?m)^\s*#.*", "", before))[-1]
         start, is_bare = match.end(), False
         if declarator := _DECLARATOR.search(statement):
-            declaration, rest = statement[: declarator.start()], statement[declarator.end() :]
+            group = 1 if declarator[1] else 2
+            declaration, rest = statement[: declarator.start(group)], statement[declarator.end() :]
             alignment = _alignment(f"{declaration} {rest.partition(']')[2]}", aligning_macros)
-            yield CArray(declarator[1], " ".join(declaration.split()), match[1].strip(), alignment)
+            yield CArray(declarator[group], " ".join(declaration.split()), match[1].strip(), alignment)
     if is_bare and re.match(r"[\s{]*[-+.]*[0-9]", text):
         yield CArray("", "", text.strip().removesuffix(";"))
 

@@ -47,6 +47,9 @@ def test_an_array_keeps_its_declared_type():
         ("#pragma data_alignment=16\nchar m[] = {1};", 16),
         ("const char m[] DATA_ALIGN_ATTRIBUTE = {1};", None),
         ("#define IN_FLASH __attribute__((aligned(N)))\nIN_FLASH char m[] = {1};", None),
+        ("#define IN_FLASH \\\n  __attribute__((aligned(16)))\nchar m[] = {1};", 1),
+        ("namespace face_alignment {\nchar m[] = {1};}", 1),
+        ("alignas(16) constexpr std::array<std::uint8_t, 1> m = {1};", 16),
     ],
 )
 def test_an_array_keeps_its_declared_alignment(source, alignment):
