@@ -143,6 +143,16 @@ class MicroModel:
     def resource_variables(self) -> set[tuple[str, str]]:
         return set(self._handles.values())
 
+    @property
+    def unallocated_variables(self) -> set[tuple[str, str]]:
+        """Those that are in use, but that no ASSIGN_VARIABLE takes straight from a VAR_HANDLE."""
+        uses = [(self._variable(node, index), node) for node in self.nodes for index in node.operator.inputs]
+        assigned = {variable for variable, node in uses if node.name == "ASSIGN_VARIABLE"}
+        return {variable for variable, _ in uses if variable and variable not in assigned}
+
+    def _variable(self, node: MicroNode, index: int) -> tuple[str, str] | None:
+        return self._handles.get(TensorId(node.origin.subgraph, index))
+
     def arenas(self, builds: Sequence[Build], offsets: Offsets) -> tuple[TensorArena, ...]:
         """The `arena` of each build. The largest comes first."""
         return tuple(sorted((self.arena(build, offsets) for build in builds), key=lambda arena: -arena.size))
@@ -209,7 +219,7 @@ class MicroModel:
             for size in persistent:
                 ledger.keep(size)
             if node.name == "ASSIGN_VARIABLE":
-                variable = self._handles.get(TensorId(node.origin.subgraph, node.operator.inputs[0]))
+                variable = self._variable(node, node.operator.inputs[0])
                 if variable is not None and variable not in allocated:
                     allocated.add(variable)
                     ledger.keep_state(byte_size(node.input(1)))

@@ -129,6 +129,9 @@ def _file_faults(micro: MicroModel, array: CArray | None) -> Iterator[tuple[Orig
     for first, second in offline_plan.overlapping(micro)[:1]:
         message = f"its memory plan overlaps tensors {first.tensor} and {second.tensor} while both are in use"
         yield Origin("the file"), Fault("differs", message, _PLAN_AGAIN)
+    for _, name in sorted(micro.unallocated_variables):
+        message = "TFLite Micro gives it no memory, since no ASSIGN_VARIABLE takes it from a VAR_HANDLE"
+        yield Origin(f"the variable {quoted(name)}"), Fault("differs", message, "initialize it in CALL_ONCE")
     if any(signature.subgraph for signature in micro.model.signatures):
         message = "TFLite Micro calls only subgraph 0, so the other signatures are out of reach"
         yield Origin("the file"), Fault("risk", message, "convert each signature to a file of its own")
@@ -220,6 +223,8 @@ def _shape_faults(node: MicroNode, kernel: MicroKernel) -> Iterator[Fault]:
     corrects_shape = node.name in RESHAPING and node.name != "BATCH_MATMUL"  # which checks the file's
     for index, out in zip(node.operator.outputs, node.outputs, strict=True):
         declared = tensors[index].shape
+        if node.name == "VAR_HANDLE" and elements(tensors[index]) == 1:
+            continue
         if 0 in out.shape and out.shape != (0,):
             yield Fault(
                 "refused",

@@ -228,3 +228,27 @@ def test_an_ffts_type_option_must_name_its_inputs_type(option, found):
     )
     assert kinds(node.model, "reference") == found
     assert wheel_agrees(node.model, [(node.inputs, node.run())], atol=1e-6) == (not found)
+
+
+@pytest.mark.parametrize("is_initialized", [False, True])
+@pytest.mark.parametrize("handle_shape", [[], [1]])
+def test_a_variable_that_only_a_branch_assigns_has_no_memory(is_initialized, handle_shape):
+    builder, ones = circlet.ModelBuilder(), np.ones(4, np.float32)
+    main, branch = builder.subgraph(), builder.subgraph()
+    x, handle, y = (
+        main.input("x", "float32", [4]),
+        main.tensor("resource", handle_shape),
+        main.tensor("float32", [4]),
+    )
+    main.operator("VAR_HANDLE", [], [handle], shared_name="v")
+    if is_initialized:
+        main.operator("ASSIGN_VARIABLE", [handle, main.constant(ones)], [])
+    condition = main.constant(np.array([True]))
+    main.operator("IF", [condition, handle, x], [y], then_subgraph_index=1, else_subgraph_index=1)
+    main.outputs(y)
+    given = [branch.input("handle", "resource", handle_shape), branch.input("x", "float32", [4])]
+    branch.operator("ASSIGN_VARIABLE", given, [])
+    branch.operator("READ_VARIABLE", given[:1], [read := branch.tensor("float32", [4])])
+    branch.outputs(read)
+    model = builder.build("tflite")
+    assert preflight(model, "reference").passed == wheel_agrees(model, [([ones], [ones])]) == is_initialized
