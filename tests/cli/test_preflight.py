@@ -165,3 +165,15 @@ def test_the_s3s_faults_fail_only_there(capsys, layer):
         1,
         0,
     ]
+
+
+def test_no_source_of_an_earlier_model_stays(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.tflite").write_bytes(commands.accumulator())
+    call(capsys, "golden", "record", "model.tflite", "--random", 3, "--sequence", "-o", "g.npz")
+    call(capsys, "preflight", "model.tflite", "--self-test", "g.npz", "-o", ".")
+    Path("model_self_test.cpp").write_text("namespace the_model {}")
+    Path("model.tflite").write_bytes(commands.affine())
+    call(capsys, "preflight", "model.tflite", "--library", "arduino", "-o", ".")
+    in_use = {file.name for file in Path().glob("*.c*") if "the_model" in file.read_text()}
+    assert in_use == {"model.cpp", "model_data.cpp", "model_self_test.cpp"}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
+from itertools import product
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
@@ -132,13 +134,18 @@ def write_sources(
             raise InputError(
                 f"circlet did not write {quoted(path)}, and will not replace it; choose another folder"
             )
+    # Builds compile all that they find, so what was written for an earlier model must not stay.
+    for part, library in product(("", "_data", "_self_test"), LIBRARIES.values()):
+        if _is_generated(os.path.join(folder, file := stem + part + library.source_suffix)):
+            texts.setdefault(file, "// This file is no longer in use.\n")
     files = {file: (_NOTICE + text).encode() for file, text in texts.items()}
     return write_folder(folder, files, protect=[model_path])
 
 
 def _is_generated(path: str) -> bool:
-    with open(path, "rb") as file:
+    with suppress(OSError), open(path, "rb") as file:
         return _NOTICE.strip().encode() in file.read(4096)
+    return False
 
 
 def _identifier(model_path: Path) -> str:
