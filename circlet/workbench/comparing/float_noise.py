@@ -49,7 +49,7 @@ class FloatNoise:
     ) -> None:
         """`on_run` is called before each jittered run, to show progress."""
         self._runner, self._on_run = runner, on_run
-        self._wanted = [index for index in wanted if runner.subgraph.tensor(index).type.dtype.kind == "f"]
+        self._wanted = [i for i in dict.fromkeys(wanted) if runner.subgraph.tensor(i).type.dtype.kind == "f"]
         self._is_sequence = sequence
         self._history: list[Arrays] = []
         self._inputs = Batch(0, ())

@@ -153,7 +153,7 @@ def _read(
         problems = changes("input", header.inputs, inputs) + changes("output", header.outputs, outputs)
         if problems or not outputs:
             raise InputError("; ".join(problems) or "the model has no outputs to check")
-        noise = FloatNoise(runner, {info.index for info in outputs}, header.sequence)
+        noise = FloatNoise(runner, [info.index for info in outputs], header.sequence)
         for batch in golden.batches(["input", "output"], runner):
             for info, stack in zip([*inputs, *outputs], batch.arrays, strict=True):
                 if (stack.dtype, stack.shape[1:]) != (info.dtype, info.shape):

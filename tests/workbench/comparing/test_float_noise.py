@@ -116,6 +116,15 @@ def test_a_scalar_that_cancels_passes(agree):
     assert agree(*(Interpreter(model, pal) for pal in ("reference", "native")), terms[None])
 
 
+def test_a_tensor_that_cancels_may_be_two_outputs(agree):
+    builder, terms = ModelBuilder(), SAMPLES[0, 0] - SAMPLES[0, 0].mean()
+    graph = builder.subgraph()
+    x, total = graph.input("x", "float32", terms.shape), graph.tensor("float32", [])
+    graph.operator("SUM", [x, graph.constant([0], type="int32")], [total])
+    graph.outputs(total, total)
+    assert agree(*(Interpreter(builder.build("tflite"), pal) for pal in ("reference", "native")), terms[None])
+
+
 def cancelling_table():
     """A model and a sample whose 4,096 outputs cancel to nearly 0, but for a column that sums nothing."""
     rng = np.random.default_rng(1)
