@@ -66,12 +66,13 @@ def match_layers(
     a: Runner, b: Runner, stacks_a: Mapping[int, Array], stacks_b: Mapping[int, Array]
 ) -> dict[int, Match]:
     """A's counterpart for each tensor of B that has one. The stacks are the layers on the first samples."""
-    if _structure(a) == _structure(b) and pair_positions(a, b, "outputs") == list(range(len(a.outputs))):
+    orders = [pair_positions(a, b, side) or [] for side in ("inputs", "outputs")]
+    if _structure(a) == _structure(b) and all(order == sorted(order) for order in orders):
         return {index: Match(index) for index in layers_of(b).keys() & layers_of(a).keys()}
     first, second = _Side(a, stacks_a), _Side(b, stacks_b)
     matches: dict[int, Match] = {}
-    for side in ("inputs", "outputs"):
-        for info, position in zip(getattr(b, side), pair_positions(a, b, side) or (), strict=False):
+    for side, order in zip(("inputs", "outputs"), orders, strict=True):
+        for info, position in zip(getattr(b, side), order, strict=False):
             counterpart = getattr(a, side)[position].index
             if info.index in second.layers and counterpart in first.layers:
                 matches.setdefault(info.index, Match(counterpart))

@@ -213,3 +213,19 @@ def test_an_inner_layer_stands_for_an_output_only_in_a_larger_model():
     with pytest.raises(InputError, match="nothing like A's output 'double'"):
         diff(a, twice, ROWS[:, None])
     assert "A has 2 output(s) and B 1" in diff(a, fewer, ROWS[:, None]).notes[0]
+
+
+def test_inputs_pair_up_by_name_even_where_the_wiring_is_equal():
+    def weighted_sum(*names):
+        builder = ModelBuilder()
+        graph = builder.subgraph()
+        terms = [graph.tensor("float32", [1, 32]) for _ in names]
+        for name, term in zip(names, terms, strict=True):
+            weights = graph.constant(np.float32(np.random.default_rng(ord(name)).normal(size=(32, 32))))
+            graph.operator("FULLY_CONNECTED", [graph.input(name, "float32", [1, 32]), weights, None], [term])
+        graph.operator("ADD", terms, [y := graph.tensor("float32", [1, 32])])
+        graph.outputs(y)
+        return builder.build()
+
+    a, b = loaded(weighted_sum("p", "q"), weighted_sum("q", "p"))
+    assert diff(a, b, random_samples(a, 2)).passed
