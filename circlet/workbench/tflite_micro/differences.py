@@ -127,6 +127,10 @@ def _arithmetic(node: MicroNode) -> Iterator[Fault]:
             yield Fault("differs", "the int32 kernel drops the activation", remedy)
         case "MUL" if node.type == "int16" and node.out.quantization is None:
             yield Fault("differs", "the int16 kernel needs scales", "multiply in int32")
+        case "ASSIGN_VARIABLE" if node.input(1).type.dtype.itemsize > 1 and zero_point(node.input(1)):
+            yield Fault(
+                "differs", "the kernel fills each byte of a new variable with the zero point", REQUANTIZE
+            )
         case "GREATER" if node.type == "int16":
             yield Fault("differs", "the int16 kernel never sets its scales", "compare in int8 or float32")
         case "DIV" if node.type == "int8":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -129,9 +130,7 @@ def _file_faults(micro: MicroModel, array: CArray | None) -> Iterator[tuple[Orig
     for first, second in offline_plan.overlapping(micro)[:1]:
         message = f"its memory plan overlaps tensors {first.tensor} and {second.tensor} while both are in use"
         yield Origin("the file"), Fault("differs", message, _PLAN_AGAIN)
-    for _, name in sorted(micro.unallocated_variables):
-        message = "TFLite Micro gives it no memory, since no ASSIGN_VARIABLE takes it from a VAR_HANDLE"
-        yield Origin(f"the variable {quoted(name)}"), Fault("differs", message, "initialize it in CALL_ONCE")
+    yield from _variable_faults(micro)
     if any(signature.subgraph for signature in micro.model.signatures):
         message = "TFLite Micro calls only subgraph 0, so the other signatures are out of reach"
         yield Origin("the file"), Fault("risk", message, "convert each signature to a file of its own")
@@ -140,6 +139,23 @@ def _file_faults(micro: MicroModel, array: CArray | None) -> Iterator[tuple[Orig
             if fault := _storage_fault(tensor):
                 where = f"subgraph {number}, " * bool(number)
                 yield Origin(where + tensor_label(index, tensor.name), number), fault
+
+
+def _variable_faults(micro: MicroModel) -> Iterator[tuple[Origin, Fault]]:
+    for _, name in sorted(micro.unallocated_variables):
+        message = "TFLite Micro gives it no memory, since no ASSIGN_VARIABLE takes it from a VAR_HANDLE"
+        yield Origin(f"the variable {quoted(name)}"), Fault("differs", message, "initialize it in CALL_ONCE")
+    for name, count in sorted(Counter(name for _, name in micro.resource_variables).items()):
+        if count > 1:
+            message = "it is in several containers, which TFLite Micro does not always tell apart"
+            yield Origin(f"the variable {quoted(name)}"), Fault("differs", message, "give each its own name")
+    out_of_reach, called = {signature.subgraph for signature in micro.model.signatures} - {0}, set()
+    for node in micro.nodes:
+        if node.name == "CALL_ONCE" and node.origin.subgraph not in out_of_reach:
+            if (initializer := node.options["init_subgraph_index"]) in called:
+                message = "TFLite Micro runs its subgraph again, although another node has"
+                yield node.origin, Fault("differs", message, "remove the node")
+            called.add(initializer)
 
 
 def _storage_fault(tensor: Tensor) -> Fault | None:

@@ -252,3 +252,32 @@ def test_a_variable_that_only_a_branch_assigns_has_no_memory(is_initialized, han
     branch.outputs(read)
     model = builder.build("tflite")
     assert preflight(model, "reference").passed == wheel_agrees(model, [([ones], [ones])]) == is_initialized
+
+
+@pytest.mark.parametrize("fault", [None, "zero point", "several containers", "runs its subgraph again"])
+def test_variables_that_the_wheel_starts_otherwise(fault):
+    builder, codes = circlet.ModelBuilder(), {"scale": 0.5, "zero_point": 3 * (fault == "zero point")}
+    main, setup = builder.subgraph(), builder.subgraph()
+    x, y = main.input("x", "int16", [4], **codes), main.tensor("int16", [4], **codes)
+
+    def handle(graph, container):
+        graph.operator(
+            "VAR_HANDLE", [], [out := graph.tensor("resource", [])], shared_name="v", container=container
+        )
+        return out
+
+    if fault != "zero point":
+        ones = setup.constant(np.ones(4, np.int16), **codes)
+        setup.operator(
+            "ASSIGN_VARIABLE", [handle(setup, "other" * (fault == "several containers")), ones], []
+        )
+    main.operator("CALL_ONCE", [], [], init_subgraph_index=1)
+    main.operator("READ_VARIABLE", [variable := handle(main, "")], [y])
+    main.operator("ASSIGN_VARIABLE", [variable, x], [])
+    if fault == "runs its subgraph again":
+        main.operator("CALL_ONCE", [], [], init_subgraph_index=1)
+    main.outputs(y)
+    model, inputs = builder.build("tflite"), [np.int16([5, 6, 7, 8])]
+    interpreter, findings = circlet.Interpreter(model, "reference"), preflight(model, "reference").findings
+    assert wheel_agrees(model, [(inputs, interpreter.run(*inputs)) for _ in range(2)]) == (fault is None)
+    assert [fault in finding.message for finding in findings] == [True] * (fault is not None)
