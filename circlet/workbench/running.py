@@ -5,15 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from circlet.errors import InputError
+from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays, reset, restoring
-from circlet.workbench.inputs import Batch, Samples
-from circlet.workbench.inputs.samples import batch_size
+from circlet.workbench.batches import Batch, batch_size
+
+if TYPE_CHECKING:  # a golden check reads no input files
+    from circlet.workbench.inputs import Samples
 
 
 def entry_point(interpreter: Interpreter, signature: str | None) -> Runner:
@@ -30,6 +33,13 @@ def state_notes(runner: Runner, samples: Samples, sequence: bool) -> list[str]:
     if has_state and samples.expected > 1 and not sequence:
         return ["the model has state, which was reset for each sample; --sequence carries it on"]
     return []
+
+
+def signature_notes(runner: Runner) -> list[str]:
+    """A note on the entry points that a check leaves out, unless the user has chosen one."""
+    others = [quoted(s.key) for s in runner.runtime.model.signatures if s.subgraph != runner.subgraph_index]
+    note = f"this says nothing of the model's signature(s) {', '.join(others)}; --signature picks one"
+    return [note] if others and isinstance(runner, Interpreter) else []
 
 
 def run_samples(runner: Runner, batches: Iterable[Batch], sequence: bool = False) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays, reset
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Signature
-from circlet.workbench.inputs import Batch
+from circlet.workbench.batches import Batch
 
 _TRIALS = 8
 """Jitters can cancel by chance, so an element that has not moved enough gets this many runs."""

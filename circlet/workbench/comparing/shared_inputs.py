@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circlet.errors import InputError, quoted
-from circlet.interpreter.interpreter import Interpreter
+from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.interface import Arrays
@@ -66,13 +65,6 @@ def choose_samples(a: Runner, b: Runner, read: Callable[[Runner], Samples]) -> t
     size = min(codes.size, found.size)
     is_real = all(np.array_equal(x[:size], y[:size]) for x, y in zip(rounded, codes.arrays, strict=True))
     return (precise, fine) if is_real else (samples, coarse)
-
-
-def signature_notes(runner: Runner) -> list[str]:
-    """A note on the entry points that a check leaves out, unless the user has chosen one."""
-    others = [quoted(s.key) for s in runner.runtime.model.signatures if s.subgraph != runner.subgraph_index]
-    note = f"this says nothing of the model's signature(s) {', '.join(others)}; --signature picks one"
-    return [note] if others and isinstance(runner, Interpreter) else []
 
 
 def _precision(runner: Runner) -> int:

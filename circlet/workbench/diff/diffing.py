@@ -15,7 +15,7 @@ from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import restoring
 from circlet.schema import TensorType
-from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions, signature_notes
+from circlet.workbench.comparing.shared_inputs import choose_samples, pair_positions
 from circlet.workbench.diff.comparison import Comparison, Progress
 from circlet.workbench.diff.dumps.dump import Dump, DumpValues
 from circlet.workbench.diff.dumps.streams import open_streams
@@ -25,7 +25,7 @@ from circlet.workbench.diff.report import Diff, Layer, Tolerance
 from circlet.workbench.diff.runs import RunPair, traced_runs
 from circlet.workbench.files import Path
 from circlet.workbench.inputs import Samples, read_samples
-from circlet.workbench.running import state_notes
+from circlet.workbench.running import signature_notes, state_notes
 from circlet.workbench.tflite_micro.nodes import scale_count
 
 SampleSource: TypeAlias = Path | Iterable[Sequence[ArrayLike]]

@@ -14,10 +14,10 @@ from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
+from circlet.workbench.batches import Batch, batch_size, side_by_side
 from circlet.workbench.comparing.shared_inputs import input_converter
 from circlet.workbench.diff.matching import layers_of
-from circlet.workbench.inputs import Batch, Samples
-from circlet.workbench.inputs.samples import batch_size, side_by_side
+from circlet.workbench.inputs import Samples
 from circlet.workbench.running import run_in_parts
 
 Stacks: TypeAlias = Mapping[int, Array]

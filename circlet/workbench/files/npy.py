@@ -184,3 +184,10 @@ def create_npz(file: IO[bytes]) -> Iterator[NpzWriter]:
         writer = NpzWriter(archive, spool)
         yield writer
         writer.flush()
+
+
+def require_numbers(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise InputError("it holds Python objects, which are never unpickled; save an array of numbers")
+    if dtype.kind not in "biuf":
+        raise InputError(f"it holds {dtype}, not plain numbers")

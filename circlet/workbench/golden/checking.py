@@ -16,7 +16,6 @@ from circlet.pal.interface import Arrays, restoring
 from circlet.pal.ir.views import Array
 from circlet.workbench.codes import code_sources
 from circlet.workbench.comparing.float_noise import FloatNoise
-from circlet.workbench.comparing.shared_inputs import signature_notes
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import Golden, StoredTensor, model_hash, open_golden, tensor_changes
 from circlet.workbench.golden.recording import stored_layers
@@ -24,7 +23,7 @@ from circlet.workbench.golden.report import Divergence, Report
 from circlet.workbench.golden.tally import Mismatch, Tally
 from circlet.workbench.golden.tolerance import Tolerance, distance
 from circlet.workbench.golden.variety import Variety
-from circlet.workbench.running import entry_point, run_in_parts
+from circlet.workbench.running import entry_point, run_in_parts, signature_notes
 
 
 def check_golden(

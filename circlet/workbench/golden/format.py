@@ -26,11 +26,9 @@ from circlet.numerics import Numerics
 from circlet.pal.interface import Arrays
 from circlet.pal.ir.views import Array
 from circlet.schema.model import Model, Tensor
+from circlet.workbench.batches import Batch, batch_size
 from circlet.workbench.files import GOLDEN_FORMAT, Path, blamed
-from circlet.workbench.files.npy import NpzReader, NpzWriter, open_npz
-from circlet.workbench.inputs import Batch
-from circlet.workbench.inputs.blocks import require_numbers
-from circlet.workbench.inputs.samples import batch_size
+from circlet.workbench.files.npy import NpzReader, NpzWriter, open_npz, require_numbers
 from circlet.workbench.results import Result, Table
 
 VERSION = 1

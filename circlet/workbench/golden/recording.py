@@ -6,19 +6,21 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from circlet.errors import InputError, quoted
 from circlet.interpreter.interpreter import Interpreter
 from circlet.schema import Subgraph
-from circlet.workbench.comparing.shared_inputs import signature_notes
 from circlet.workbench.files import Path, atomic_output
 from circlet.workbench.files.npy import create_npz
 from circlet.workbench.golden.format import Header, StoredTensor, model_hash, write_header
 from circlet.workbench.golden.revision import Revision, compare_goldens
 from circlet.workbench.golden.tolerance import Tolerance
 from circlet.workbench.golden.variety import Variety
-from circlet.workbench.inputs import Samples
-from circlet.workbench.running import entry_point, run_paired
+from circlet.workbench.running import entry_point, run_paired, signature_notes
+
+if TYPE_CHECKING:  # a golden check reads no input files
+    from circlet.workbench.inputs import Samples
 
 
 def record_golden(

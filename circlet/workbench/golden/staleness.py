@@ -10,9 +10,10 @@ import numpy as np
 
 from circlet.interpreter.runner import Runner
 from circlet.pal.ir.views import Array
+from circlet.workbench.batches import Batch
 from circlet.workbench.files import Path
 from circlet.workbench.golden.format import open_golden
-from circlet.workbench.inputs import Batch, Samples
+from circlet.workbench.inputs import Samples
 
 
 def outdated(

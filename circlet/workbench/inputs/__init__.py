@@ -6,9 +6,10 @@ type. On the way, `rows` cuts windows from a table and `recordings` from sound, 
 there is a front end. A `feed` does all that for one input, and `reading` pairs the feeds up.
 """
 
+from circlet.workbench.batches import Batch
 from circlet.workbench.inputs.options import ReadOptions
 from circlet.workbench.inputs.reading import read_samples
-from circlet.workbench.inputs.samples import Batch, Samples
+from circlet.workbench.inputs.samples import Samples
 from circlet.workbench.inputs.seeded import random_samples
 
 __all__ = ["Batch", "ReadOptions", "Samples", "random_samples", "read_samples"]

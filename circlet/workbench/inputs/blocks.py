@@ -85,10 +85,3 @@ def flat_reader(pieces: Iterator[Array]) -> Callable[[int], Array]:
         return np.concatenate([*parts, last]) if parts else last
 
     return read
-
-
-def require_numbers(dtype: np.dtype[Any]) -> None:
-    if dtype.hasobject:
-        raise InputError("it holds Python objects, which are never unpickled; save an array of numbers")
-    if dtype.kind not in "biuf":
-        raise InputError(f"it holds {dtype}, not plain numbers")

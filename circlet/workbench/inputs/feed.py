@@ -13,9 +13,11 @@ import numpy as np
 
 from circlet.errors import InputError, quoted
 from circlet.pal.ir.views import Array
+from circlet.workbench.batches import Batch, batch_size
 from circlet.workbench.files import blamed
+from circlet.workbench.files.npy import require_numbers
 from circlet.workbench.inputs.binding import Binding
-from circlet.workbench.inputs.blocks import Block, Content, File, Timing, in_memory, require_numbers
+from circlet.workbench.inputs.blocks import Block, Content, File, Timing, in_memory
 from circlet.workbench.inputs.conversion.converter import Conversion, Converter
 from circlet.workbench.inputs.conversion.sound import is_sound
 from circlet.workbench.inputs.destination import Destination
@@ -23,7 +25,7 @@ from circlet.workbench.inputs.formats import FORMATS, read_blocks
 from circlet.workbench.inputs.placement import Placement
 from circlet.workbench.inputs.rows import windowed
 from circlet.workbench.inputs.sample_shapes import Partition, partition
-from circlet.workbench.inputs.samples import Batch, SampleOrigin, batch_size
+from circlet.workbench.inputs.samples import SampleOrigin
 from circlet.workbench.inputs.windows import Windows
 
 

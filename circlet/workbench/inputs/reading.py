@@ -12,6 +12,7 @@ import numpy as np
 from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.schema.source import split_key
+from circlet.workbench.batches import Batch, side_by_side
 from circlet.workbench.inputs.binding import Binding, Sources, bind
 from circlet.workbench.inputs.blocks import File
 from circlet.workbench.inputs.destination import Destination
@@ -19,7 +20,7 @@ from circlet.workbench.inputs.feed import Feed
 from circlet.workbench.inputs.folders import LeftOut
 from circlet.workbench.inputs.options import ReadOptions
 from circlet.workbench.inputs.sample_shapes import Partition
-from circlet.workbench.inputs.samples import Batch, Samples, side_by_side
+from circlet.workbench.inputs.samples import Samples
 
 _LARGE_SAMPLE = 2**18
 """The elements above which one sample is worth streaming by rows."""

@@ -11,7 +11,8 @@ from circlet.errors import InputError
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
-from circlet.workbench.inputs.samples import Batch, Samples, batch_size
+from circlet.workbench.batches import Batch, batch_size
+from circlet.workbench.inputs.samples import Samples
 
 
 def random_samples(

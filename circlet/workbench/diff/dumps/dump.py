@@ -14,13 +14,13 @@ from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.ir.views import Array
 from circlet.schema import Tensor, TensorType
+from circlet.workbench.batches import Batch
 from circlet.workbench.codes import code_sources, parameters, quantization_of, real_values
 from circlet.workbench.diff.dumps.names import NAMING
 from circlet.workbench.diff.dumps.streams import Stream
 from circlet.workbench.diff.report import DUMP_ATOL, Tolerance
 from circlet.workbench.diff.runs import RunPair, Stacks
 from circlet.workbench.files import blaming
-from circlet.workbench.inputs import Batch
 
 DumpValues: TypeAlias = Literal["codes", "real"]
 """What the numbers for a quantized tensor are."""

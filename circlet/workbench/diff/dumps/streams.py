@@ -28,8 +28,8 @@ from circlet.workbench.diff.dumps.numbers import (
 )
 from circlet.workbench.diff.dumps.unread import unread_values
 from circlet.workbench.files import Path, blaming
-from circlet.workbench.files.npy import ArrayReader, NpzReader, open_npz, read_elements
-from circlet.workbench.inputs.blocks import flat_reader, require_numbers
+from circlet.workbench.files.npy import ArrayReader, NpzReader, open_npz, read_elements, require_numbers
+from circlet.workbench.inputs.blocks import flat_reader
 from circlet.workbench.inputs.folders import files_under
 
 LOG_EXTENSIONS = (".log", ".txt")

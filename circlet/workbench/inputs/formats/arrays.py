@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from circlet.errors import InputError, quoted
-from circlet.workbench.files.npy import ArrayReader, open_npz, read_elements
-from circlet.workbench.inputs.blocks import Block, Content, File, in_memory, require_numbers
+from circlet.workbench.files.npy import ArrayReader, open_npz, read_elements, require_numbers
+from circlet.workbench.inputs.blocks import Block, Content, File, in_memory
 from circlet.workbench.inputs.conversion.pixels import could_be_unsigned_pixels, may_take_camera_bytes
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.sample_shapes import try_partition

@@ -12,7 +12,8 @@ import numpy as np
 
 from circlet.errors import InputError, printable, quoted
 from circlet.pal.ir.views import Array
-from circlet.workbench.inputs.blocks import Block, File, flat_reader, one_sample, require_numbers
+from circlet.workbench.files.npy import require_numbers
+from circlet.workbench.inputs.blocks import Block, File, flat_reader, one_sample
 from circlet.workbench.inputs.destination import Destination
 from circlet.workbench.inputs.formats.arrays import raw_form, refuse_raw_type
 
