@@ -7,9 +7,9 @@ from typing import NoReturn
 
 
 def run_process() -> NoReturn:
-    # Imports make many objects and few cycles. Collecting among them, then and at exit, would take a tenth of
-    # a short command's time.
-    gc.set_threshold(100_000)
+    # Imports and a first compilation make many objects. Collecting them, then and at exit, would take a tenth
+    # of a short command's time.
+    gc.set_threshold(400_000)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115 - for the life of the process
