@@ -36,7 +36,8 @@ def read_labels(source: Labels, counts: Sequence[int] | None = None) -> list[str
     else:
         path, key = split_key(os.fspath(source))
         name = quoted(path)
-        if isinstance(source, str) and not os.path.exists(path) and re.search(r",|^[^./\\]+$", source):
+        is_file = os.path.exists(path) and not os.path.isdir(path)  # a class's folder has the class's name
+        if isinstance(source, str) and not is_file and re.search(r",|^[^./\\]+$", source):
             readings = [[label.strip() for label in source.split(",")]]
         else:
             with blaming(f"the labels in {name}"):

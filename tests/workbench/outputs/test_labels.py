@@ -75,3 +75,8 @@ def test_a_map_gives_the_order_and_a_set_has_none():
     assert read_labels({2: "ant", 0: "dog", 1: "tiger shark"}, [3]) == LABELS
     with pytest.raises(InputError, match="neither a list"):
         read_labels(set(LABELS), [3])
+
+
+def test_a_lone_label_may_also_be_its_folder(tmp_path):
+    (tmp_path / "face").mkdir()
+    assert read_labels("face", [1]) == ["face"]
