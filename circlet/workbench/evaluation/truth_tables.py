@@ -111,6 +111,8 @@ def _first_of_data(rows: list[list[str]], width: int, key: str | None, is_headin
     for number, cells in enumerate(head):
         if len(cells) >= width and wanted & set(map(str.casefold, cells)):
             return number + 1
+    if head and rows[0] == ["", *map(str, range(width - 1))] and any(rows[1][:1]):
+        return 1  # pandas' header for an index and columns without names
     for number, cells in enumerate(head):
         if len(cells) != width:
             is_data = any(map(_is_value, cells[:1]))

@@ -35,6 +35,7 @@ def truth_of(data, truth=None, model=None, **settings):
         ("y.csv", "1,0,0\n0,1,0\n0,0,1\n0,1,0"),
         ("y.csv:kind", 'id;kind\n7;dog\n8;"tiger shark"\n9;ant\n10;tiger shark\n;\n'),
         ("y.csv:2", "7,0\n8,1\n9,2\n10,1"),
+        ("y.csv:2", ",0\n31,0\n4,1\n15,2\n9,1\n"),  # pandas' Series.to_csv()
         ("y.json", json.dumps(NAMES)),
         ("y.json:y", json.dumps({"y": TRUTH, "z": []})),
         ("y.jsonl:y", "\n".join(json.dumps({"y": name}) for name in NAMES)),
