@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from circlet.errors import InputError, quoted
-from circlet.interpreter.interpreter import Interpreter
+from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import Arrays, reset, restoring
 from circlet.workbench.batches import Batch, batch_size
 
 if TYPE_CHECKING:  # a golden check reads no input files
     from circlet.workbench.inputs import Samples
+
+
+def as_runner(model: Runner | ModelSource) -> Runner:
+    return model if isinstance(model, Runner) else Interpreter(model)
 
 
 def entry_point(interpreter: Interpreter, signature: str | None) -> Runner:

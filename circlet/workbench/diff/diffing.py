@@ -11,7 +11,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from circlet.errors import InputError, quoted
-from circlet.interpreter.interpreter import Interpreter, ModelSource
+from circlet.interpreter.interpreter import ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.pal.interface import restoring
 from circlet.schema import TensorType
@@ -25,7 +25,7 @@ from circlet.workbench.diff.report import Diff, Layer, Tolerance
 from circlet.workbench.diff.runs import RunPair, traced_runs
 from circlet.workbench.files import Path
 from circlet.workbench.inputs import Samples, read_samples
-from circlet.workbench.running import signature_notes, state_notes
+from circlet.workbench.running import as_runner, signature_notes, state_notes
 from circlet.workbench.tflite_micro.nodes import scale_count
 
 SampleSource: TypeAlias = Path | Iterable[Sequence[ArrayLike]]
@@ -50,7 +50,7 @@ def diff(
         sequence: carry state from each sample to the next, as samples from a front end always do.
         progress: called with each number of samples done.
     """
-    a, b = _runner(a), _runner(b)
+    a, b = as_runner(a), as_runner(b)
     if isinstance(samples, str | os.PathLike):
         path = samples
         samples, source = choose_samples(a, b, lambda runner: read_samples(runner, [path]))
@@ -102,7 +102,7 @@ def diff_dump(
     Raises:
         InputError: nothing that was read differs, but the evidence is not complete.
     """
-    runner = _runner(model)
+    runner = as_runner(model)
     if isinstance(samples, str | os.PathLike):
         samples = read_samples(runner, [samples])
     if isinstance(samples, Samples):
@@ -130,10 +130,6 @@ def diff_dump(
     if found.first_divergence is not None:
         found = replace(found, known_causes=known_causes(runner, found.first_divergence.b.tensor, matches))
     return replace(found, only_in_b=(), notes=(*_run_notes(runner, samples, sequence), *notes, *found.notes))
-
-
-def _runner(model: Runner | ModelSource) -> Runner:
-    return model if isinstance(model, Runner) else Interpreter(model)
 
 
 def _run_notes(runner: Runner, samples: object, sequence: bool) -> Iterable[str]:

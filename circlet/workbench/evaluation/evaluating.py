@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from circlet.errors import InputError
+from circlet.interpreter.interpreter import ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.workbench.evaluation.classifying import classifiers_of, classify
 from circlet.workbench.evaluation.decision_rule import DecisionRule
@@ -18,13 +19,14 @@ from circlet.workbench.evaluation.truth import TruthRequest, TruthSource
 from circlet.workbench.inputs import ReadOptions
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.outputs.labels import Labels
+from circlet.workbench.running import as_runner
 from circlet.workbench.tasks import TaskOptions, choose_task
 
 _Found = TypeVar("_Found", Evaluation, Report)
 
 
 def evaluate(
-    runner: Runner,
+    runner: Runner | ModelSource,
     data: Sources,
     truth: TruthSource = None,
     *,
@@ -40,11 +42,11 @@ def evaluate(
     match: str | None = None,
     partial: bool = False,
     truth_as: Meaning | None = None,
-    against: Runner | None = None,
+    against: Runner | ModelSource | None = None,
     sequence: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation | Report:
-    """How well `runner` (an Interpreter or one of its signatures) does on `data`.
+    """How well `runner` (a model, an Interpreter or one of its signatures) does on `data`.
 
     A classifier gets an `Evaluation`, and any other task a `Report`.
 
@@ -68,16 +70,16 @@ def evaluate(
         progress: called with each number of samples done, and with how many are expected in all.
     """
     request = TruthRequest(truth, match, partial, options or ReadOptions())
-    runners = [runner] if against is None else [runner, against]
+    runners = [as_runner(model) for model in (runner, against) if model is not None]
     settings = TaskOptions(labels, scores, threshold, top, iou, anchors)
-    if chosen := choose_task(runner, task, settings):
+    if chosen := choose_task(runners[0], task, settings):
         from circlet.workbench.evaluation.scoring import score  # a classifier needs none of the tasks
 
         if top is not None or average != 1 or truth_as is not None:
             raise InputError(f"--top, --average and --truth-as would have no effect on --task {chosen.name}")
         # Converters rename outputs, so a name need not hold for the other model's only one.
         theirs = settings._replace(scores=None) if len(runners[-1].outputs) == 1 else settings
-        tasks = [chosen] if against is None else [chosen, type(chosen)(against, theirs)]
+        tasks = [chosen, *(type(chosen)(other, theirs) for other in runners[1:])]
         _require_same_labels(tasks[0].labels, tasks[-1].labels)
         runs = plan_runs(runners, data, request, sequence, progress)
         return _compared(score(tasks, runs), runs, chosen.notes)

@@ -95,3 +95,9 @@ def test_no_mark_for_false_positives_is_met_without_a_negative(task):
     assert PassMark("false_negatives", 2).failure(metrics) is None
     with pytest.raises(InputError, match="no false_positives"):
         PassMark("false_positives", 0).failure(metrics)
+
+
+def test_models_may_be_given_as_files(tmp_path):
+    (path := tmp_path / "model.tflite").write_bytes(identity())
+    found = evaluate(path, [np.eye(3, dtype=np.float32)], [0, 1, 1], against=str(path))
+    assert found.accuracy == found.against.accuracy == 2 / 3
