@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from circlet.cli import options
-from circlet.cli.display import print_json, print_text
+from circlet.cli.display import Listing, print_json, print_text
 from circlet.workbench.golden.listing import golden_document, list_golden
 from circlet.workbench.golden.revision import compare_goldens
 
@@ -31,6 +31,8 @@ def execute(args: argparse.Namespace) -> int:
     elif args.json:
         print_json(golden_document(args.golden, args.all))
     else:
+        listing = Listing(args.all)
         for line in list_golden(args.golden, args.all):
-            print_text(line)
+            listing.print([line])
+        listing.close()
     return 0

@@ -124,3 +124,12 @@ def test_printing_never_floods(run, monkeypatch):
     assert len(run(*words).out.splitlines()) == 500
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert run(*words).out.splitlines()[50:] == ["... and 450 more lines, which --all or a pipe shows"]
+
+
+def test_nor_does_a_golden_flood_a_terminal(tmp_path, monkeypatch, capsys):
+    (model := tmp_path / "model.tflite").write_bytes(identity())
+    call(capsys, "golden", "record", model, "--random", 100, "-o", golden := tmp_path / "g.npz")
+    whole = call(capsys, "golden", "show", golden).out.splitlines()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    rest = f"... and {len(whole) - 50} more lines, which --all or a pipe shows"
+    assert call(capsys, "golden", "show", golden).out.splitlines() == [*whole[:50], rest]
