@@ -177,4 +177,5 @@ def _in_keywords(message: str) -> str:
     for name, value in values.items():
         message = re.sub(rf"--{name.replace('_', '-')}(?![\w-])", f"{name}={value}", message)
     # Where the advice has a value, it takes the place of the dots.
+    message = re.sub(r"=\.\.\. (real|codes|crop|tensorflow|comma|point|u?int8)\b", r'="\1"', message)
     return re.sub(r"=\.\.\. (-?[0-9.]*[0-9]) (-?[0-9.]*[0-9])", r"=(\1, \2)", message)

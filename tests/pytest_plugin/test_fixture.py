@@ -49,6 +49,8 @@ def test_it_takes_reading_options_and_advises_them_by_their_names(golden, tmp_pa
     assert golden(model, image, pixel_range=(-1, 1), path=path)
     with pytest.raises(InputError, match=r"pixel_range=\(0, 1\)"):
         golden(model, image, path=path)
+    with pytest.raises(InputError, match='raw_type="int8" would have no effect'):
+        golden(model, MODELS / "seven.npy", raw_type="int8", path=path)
 
 
 @pytest.mark.parametrize("settings", [{"random": 1, "bgr": True}, {"seed": 1}, {"pixel_rang": (0, 1)}])
