@@ -80,7 +80,6 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
         pack_weights,
         lay_out_activations,
         *rewrites.after_packing,
-        shift_in_place,  # late, since the rewrites assume that no step overlaps itself
         spell_out_rescales,
     ]
 
@@ -88,6 +87,7 @@ def passes(rewrites: Rewrites = REWRITES) -> list[Pass[McuOptions]]:
 def fusions(program: Program, options: McuOptions, rewrites: Rewrites = REWRITES) -> list[Fusion]:
     """`program` after all passes, in each of the ways that row fusion and widened inputs can run it."""
     target, plain = options.target, run_passes(program, options, passes(rewrites))
+    plain = shift_in_place(plain, options)  # only now, since passes assume that no step overlaps itself
     widened = [widen_inputs(plain, uses) for uses in LEAST_USES if target.widens_inputs]
     variants = {len(list(all_steps(each.steps))): each for each in (*widened, plain)}  # equal ones once
     return [fusion for each in variants.values() for fusion in row_fusions(recode_weights(each, target))]
