@@ -18,7 +18,6 @@ from circlet.kernels.api.registry import Definition
 from circlet.limits import Limits
 from circlet.numerics import Numerics
 from circlet.pal.interface import Compiler, Pal
-from circlet.pal.ir.views import Buffer
 from circlet.schema.model import Model
 
 
@@ -75,9 +74,6 @@ class Context:
     @cached_property
     def compile(self) -> Compiler:
         return self.pal.compiler(self.threads, self.limits)
-
-    def state_buffers(self) -> list[Buffer]:
-        return [view.buffer for view in self.state.values()]
 
     def reserve_state(self, nbytes: int) -> None:
         self._state_bytes += nbytes

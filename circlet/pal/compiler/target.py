@@ -167,5 +167,16 @@ class Target:
         """Tell the core that this thread is only waiting."""
 
 
+def arm_rescale(v: Vectors, args: Sequence[IR], ties_up: bool, multiply: str, shift: str, *flags: IR) -> IR:
+    """`Target.rescale` for Neon and Helium, by their intrinsics for a rounding high product and shift."""
+    builder, (x, mantissa, count) = v.builder, (v.extend(each, 4) for each in args)
+    product = builder.intrinsic(multiply, x.type, x, mantissa)
+    right = builder.pure("sub", const(x.type, 0), count)
+    if not ties_up:  # one less where the product is negative and there is a shift
+        below = builder.pure("ashr", builder.pure("and_", product, right), const(x.type, 31))
+        product = builder.pure("add", product, below)
+    return v.shuffle(builder.intrinsic(shift, x.type, product, right, *flags), range(args[0].type.count))
+
+
 PORTABLE = Target("generic", "", "", vector_bytes=16, registers=16, has_fma=False)
 """The target that needs no CPU feature. It runs on anything, once it is given a triple."""

@@ -40,13 +40,12 @@ class Estimate:
 
 def estimate(runner: Runner, inputs: Sequence[ArrayLike]) -> Estimate:
     """Run one sample on a runner whose PAL is a device's. Its state is left as it is."""
-    context = runner.runtime.context
-    pal = context.pal
+    pal = runner.runtime.context.pal
     if not isinstance(pal, DevicePal) or not pal.is_emulated:
         raise InputError("an estimate needs an emulated device, such as Interpreter(model, 'cortex-m4')")
     costs = pal.costs = {}
     try:
-        with restoring(context.state_buffers, always=True):
+        with restoring(runner.runtime.state_buffers, always=True):
             runner.run(*inputs)
     finally:
         pal.costs = None

@@ -25,7 +25,7 @@ from circlet.pal.compiler.llvm.builder import (
 )
 from circlet.pal.compiler.llvm.vectors import Vectors
 from circlet.pal.compiler.routine import Multiply
-from circlet.pal.compiler.target import Target
+from circlet.pal.compiler.target import Target, arm_rescale
 
 _YIELD_HINT = 1
 
@@ -61,14 +61,8 @@ class Neon(Target):
         return hold(vectors, add(total, _neon(vectors, "saddlp.v4i32.v8i16", total.type, products)))
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
-        builder, lanes = vectors.builder, x.type.count
-        x, mantissa, count = (vectors.extend(each, self.lanes) for each in (x, mantissa, count))
-        product = _neon(vectors, "sqrdmulh.v4i32", x.type, x, mantissa)
-        right = builder.pure("sub", const(x.type, 0), count)
-        if not ties_up:  # one less where the product is negative and there is a shift
-            below = builder.pure("ashr", builder.pure("and_", product, right), const(x.type, 31))
-            product = builder.pure("add", product, below)
-        return vectors.shuffle(_neon(vectors, "srshl.v4i32", x.type, product, right), range(lanes))
+        multiply, shift = "llvm.aarch64.neon.sqrdmulh.v4i32", "llvm.aarch64.neon.srshl.v4i32"
+        return arm_rescale(vectors, (x, mantissa, count), ties_up, multiply, shift)
 
     def saturate(
         self, vectors: Vectors, values: Sequence[IR], scalar: Type, signed: bool

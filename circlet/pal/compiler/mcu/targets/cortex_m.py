@@ -29,6 +29,7 @@ from circlet.pal.compiler.mcu.targets.microcontroller import (
     nibbles,
 )
 from circlet.pal.compiler.routine import Multiply
+from circlet.pal.compiler.target import arm_rescale
 
 _EVEN_REGISTERS = ("r0", "r2", "r4", "r6", "r8", "r10", "r12", "lr")
 """Helium's sums fill them all, and LLVM spills unless it is told where each goes."""
@@ -260,16 +261,9 @@ class Helium(Microcontroller):
                     sums[column] = builder.pin(total, _EVEN_REGISTERS[row * len(sums) + column])
 
     def rescale(self, vectors: Vectors, x: IR, mantissa: IR, count: IR, ties_up: bool) -> IR:
-        builder, lanes = vectors.builder, x.type.count
-        x, mantissa, count = (vectors.extend(each, self.lanes) for each in (x, mantissa, count))
-        product = builder.intrinsic("llvm.arm.mve.vqrdmulh.v4i32", x.type, x, mantissa)
-        right = builder.pure("sub", const(x.type, 0), count)
-        if not ties_up:  # one less where the product is negative and there is a shift
-            below = builder.pure("ashr", builder.pure("and_", product, right), const(x.type, 31))
-            product = builder.pure("add", product, below)
+        multiply, shift = "llvm.arm.mve.vqrdmulh.v4i32", "llvm.arm.mve.vshl.vector.v4i32.v4i32"
         rounding = [const(I32, flag) for flag in (0, 1, 0)]  # not saturating, rounding, signed
-        shifted = builder.intrinsic("llvm.arm.mve.vshl.vector.v4i32.v4i32", x.type, product, right, *rounding)
-        return vectors.shuffle(shifted, range(lanes))
+        return arm_rescale(vectors, (x, mantissa, count), ties_up, multiply, shift, *rounding)
 
     def select(self, vectors: Vectors, condition: IR, a: IR, b: IR) -> IR:
         """64-bit lanes go one at a time: LLVM has no code to select them by a comparison of floats."""
