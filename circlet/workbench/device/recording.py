@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circlet.errors import CircletError, InputError, Origin, UnsupportedError
+from circlet.errors import CircletError, InputError, ModelError, Origin, UnsupportedError
 from circlet.interpreter.graph import NeedsValues
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
@@ -44,7 +44,11 @@ def record_model(
     """If the `scores` are averaged, their sums are one more output."""
     pal = Recorder(runner.runtime.limits)
     inputs = [allocate(i.dtype, shape, Role.INPUT) for i, shape in zip(runner.inputs, shapes, strict=True)]
-    results = _record_nodes(pal, runner, inputs, hook)
+    try:
+        results = _record_nodes(pal, runner, inputs, hook)
+    except ModelError as error:  # it loaded, so only these shapes are at fault
+        shown = ", ".join(str(list(shape)) for shape in shapes)
+        raise error.as_kind(InputError, f" (with inputs of shape {shown}; --shape gives others)") from None
     if scores and scores.average > 1:
         results.append(_moving_sums(pal, results[scores.position], scores))
     return _program(pal, inputs, results, Origin("the graph's outputs", runner.subgraph_index))

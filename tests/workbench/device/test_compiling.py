@@ -141,6 +141,16 @@ def test_a_node_that_needs_python_is_refused_by_name():
         circlet.compile_model(commands.nonzero(), "cortex-m4")
 
 
+def test_a_stored_shape_that_is_too_small_is_blamed():
+    graph = (builder := circlet.ModelBuilder()).subgraph()
+    x, out = graph.input("x", "float32", [1], signature=[-1]), graph.tensor("float32", [1, 4])
+    graph.operator("RESHAPE", [x, graph.constant([-1, 4], type="int32")], [out])
+    graph.outputs(out)
+    with pytest.raises(circlet.InputError, match=r"inputs of shape \[1\]; --shape"):
+        circlet.compile_model(builder.build(), "cortex-m4")
+    assert circlet.compile_model(builder.build(), "cortex-m4", shapes={0: (8,)}).arena_bytes >= 32
+
+
 def test_a_shape_that_an_input_decides_is_refused_by_name():
     builder = circlet.ModelBuilder()
     graph = builder.subgraph()
