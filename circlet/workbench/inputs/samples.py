@@ -68,6 +68,9 @@ class Samples:
         """The paths of `files`."""
         return [file.path for file in self.files]
 
+    def __repr__(self) -> str:
+        return f"<Samples: about {self.expected:,}, from {len(self.paths):,} file(s)>"
+
     def __iter__(self) -> Iterator[Arrays]:
         for batch in self.batches():
             yield from batch.samples()

@@ -120,3 +120,8 @@ def test_logs_agree_on_the_order_of_their_columns():
     with pytest.raises(InputError, match=r"b\.csv.*'p,q,r'.*--columns"):
         read(identity(), *logs)
     assert read(identity(), *logs, columns="p,q,r").reshape(2, 3).tolist() == [[1, 2, 3]] * 2
+
+
+def test_samples_have_a_short_repr():
+    found = read_samples(Interpreter(identity(shape=(1, 3))), [write("log.csv", "1,2,3\n" * 2000)])
+    assert repr(found) == "<Samples: about 2,000, from 1 file(s)>"
