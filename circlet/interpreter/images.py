@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from circlet.interpreter.state import Layout, State, adopt, layout_of
+from circlet.interpreter.state import State, StateLayout, adopt, layout_of
 from circlet.limits import Limits
 from circlet.numerics import Numerics
 from circlet.pal import cache, processor
@@ -53,7 +53,7 @@ class Recipe(NamedTuple):
     subgraph: int
     wanted: Sequence[int]
     inputs: Sequence[int]
-    state: Layout
+    state: StateLayout
     """What state there was before it was recorded."""
     part: tuple[int, int, Sequence[int]] | None = None
     """Unless it is the whole graph: the nodes where it starts and stops, and the tensors that it gives."""
@@ -152,7 +152,9 @@ class Images:
 
 
 class _Source(ImageSource):
-    def __init__(self, images: Images, recipe: Recipe, state: Layout, compile_exact: CompileExact) -> None:
+    def __init__(
+        self, images: Images, recipe: Recipe, state: StateLayout, compile_exact: CompileExact
+    ) -> None:
         self._images, self._recipe, self._compile_exact = images, recipe, compile_exact
         self.has_background = images.has_background
         self._state = json.loads(json.dumps(state, default=int))

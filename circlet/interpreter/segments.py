@@ -10,7 +10,7 @@ import numpy as np
 from circlet.errors import ModelError, Origin
 from circlet.interpreter.graph import Facts, Graph, NeedsValues
 from circlet.interpreter.images import Images, Recipe, closed_extents
-from circlet.interpreter.state import Layout, layout_of
+from circlet.interpreter.state import StateLayout, layout_of
 from circlet.kernels.api.node import Fact, NeedsPython, Port
 from circlet.pal.collector import collector_paused
 from circlet.pal.image.format import Image
@@ -60,7 +60,7 @@ def open_sizes(graph: Graph, live: Live, needed: Set[int]) -> list[int]:
     ]
 
 
-class Recording(NamedTuple):
+class RecordedSegment(NamedTuple):
     segment: Segment
     program: Program
 
@@ -103,7 +103,7 @@ class Segments:
         return segment, images.executable(recipe, image, program.state, self.compile_exact)
 
     def _stored(
-        self, images: Images, start: int, live: Live, state: Layout, fields: Any
+        self, images: Images, start: int, live: Live, state: StateLayout, fields: Any
     ) -> tuple[Segment, Executable] | None:
         """The segment that an earlier process described by `fields`, if its image is in the cache too."""
         inputs, outputs, stop, has_python_step, known, work = fields
@@ -131,7 +131,7 @@ class Segments:
         context = self._graph.context
         return cast("NativePal", context.pal).image_compiler(context.threads, context.limits)
 
-    def _recipe(self, start: int, segment: Segment, live: Live, state: Layout) -> Recipe:
+    def _recipe(self, start: int, segment: Segment, live: Live, state: StateLayout) -> Recipe:
         values = [
             (i, array.shape, array.tobytes().hex()) for i, array in live.items() if i not in segment.inputs
         ]
@@ -139,7 +139,7 @@ class Segments:
         part = None if is_whole else (start, segment.stop, segment.outputs)
         return Recipe(self._graph.index, self._wanted, segment.inputs, state, part, values)
 
-    def record(self, start: int, live: Live, needed: Set[int], stop: int | None = None) -> Recording:
+    def record(self, start: int, live: Live, needed: Set[int], stop: int | None = None) -> RecordedSegment:
         """With symbols for the open axes, if the PAL takes them. The `needed` tensors are constants.
 
         `stop` is where it stopped when it was first recorded.
@@ -159,7 +159,7 @@ class Segments:
         # Numbers can be folded through anything, so they may reach a shape that symbols did not.
         return max(recording, self._record(start, live, given), key=lambda each: each.segment.stop)
 
-    def _record(self, start: int, live: Live, shapes: Mapping[int, Extents]) -> Recording:
+    def _record(self, start: int, live: Live, shapes: Mapping[int, Extents]) -> RecordedSegment:
         graph, limits = self._graph, self._graph.context.limits
         graph.context.budget.begin_segment()
         pal = Recorder(limits)
@@ -184,7 +184,7 @@ class Segments:
         program = Program(tuple(inputs.values()), tuple(views), pal.steps)
         work = work_of(pal.steps)
         segment = Segment(tuple(inputs), outputs, stop, has_python_step, known, work, program.symbols)
-        return Recording(segment, program)
+        return RecordedSegment(segment, program)
 
     def _record_nodes(self, pal: Recorder, start: int, live: Live, facts: Facts) -> tuple[int, bool]:
         """Where it had to stop, and whether the node there runs in Python."""

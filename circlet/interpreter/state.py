@@ -8,18 +8,18 @@ from typing import Any, TypeAlias
 from circlet.pal.ir.views import Array, Buffer, View, filled_state
 
 State: TypeAlias = dict[Hashable, View]
-Layout: TypeAlias = Sequence[tuple[Hashable, str, Sequence[int], int]]
+StateLayout: TypeAlias = Sequence[tuple[Hashable, str, Sequence[int], int]]
 """For each buffer: its name, type and shape, and the number that every element starts as."""
 
 
-def layout_of(state: State, buffers: Iterable[Buffer] | None = None) -> Layout:
+def layout_of(state: State, buffers: Iterable[Buffer] | None = None) -> StateLayout:
     """The layout of `buffers`, in their order, or else of all the state."""
     named = {view.buffer: (name, view) for name, view in state.items()}
     chosen = named.values() if buffers is None else [named[buffer] for buffer in buffers]
     return [(name, view.dtype.name, view.shape, _first_element(view)) for name, view in chosen]
 
 
-def adopt(state: State, layout: Layout) -> list[Buffer]:
+def adopt(state: State, layout: StateLayout) -> list[Buffer]:
     """The buffers of `layout`, which are added to `state` if it lacks them."""
     buffers = []
     for name, dtype, shape, fill in layout:

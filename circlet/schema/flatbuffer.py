@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from circlet.errors import ModelError
-from circlet.schema.layouts import Layout
+from circlet.schema.layouts import TableLayout
 
 SCALARS = {kind: struct.Struct(f"<{kind}") for kind in "?bBhHiIqQefd"}
 
@@ -85,7 +85,7 @@ class File:
             self._vtables[position] = struct.unpack(f"<{size // 2}H", self.copy(position, size))[2:]
         return self._vtables[position]
 
-    def root(self, layout: Layout) -> Table:
+    def root(self, layout: TableLayout) -> Table:
         """The outermost table."""
         return Table(self, self.follow(0), layout)
 
@@ -95,7 +95,7 @@ class Table:
 
     __slots__ = ("file", "layout", "position", "slots")
 
-    def __init__(self, file: File, position: int | None, layout: Layout) -> None:
+    def __init__(self, file: File, position: int | None, layout: TableLayout) -> None:
         """With no `position`, every field has its default."""
         self.file = file
         self.layout = layout
@@ -145,7 +145,7 @@ class Table:
         self.file.spend(values.nbytes)
         return frozen(values)
 
-    def child(self, name: str, layout: Layout) -> Table | None:
+    def child(self, name: str, layout: TableLayout) -> Table | None:
         """A nested table, if it is present."""
         position = self.locate(name)
         return None if position is None else Table(self.file, self.file.follow(position), layout)
@@ -156,13 +156,13 @@ class Table:
         self.file.require(start, 4 * count)
         return count
 
-    def children(self, name: str, layout: Layout) -> Iterator[Table]:
+    def children(self, name: str, layout: TableLayout) -> Iterator[Table]:
         """The tables of a vector."""
         start, _ = self.extent(name)
         for index in range(self.count(name)):
             yield Table(self.file, self.file.follow(start + 4 * index), layout)
 
-    def element(self, name: str, index: int, layout: Layout) -> Table:
+    def element(self, name: str, index: int, layout: TableLayout) -> Table:
         """One table of a vector, at an index below its `count`."""
         return Table(self.file, self.file.follow(self.extent(name)[0] + 4 * index), layout)
 

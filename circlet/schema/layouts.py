@@ -22,11 +22,11 @@ class Field(NamedTuple):
     enum: str | None = None
 
 
-Layout = Mapping[str, Field]
+TableLayout = Mapping[str, Field]
 
 
 @cache
-def layout(fields: str) -> Layout:
+def layout(fields: str) -> TableLayout:
     """Parse the notation above."""
     parsed = {}
     for slot, field in enumerate(fields.split()):
@@ -37,7 +37,7 @@ def layout(fields: str) -> Layout:
     return parsed
 
 
-def table_layout(table: str, format: Format = "tflite") -> Layout:
+def table_layout(table: str, format: Format = "tflite") -> TableLayout:
     """The fields of a table, by the schema's name for it."""
     return layout((format == "circle" and generated.CIRCLE_TABLES.get(table)) or generated.TABLES[table])
 
@@ -47,7 +47,7 @@ def options_field(operator: str) -> str:
     return "builtin_options_2" if operator in generated.OPTIONS_2 else "builtin_options"
 
 
-def options_table(operator: str, format: Format) -> tuple[int, Layout]:
+def options_table(operator: str, format: Format) -> tuple[int, TableLayout]:
     """The union tag and the fields of a builtin's options; the tag is 0 if it has no table."""
     tag, table = generated.OPTIONS.get(operator) or generated.OPTIONS_2.get(operator, (0, ""))
     return tag, table_layout(table, format) if table in generated.TABLES else {}
@@ -61,7 +61,7 @@ SIGNATURE_DEF = table_layout("SignatureDef")
 TENSOR_MAP = table_layout("TensorMap")
 OPERATOR = table_layout("Operator")
 QUANTIZATION = table_layout("QuantizationParameters")
-BLOCKWISE: Mapping[Format, Layout] = {
+BLOCKWISE: Mapping[Format, TableLayout] = {
     format: table_layout("BlockwiseQuantization", format) for format in get_args(Format)
 }
 SPARSITY = table_layout("SparsityParameters")
@@ -71,8 +71,10 @@ INDEX_VECTORS = {
     2: table_layout("Uint16Vector"),
     3: table_layout("Uint8Vector"),
 }
-SUBGRAPH: Mapping[Format, Layout] = {format: table_layout("SubGraph", format) for format in get_args(Format)}
-TENSOR: Mapping[Format, Layout] = {format: table_layout("Tensor", format) for format in get_args(Format)}
+SUBGRAPH: Mapping[Format, TableLayout] = {
+    format: table_layout("SubGraph", format) for format in get_args(Format)
+}
+TENSOR: Mapping[Format, TableLayout] = {format: table_layout("Tensor", format) for format in get_args(Format)}
 
 # The FlatBuffer that TFLite Micro keeps in the COMPRESSION_METADATA entry.
 COMPRESSION = layout("schema_version:I=1 subgraphs:[table]")

@@ -37,7 +37,7 @@ def with_metadata(model: Model, name: str, value: bytes) -> bytes:
     return head + tail
 
 
-def _root_fields(root: Table) -> tuple[layouts.Layout, dict[str, Any]]:
+def _root_fields(root: Table) -> tuple[layouts.TableLayout, dict[str, Any]]:
     """Every field of the root, taking those of later schemas to be offsets like all but the version."""
     unknown = {f"slot {i}": layouts.Field(i, "table") for i in range(len(root.layout), len(root.slots))}
     whole = Table(root.file, root.position, {**root.layout, **unknown})

@@ -14,7 +14,7 @@ import numpy as np
 
 from circlet.schema.enums import IDENTIFIERS, code_of
 from circlet.schema.flatbuffer import SCALARS
-from circlet.schema.layouts import Field, Layout
+from circlet.schema.layouts import Field, TableLayout
 from circlet.schema.model import Format
 
 _DATA_ALIGNMENT = 16
@@ -26,7 +26,7 @@ _TAIL_ALIGNMENT = 64
 class Record:
     """A table to write. Fields that are None are left out."""
 
-    def __init__(self, layout: Layout, /, **values: Any) -> None:
+    def __init__(self, layout: TableLayout, /, **values: Any) -> None:
         self.fields = [(layout[name], value) for name, value in values.items() if value is not None]
 
 

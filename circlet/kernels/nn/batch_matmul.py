@@ -9,7 +9,7 @@ from circlet.kernels.api.options import only_options, option
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
 from circlet.kernels.nn.weighted.factors import Factors
-from circlet.kernels.nn.weighted.layer import Hybrid, Layer
+from circlet.kernels.nn.weighted.layer import Hybrid, WeightedLayer
 from circlet.pal.formula import value_of
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
@@ -38,7 +38,9 @@ def _products(node: Node, hybrid: Hybrid = Hybrid.SYMMETRIC) -> Kernel:
     shape = (*shapes.broadcast(tuple(a_batch), tuple(b_batch)), rows, columns)
     arithmetic = None
     if out.type is not TensorType.INT32:
-        arithmetic = arithmetic_of(Layer(node, a, b, OMITTED, out, -2 if is_b_flipped else -1, hybrid))
+        arithmetic = arithmetic_of(
+            WeightedLayer(node, a, b, OMITTED, out, -2 if is_b_flipped else -1, hybrid)
+        )
 
     def execute(pal: Recorder) -> None:
         x = a.view.move_axis(-1, -2) if is_a_flipped else a.view

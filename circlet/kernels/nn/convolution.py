@@ -11,7 +11,7 @@ from circlet.kernels.api.node import Dim, Kernel, Node, Shape
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
 from circlet.kernels.nn.weighted.factors import Factors
-from circlet.kernels.nn.weighted.layer import Hybrid, Layer
+from circlet.kernels.nn.weighted.layer import Hybrid, WeightedLayer
 from circlet.kernels.nn.windows import (
     Sweep,
     padded_windows,
@@ -31,7 +31,7 @@ def conv_2d(node: Node) -> Kernel:
     scales = set() if weights.quantization is None else set(weights.quantization.scale.tolist())
     is_symmetric = len(scales) == 1 and x.shape[3] == weights.shape[3]
     hybrid = Hybrid.SYMMETRIC if is_symmetric else Hybrid.ASYMMETRIC_IN_TURN
-    layer = Layer(
+    layer = WeightedLayer(
         node,
         x,
         weights,
@@ -51,7 +51,7 @@ def depthwise_conv_2d(node: Node) -> Kernel:
     x, weights, bias = node.inputs
     x.require_rank(4)
     shapes.require_shape(weights, 1, None, None, None)
-    return _convolution(Layer(node, x, weights, bias, node.output, axis=3), "hw", (1, 2, 0, 3))
+    return _convolution(WeightedLayer(node, x, weights, bias, node.output, axis=3), "hw", (1, 2, 0, 3))
 
 
 @operator("CONV_3D", form("float32, float32|float16, float32|float16? -> float32"), traits=Trait.ROW_WISE)
@@ -59,10 +59,10 @@ def conv_3d(node: Node) -> Kernel:
     x, weights, bias = node.inputs
     x.require_rank(5)
     weights.require_rank(5)
-    return _convolution(Layer(node, x, weights, bias, node.output, axis=4), "dhw", (0, 1, 2, 3, 4))
+    return _convolution(WeightedLayer(node, x, weights, bias, node.output, axis=4), "dhw", (0, 1, 2, 3, 4))
 
 
-def _convolution(layer: Layer, axis_names: str, order: Sequence[int]) -> Kernel:
+def _convolution(layer: WeightedLayer, axis_names: str, order: Sequence[int]) -> Kernel:
     """`order` transposes the weights to [*taps, input channels of a group, output channels]."""
     node, x, weights, out = layer.node, layer.x, layer.weights, layer.out
     arithmetic = arithmetic_of(layer)

@@ -12,7 +12,7 @@ from circlet.kernels.api.forms import form
 from circlet.kernels.api.node import Fact, Kernel, Node, Port, Shape, concrete
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
-from circlet.kernels.nn.weighted.layer import Hybrid, Layer, Rounding
+from circlet.kernels.nn.weighted.layer import Hybrid, Rounding, WeightedLayer
 from circlet.kernels.quantization.hybrid import is_hybrid
 from circlet.pal.formula import load
 from circlet.pal.ir.recorder import Recorder
@@ -40,7 +40,7 @@ def fully_connected(node: Node) -> Kernel:
     rounding = _rounding(node)
     if node.options["weights_format"] != "DEFAULT":
         weights = _unshuffled(node, weights)
-    layer = Layer(
+    layer = WeightedLayer(
         node,
         x,
         weights,

@@ -14,7 +14,7 @@ from circlet.kernels.api.node import OMITTED, Fact, Kernel, Node, Port
 from circlet.kernels.api.options import only_options, option
 from circlet.kernels.api.registry import operator
 from circlet.kernels.nn.weighted import arithmetic_of
-from circlet.kernels.nn.weighted.layer import Layer
+from circlet.kernels.nn.weighted.layer import WeightedLayer
 from circlet.pal.ir.recorder import Recorder
 from circlet.schema.model import Quantization
 
@@ -45,7 +45,7 @@ def quantized_dot(node: Node) -> Kernel:
     if x is None or weights is None or result is None:
         return Kernel([shape], multiply_adds=multiply_adds)
     weights.fact = Fact(matrix_shape)
-    arithmetic = arithmetic_of(Layer(node, x, weights, OMITTED, result, axis=1))
+    arithmetic = arithmetic_of(WeightedLayer(node, x, weights, OMITTED, result, axis=1))
 
     def execute(pal: Recorder) -> None:
         rows, depth, columns = map(

@@ -22,7 +22,7 @@ from circlet.kernels.api.operands import need_vector
 from circlet.kernels.api.registry import Trait, operator
 from circlet.kernels.nn.weighted import arithmetic_of, layer_forms
 from circlet.kernels.nn.weighted.factors import Factors
-from circlet.kernels.nn.weighted.layer import Hybrid, Layer, Rounding
+from circlet.kernels.nn.weighted.layer import Hybrid, Rounding, WeightedLayer
 from circlet.kernels.nn.windows import Axis, Sweep, border, spatial_axes, window_counts, windows
 from circlet.pal.ir.recorder import Recorder
 from circlet.pal.ir.views import View
@@ -44,7 +44,7 @@ def transpose_conv(node: Node) -> Kernel:
     weights.require_rank(4)
     is_wide = x.type is TensorType.INT16 and not bias and not node.profile.transpose_conv_reads_bias_type
     rounding = Rounding.WIDE if is_wide else None
-    layer = Layer(node, x, weights, bias, node.output, 0, Hybrid.ASYMMETRIC_IN_TURN, rounding)
+    layer = WeightedLayer(node, x, weights, bias, node.output, 0, Hybrid.ASYMMETRIC_IN_TURN, rounding)
     axes, must_lead_back = spatial_axes(node, "hw"), node.profile.transpose_conv_checks_shape
     return _transposed(layer, axes, (1, 2, 3, 0), need_vector(wanted, 4), must_lead_back)
 
@@ -54,7 +54,7 @@ def conv_3d_transpose(node: Node) -> Kernel:
     wanted, weights, x, bias = node.inputs
     x.require_rank(5)
     weights.require_rank(5)
-    layer = Layer(node, x, weights, bias, node.output, axis=3)
+    layer = WeightedLayer(node, x, weights, bias, node.output, axis=3)
     return _transposed(layer, spatial_axes(node, "dhw"), (0, 1, 2, 4, 3), need_vector(wanted, 5))
 
 
@@ -81,11 +81,13 @@ def mediapipe_transpose_conv(node: Node) -> Kernel:
         image = tuple(
             map(shapes.derive, (axis.transposed_size for axis in axes), x.shape[1:3], weights.shape[1:3])
         )
-    return _transposed(Layer(node, x, weights, bias, out, axis=0), axes, (1, 2, 3, 0), (None, *image, None))
+    return _transposed(
+        WeightedLayer(node, x, weights, bias, out, axis=0), axes, (1, 2, 3, 0), (None, *image, None)
+    )
 
 
 def _transposed(
-    layer: Layer, axes: Sequence[Axis], order: Sequence[int], dims: Shape, must_lead_back: bool = True
+    layer: WeightedLayer, axes: Sequence[Axis], order: Sequence[int], dims: Shape, must_lead_back: bool = True
 ) -> Kernel:
     """`order` transposes the weights to [*taps, input channels, output channels].
 

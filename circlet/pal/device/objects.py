@@ -14,7 +14,7 @@ from circlet.errors import CircletError, LimitError, Origin
 from circlet.limits import Limits
 from circlet.pal.compiler.llvm import internals
 from circlet.pal.compiler.llvm.builder import I32, POINTER
-from circlet.pal.compiler.mcu.budgets import Budgets, Plan, plans_within
+from circlet.pal.compiler.mcu.budgets import Budgets, Candidate, plans_within
 from circlet.pal.compiler.mcu.options import McuOptions
 from circlet.pal.compiler.mcu.pipeline import lower
 from circlet.pal.compiler.mcu.targets.microcontroller import Microcontroller
@@ -85,7 +85,7 @@ def compile_object(
     return min(tried, key=lambda each: each.flash_bytes)
 
 
-def _placed(plan: Plan, options: McuOptions, state_start: int) -> tuple[Placed, int]:
+def _placed(plan: Candidate, options: McuOptions, state_start: int) -> tuple[Placed, int]:
     """The plan's assembly with its state from that offset on, and the offset at which the state ends."""
     program, layout, unrolling = plan
     assembly = lower(program, options, layout, unrolling)
@@ -102,7 +102,7 @@ def _placed(plan: Plan, options: McuOptions, state_start: int) -> tuple[Placed, 
 
 
 def _build(
-    plans: Sequence[Plan],
+    plans: Sequence[Candidate],
     options: McuOptions,
     name: str,
     interface: str | None,

@@ -1,15 +1,15 @@
 """The arithmetic that convolutions and matrix products share.
 
-An operator describes itself as a `Layer`, and gets the `Arithmetic` for its types while it configures. To
-execute, it asks that for `Factors`, arranges them as its geometry demands (windows, groups, batches) and
-multiplies them.
+An operator describes itself as a `WeightedLayer`, and gets the `Arithmetic` for its types while it
+configures. To execute, it asks that for `Factors`, arranges them as its geometry demands (windows, groups,
+batches) and multiplies them.
 """
 
 from __future__ import annotations
 
 from circlet.kernels.api.forms import Form, form
 from circlet.kernels.nn.weighted.integer import IntegerArithmetic
-from circlet.kernels.nn.weighted.layer import Arithmetic, Layer
+from circlet.kernels.nn.weighted.layer import Arithmetic, WeightedLayer
 from circlet.kernels.nn.weighted.real import BlockwiseArithmetic, FloatArithmetic, HybridArithmetic
 from circlet.kernels.quantization.hybrid import is_hybrid
 from circlet.schema.model import TensorType
@@ -28,7 +28,7 @@ def layer_forms(inputs: str = "{x}, {weights}, {bias}?") -> list[Form]:
     return [form(f"{inputs.format(x=x, weights=w, bias=bias)} -> {x}") for x, w, bias in LAYER_TYPES]
 
 
-def arithmetic_of(layer: Layer) -> Arithmetic:
+def arithmetic_of(layer: WeightedLayer) -> Arithmetic:
     if layer.x.type is not TensorType.FLOAT32:
         return IntegerArithmetic(layer)
     if layer.weights.tensor.block_scales is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from circlet.kernels.api.node import Fact, Port
 from circlet.kernels.nn.weighted.factors import Factors, spread
-from circlet.kernels.nn.weighted.layer import Arithmetic, Layer, Rounding
+from circlet.kernels.nn.weighted.layer import Arithmetic, Rounding, WeightedLayer
 from circlet.kernels.quantization.activation import activation_range, code_bounds
 from circlet.kernels.quantization.checks import require_symmetric
 from circlet.kernels.quantization.mixed_types import require_circle
@@ -22,7 +22,7 @@ _FEWEST_FOR_BYTES, _DEEPEST_FOR_BYTES = 32, 2**14
 
 
 class IntegerArithmetic(Arithmetic):
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: WeightedLayer) -> None:
         x, out = layer.x, layer.out
         if x.type is TensorType.INT16 and not layer.takes_int16_zero_points:
             require_symmetric(x, out)
@@ -86,7 +86,7 @@ class IntegerArithmetic(Arithmetic):
         return is_large and bool((self.zero_points != 128).any())
 
 
-def _usual_rounding(layer: Layer) -> Rounding:
+def _usual_rounding(layer: WeightedLayer) -> Rounding:
     if layer.x.type is not TensorType.INT16:
         return Rounding.DOUBLE
     accumulator = layer.bias.type if layer.bias else layer.node.options.get("quantized_bias_type")

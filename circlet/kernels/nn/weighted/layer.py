@@ -41,7 +41,7 @@ class Rounding(enum.Enum):
     """The ratio itself and one rounding."""
 
 
-class Layer(NamedTuple):
+class WeightedLayer(NamedTuple):
     """`out = activation(x * weights + bias)`. Each choice counts only where the types call for it."""
 
     node: Node
@@ -63,7 +63,7 @@ class Layer(NamedTuple):
 class Arithmetic(ABC):
     """How a layer's sums are formed and finished. Making one checks the layer's bias and scales."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: WeightedLayer) -> None:
         self.layer, self.node, self.weights, self.bias = layer, layer.node, layer.weights, layer.bias
         self.channels = self.weights.shape[layer.axis]
         if self.bias:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from circlet.kernels.nn.weighted.factors import Factors, spread
-from circlet.kernels.nn.weighted.layer import Arithmetic, Hybrid, Layer
+from circlet.kernels.nn.weighted.layer import Arithmetic, Hybrid, WeightedLayer
 from circlet.kernels.quantization.activation import real_activation
 from circlet.kernels.quantization.constants import real_constant
 from circlet.kernels.quantization.hybrid import quantize_rows
@@ -18,7 +18,7 @@ from circlet.pal.math.quantization import dequantize
 class FloatArithmetic(Arithmetic):
     """Float32 sums. Weights that are stored otherwise are converted first, as ONE does."""
 
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: WeightedLayer) -> None:
         super().__init__(layer)
         self._activation = real_activation(layer.node, layer.fuses_tanh)
 

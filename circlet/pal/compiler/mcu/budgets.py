@@ -25,7 +25,7 @@ class Budgets(NamedTuple):
     flash_bytes: int | None = None
 
 
-class Plan(NamedTuple):
+class Candidate(NamedTuple):
     """A program that is ready for `lower`."""
 
     program: Program
@@ -47,15 +47,17 @@ class Plan(NamedTuple):
         return round_up(self.layout.size + self.spare_bytes, BLOCK_ALIGNMENT)
 
 
-def plans_within(program: Program, options: McuOptions, budgets: Budgets) -> list[Plan]:
+def plans_within(program: Program, options: McuOptions, budgets: Budgets) -> list[Candidate]:
     """From the fastest code to the shortest. If none fits the arena, only the smallest, to be reported.
 
     Without an arena budget, the usual balance of memory and time stands unless its code is too large.
     """
     offered, too_large = fusions(program, options), []
-    by_speed = (Plan(f.program, lay_out_arena(f.program)) for f in sorted(offered, key=lambda f: f.cycles))
+    by_speed = (
+        Candidate(f.program, lay_out_arena(f.program)) for f in sorted(offered, key=lambda f: f.cycles)
+    )
     if budgets.arena_bytes is None:
-        plans = [Plan(*balanced(program, offered))]
+        plans = [Candidate(*balanced(program, offered))]
         if budgets.flash_bytes is not None:
             plans.append(next(by_speed))
     else:
