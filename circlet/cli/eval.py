@@ -27,7 +27,9 @@ EXAMPLES = """
   circlet eval detector.tflite photos/ --task yolo --truth coco.json --min map_50=0.6
 """
 _LISTED = 10
-_PASSED_ON = "task labels scores top threshold average iou anchors match partial truth_as sequence"
+_PASSED_ON = (
+    "task labels scores top threshold average iou anchors match partial truth_as window_truth sequence"
+)
 """The flags that `evaluate` takes as they are."""
 
 
@@ -42,6 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--match", metavar="COLUMN", help="the column of the truth that names the files, or 'order'")
     add("--partial", action="store_true", help="accept truth without a file, and files of no known format")
     add("--truth-as", choices=("labels", "indices"), help="what the truth's numbers are, if that is in doubt")
+    add(
+        "--window-truth",
+        choices=("last", "majority"),
+        help="the answer for rows that --hop or --stack joins, if theirs differ; of a tie, the lowest",
+    )
     add("--against", metavar="OTHER", help="score another model too, and list where the two differ")
     marks: dict[str, Any] = {"action": "append", "dest": "marks", "default": [], "metavar": "METRIC=X"}
     add("--min", **marks, type=partial(_mark, "--min"), help="exit with 1 below this, as in map=0.3")

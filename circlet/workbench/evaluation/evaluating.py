@@ -15,7 +15,7 @@ from circlet.workbench.evaluation.report import Report
 from circlet.workbench.evaluation.results import Evaluation
 from circlet.workbench.evaluation.runs import Run, plan_runs
 from circlet.workbench.evaluation.true_classes import Meaning
-from circlet.workbench.evaluation.truth import TruthRequest, TruthSource
+from circlet.workbench.evaluation.truth import TruthRequest, TruthSource, WindowTruth
 from circlet.workbench.inputs import ReadOptions
 from circlet.workbench.inputs.binding import Sources
 from circlet.workbench.outputs.labels import Labels
@@ -42,6 +42,7 @@ def evaluate(
     match: str | None = None,
     partial: bool = False,
     truth_as: Meaning | None = None,
+    window_truth: WindowTruth | None = None,
     against: Runner | ModelSource | None = None,
     sequence: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
@@ -65,11 +66,12 @@ def evaluate(
         match: the column of the truth that names the files, or "order" to go by position.
         partial: accept rows of the truth that have no file, and files of no known format among the classes.
         truth_as: whether the truth's numbers are labels or indices, where they could be either.
+        window_truth: the answer for a sample of several rows, where theirs differ: "last" or "majority".
         against: another model, to compare predictions with.
         sequence: carry state from each sample to the next. A front end implies it, for a model with state.
         progress: called with each number of samples done, and with how many are expected in all.
     """
-    request = TruthRequest(truth, match, partial, options or ReadOptions())
+    request = TruthRequest(truth, match, partial, window_truth, options or ReadOptions())
     runners = [as_runner(model) for model in (runner, against) if model is not None]
     settings = TaskOptions(labels, scores, threshold, top, iou, anchors)
     if chosen := choose_task(runners[0], task, settings):

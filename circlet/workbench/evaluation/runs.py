@@ -47,6 +47,7 @@ class Run:
 
     def pictures(self, task: PictureTask) -> Iterator[tuple[Sequence[Array], Placement]]:
         """The real values of each sample's outputs, and where the input lay in its picture."""
+        self.request.refuse_window_truth()
         for _, outputs in self._batches():
             yield from task.placed(outputs, self.samples, len(self.counts))
             self.counts += [1] * outputs.size
@@ -69,26 +70,34 @@ class Run:
             sources = [n if is_one_each else samples.origin(n).source for n in range(len(self.counts))]
             if sources[-1] >= rows:
                 raise InputError("the truth has an answer for each file, but the data has arrays too")
+            self.request.refuse_window_truth()
             return np.repeat(sources, self.counts), True
         if rows == total:
+            self.request.refuse_window_truth()
             return np.arange(total), False
         cuts = [*samples.windows]
         if (rows, total) != (sum(cut.rows for cut in cuts), sum(cut.count for cut in cuts)):
             raise InputError(f"the truth has {rows:,} answer(s), but the data has {total:,} sample(s)")
-        return self._first_rows(truth.values.reshape(rows, -1), cuts), False
+        return self._window_rows(truth.values.reshape(rows, -1), cuts), False
 
-    def _first_rows(self, answers: Array, cuts: Sequence[Windows]) -> Array:
-        """The first row of each window over logs that have an answer for each row. Its rows must agree."""
+    def _window_rows(self, answers: Array, cuts: Sequence[Windows]) -> Array:
+        """For each window over logs that have an answer for each row, a row that has the window's answer."""
         starts = accumulate((cut.rows for cut in cuts), initial=0)
         first = np.hstack([next(starts) + cut.hop * np.arange(cut.count) for cut in cuts])
-        last = first + np.hstack([np.full(cut.count, cut.length - 1) for cut in cuts])
+        last: Array = first + np.hstack([np.full(cut.count, cut.length - 1) for cut in cuts])
         changes = np.cumsum([0, *(answers[1:] != answers[:-1]).any(axis=1)])
-        if len(mixed := np.flatnonzero(changes[first] != changes[last])):
+        mixed = np.flatnonzero(changes[first] != changes[last])
+        if not len(mixed) or self.request.window_truth == "last":
+            return last
+        if self.request.window_truth != "majority":
             raise InputError(
                 f"the truth changes within the rows of {quoted(self.samples.file_name(int(mixed[0])))}; "
-                "split the log where it changes, or give one answer for each sample"
+                "say which counts, as in training, with --window-truth last or --window-truth majority"
             )
-        return first
+        _, examples, kinds = np.unique(answers, axis=0, return_index=True, return_inverse=True)
+        for n in mixed:  # of a tie the lowest wins, as in scipy.stats.mode
+            last[n] = examples[np.bincount(kinds[first[n] : last[n] + 1].ravel()).argmax()]
+        return last
 
     def names(self) -> list[str]:
         """What to call each result of a finished pass."""

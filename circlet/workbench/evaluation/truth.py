@@ -25,6 +25,8 @@ from circlet.workbench.outputs.labels import folded
 
 TruthSource: TypeAlias = Path | ArrayLike | None
 """A file, FILE:KEY, a column or key of the data, or the answers. None if the data's paths name them."""
+WindowTruth: TypeAlias = Literal["last", "majority"]
+"""Which answer a sample of several rows has, where theirs differ."""
 
 
 class Truth(NamedTuple):
@@ -43,6 +45,7 @@ class TruthRequest(NamedTuple):
     source: TruthSource
     match: str | None
     partial: bool
+    window_truth: WindowTruth | None
     options: ReadOptions
     """How the data is read, whose files may hold the truth too."""
 
@@ -60,6 +63,12 @@ class TruthRequest(NamedTuple):
     def refuse_match(self) -> None:
         if self.match is not None:
             raise InputError("--match would have no effect without a table of its own for the truth")
+
+    def refuse_window_truth(self) -> None:
+        if self.window_truth is not None:
+            raise InputError(
+                "--window-truth needs an answer for each of the rows that --hop or --stack joins"
+            )
 
 
 def read_truth(request: TruthRequest, runner: Runner, samples: Samples, is_heading: IsHeading) -> Truth:

@@ -62,11 +62,12 @@ def score_reconstruction(task: Reconstruction, run: Run) -> Report:
     is_anomaly, note = _anomalies(truth.values, task.labels)
     made = _values(task, run)
     rows, is_by_file = run.truth_rows(truth)
-    used, rows = np.unique(rows, return_inverse=True)
-    errors, notes = np.bincount(rows, made[:, 0]) / np.bincount(rows), [*truth.notes, note]
-    is_anomaly = is_anomaly[used]
-    names = run.samples.file_paths if is_by_file else run.names()
-    notes += ["judged each file by the mean error of its samples"] * (len(errors) < len(rows))
+    errors, notes = made[:, 0].astype(np.float64), [*truth.notes, note]
+    if is_by_file:
+        rows, files = np.unique(rows, return_inverse=True)
+        errors = np.bincount(files, errors) / np.bincount(files)
+        notes += ["judged each file by the mean error of its samples"] * (len(rows) < len(files))
+    is_anomaly, names = is_anomaly[rows], run.samples.file_paths if is_by_file else run.names()
     metrics = {"roc_auc": roc_auc(errors, is_anomaly)}
     # Without a threshold, a sample is wrong by how many of the other kind it is out of order with.
     below = np.searchsorted(np.sort(errors[is_anomaly]), errors, "right")

@@ -9,7 +9,7 @@ import pytest
 from circlet import InputError, Interpreter
 from circlet.workbench.evaluation import evaluate
 from circlet.workbench.inputs import ReadOptions
-from tests.support.commands import accumulator, identity
+from tests.support.commands import accumulator, affine, identity
 from tests.support.input_files import write, write_wav
 
 SCORES = np.float32([[0.5, 0, 0], [0, 0.5, 0], [0, 0, 0.5], [0, 0, 0.5]])
@@ -262,9 +262,12 @@ def write_log(name, classes):
     return write(name, "v,label\n" + "".join(f"{n},{each}\n" for n, each in enumerate(classes)))
 
 
-def windows_truth(data, truth, **options):
-    model = Interpreter(identity(shape=(1, 2)), pal="reference")
-    return evaluate(model, data, truth, options=ReadOptions(columns="v", **options)).truth.tolist()
+def windows_truth(data, truth, rule=None, rows=2, **options):
+    model, options = (
+        Interpreter(identity(shape=(1, rows)), pal="reference"),
+        ReadOptions(columns="v", **options),
+    )
+    return evaluate(model, data, truth, window_truth=rule, options=options).truth.tolist()
 
 
 def test_a_window_has_the_answer_that_its_rows_share():
@@ -276,6 +279,31 @@ def test_a_window_has_the_answer_that_its_rows_share():
         windows_truth([a, b], "label", hop=2)
     with pytest.raises(InputError, match="5 answer"):
         windows_truth([a], [0] * 5, hop=2)
+
+
+@pytest.mark.parametrize(("rows", "hop"), [(4, 1), (5, 3), (6, 6)])
+def test_a_flag_settles_a_window_whose_rows_differ(rows, hop):
+    stats = pytest.importorskip("scipy.stats")
+    classes = np.random.default_rng(rows).integers(0, 4, (2, 30))
+    logs = [write_log(f"{n}.csv", each) for n, each in enumerate(classes)]
+    windows = np.lib.stride_tricks.sliding_window_view(classes, rows, axis=1)[:, ::hop].reshape(-1, rows)
+    assert windows_truth(logs, "label", "last", rows, hop=hop) == windows[:, -1].tolist()
+    assert (
+        windows_truth(logs, "label", "majority", rows, hop=hop) == stats.mode(windows, axis=1).mode.tolist()
+    )
+
+
+@pytest.mark.parametrize("truth", [[0, 1, 1], [1]], ids=["samples", "files"])
+def test_that_flag_is_refused_unless_each_row_has_an_answer(truth):
+    with pytest.raises(InputError, match="--window-truth needs"):
+        windows_truth([write_log("a.csv", [0] * 6)], truth, "last", hop=2)
+
+
+def test_other_tasks_take_that_flag_and_judge_each_window_apart():
+    log = write_log("a.csv", ["normal", "normal", "normal", "jam", "jam", "jam"])
+    model, options = Interpreter(affine(), pal="reference"), ReadOptions(columns="v", hop=1)
+    found = evaluate(model, [log], "label", task="reconstruction", window_truth="majority", options=options)
+    assert found.columns["truth"].tolist() == ["normal", "normal", "anomaly", "anomaly"]
 
 
 def test_a_lone_log_is_matched_by_name_like_several():
