@@ -1,4 +1,4 @@
-"""Single-shot detectors: those that end in TFLite's post-processing, and MediaPipe's for faces and palms."""
+"""Single-shot detectors: those that end in TFLite's post-processing, and MediaPipe's own."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from circlet.workbench.outputs.structure import DETECTION_OPERATOR, source_of
 from circlet.workbench.tasks.objects import ObjectDetector, Objects, best_classes, cell_corners, sigmoid
 from circlet.workbench.tasks.task import TaskOptions
 
-_MEDIAPIPE_GRIDS = ({8: 2, 16: 6}, {16: 2, 32: 6}, {4: 1})
+_MEDIAPIPE_GRIDS = ({8: 2, 16: 6}, {16: 2, 32: 6}, {8: 2, 16: 2, 32: 6}, {4: 1})
 """For each design, the stride of each grid, and how many anchors sit at the centre of each of its cells."""
 
 
@@ -60,8 +60,10 @@ class Ssd(ObjectDetector):
                 cells = [-(-side // stride) for side in self.size]
                 centres.append(((cell_corners(*cells) + 0.5) / cells).repeat(repeats, axis=0))
             anchors = np.pad(np.vstack(centres), [(0, 0), (0, 2)])
-            # Beyond its box, each row has the points of a face or a palm.
-            if shapes[1:] == [(1, len(anchors), 1)] and shapes[0] in [(1, len(anchors), n) for n in (16, 18)]:
-                self.notes.append("decoded the boxes with the anchors of MediaPipe's face and palm detectors")
+            # Beyond its box, each row has the points of a pose, a face or a palm.
+            if shapes[1:] == [(1, len(anchors), 1)] and shapes[0] in [
+                (1, len(anchors), n) for n in (12, 16, 18)
+            ]:
+                self.notes.append("decoded the boxes with the anchors of MediaPipe's detectors")
                 return anchors
         raise self.misfit(f"the four outputs of {DETECTION_OPERATOR}, or those of MediaPipe's detectors")

@@ -91,6 +91,32 @@ def test_ssd_is_evident_whatever_the_order_of_its_outputs():
         assert repr(result) == "<Outcome: dog 0.70 at [0 25 50 75], cat 0.60 at [50 25 150 75]>"
 
 
+@pytest.mark.parametrize(
+    ("side", "shape", "row", "centre"),
+    [  # the sizes of MediaPipe's graphs; the row is the first of the second cell in the coarsest grid
+        (128, (896, 16), 16 * 16 * 2 + 6, (24, 8)),
+        (192, (2304, 16), 1, (6, 2)),
+        (192, (2016, 18), 24 * 24 * 2 + 6, (24, 8)),
+        (224, (2254, 12), 28 * 28 * 2 + 14 * 14 * 2 + 6, (48, 16)),
+    ],
+    ids=["near faces", "far faces", "palms", "poses"],
+)
+def test_mediapipes_boxes_are_offsets_from_the_centres_of_cells(side, shape, row, centre):
+    offsets, logits = np.zeros((1, *shape), np.float32), np.full((1, shape[0], 1), -20, np.float32)
+    offsets[0, row, :4], logits[0, row] = (10, 20, 8, 4), 20
+    builder = ModelBuilder()
+    graph = builder.subgraph()
+    graph.input("picture", "float32", [1, side, side, 3])
+    outputs = [graph.tensor("float32", array.shape) for array in (offsets, logits)]
+    for array, output in zip((offsets, logits), outputs, strict=True):
+        graph.operator("RESHAPE", [graph.constant(array), graph.constant(np.int32(array.shape))], [output])
+    graph.outputs(*outputs)
+    task = choose_task(Interpreter(builder.build(), pal="reference"), "ssd")
+    x, y = centre[0] + 10, centre[1] + 20
+    result = task.result([offsets, logits], place((side, side), (side, side), "stretch", 0))
+    assert objects(result) == [(0, 1, [x - 4, y - 2, x + 4, y + 2])]
+
+
 def test_a_masks_shares_leave_out_the_letterbox():
     classes = np.ones((8, 8), int)
     classes[2:6, :6] = 0
