@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from circlet.errors import InputError, quoted
-from circlet.interpreter.interpreter import Interpreter
+from circlet.interpreter.interpreter import Interpreter, ModelSource
 from circlet.interpreter.runner import Runner
 from circlet.interpreter.tensor_info import TensorInfo
 from circlet.pal.interface import Arrays, restoring
@@ -27,7 +27,7 @@ from circlet.workbench.running import entry_point, run_in_parts, signature_notes
 
 
 def check_golden(
-    interpreter: Interpreter,
+    interpreter: Interpreter | ModelSource,
     path: Path,
     tolerance: Tolerance = Tolerance(),  # noqa: B008 - immutable
     *,
@@ -35,11 +35,15 @@ def check_golden(
 ) -> Report:
     """Run the golden's inputs and compare. The interpreter's own state is neither used nor changed.
 
+    A model that is not yet in an interpreter runs with the golden's numerics.
+
     Raises:
         InputError: the file is missing, damaged or no golden. A difference is no error: see the report.
     """
     with open_golden(path) as golden:
         header = golden.header
+        if not isinstance(interpreter, Interpreter):
+            interpreter = Interpreter(interpreter, numerics=header.numerics)
         model_changed = model_hash(interpreter.model) != header.model_sha256
         report = Report(
             header.samples, model_changed, interpreter.numerics, header.numerics, bool(header.layers)

@@ -6,7 +6,7 @@ import pytest
 from circlet import Interpreter, ModelBuilder
 from circlet.workbench.golden import check_golden, record_golden
 from circlet.workbench.inputs import random_samples, read_samples
-from tests.support.commands import accumulator, affine, identity, nonzero
+from tests.support.commands import MODELS, accumulator, affine, identity, nonzero
 from tests.support.comparisons import (
     ROWS,
     check,
@@ -42,6 +42,14 @@ def test_a_changed_model_is_checked_and_the_first_diverging_node_named(path, mod
     report = check(model, path)
     assert (report.passed, report.model_changed, report.divergence.node) == (False, True, node)
     assert f"node {node} ({['MUL', 'ADD'][node]})" in str(report)
+
+
+def test_a_models_file_is_checked_with_the_goldens_numerics(path):
+    model = MODELS / "digits_int8.circle"
+    litert = Interpreter(model, numerics="litert")
+    record_golden(litert, random_samples(litert, 2000), path)
+    assert check_golden(model, path).passed
+    assert not check_golden(Interpreter(model), path).passed
 
 
 def test_a_changed_model_with_the_same_outputs_passes_and_says_so(path):
