@@ -63,10 +63,10 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         display.print_json(summary)
     elif args.node:
-        print_details(node for node in summary.nodes if node.place in args.node)
+        print_details((node for node in summary.nodes if node.place in args.node), is_whole=True)
     else:
         print_summary(summary, None if args.all else _MOST_ROWS)
-        print_details(summary.nodes if args.details else ())
+        print_details(summary.nodes if args.details else (), args.all)
     if shapes:
         display.print_notes(["the arena is for the stored shapes, which TFLite Micro cannot change"])
     return 0

@@ -53,18 +53,18 @@ def print_summary(summary: ModelSummary, most: int | None) -> None:
     _print_totals(summary, most)
 
 
-def print_details(nodes: Iterable[NodeSummary]) -> None:
+def print_details(nodes: Iterable[NodeSummary], is_whole: bool) -> None:
     """Each node's options and tensors."""
+    listing = display.Listing(is_whole)
     for node in nodes:
-        lines = [f"\nnode {node.place} ({printable(node.operator)})"]
-        lines += (
-            f"  {printable(name)}: {printable(str(value)):.200}" for name, value in node.options.items()
-        )
+        lines = ["", f"node {node.place} ({node.operator})"]
+        lines += (f"  {name}: {value!s:.200}" for name, value in node.options.items())
         for role, operands in (("input", node.inputs), ("output", node.outputs)):
             for position, operand in enumerate(operands):
-                facts = _operand_facts(operand) if operand else ["omitted"]
-                lines.append(f"  {role} {position}: " + "\n    ".join(filter(None, facts)))
-        display.print_text("\n".join(lines))
+                first, *facts = filter(None, _operand_facts(operand) if operand else ["omitted"])
+                lines += [f"  {role} {position}: {first}", *(f"    {fact}" for fact in facts)]
+        listing.print(lines)
+    listing.close()
 
 
 def _operand_facts(operand: OperandSummary) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """A node's options, scales and weights."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,10 @@ def test_the_command_shows_a_fused_activation_and_the_nodes_asked_for(capsys):
     assert call(capsys, "inspect", model, "--node", 0, "--node", 3).out.count("function: RELU") == 2
     assert call(capsys, "inspect", model, "--details").out.count("output 0: tensor") == 6
     assert "no node '6'" in call(capsys, "inspect", model, "--node", 6).err
+
+
+def test_the_details_of_every_node_do_not_flood_a_terminal(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    words = ["inspect", MODELS / "mobilenet_front.tflite", "--details"]
+    cut, whole = (call(capsys, *words, *more).out.splitlines() for more in ([], ["--all"]))
+    assert cut[-1] == f"... and {len(whole) - len(cut) + 1} more lines, which --all or a pipe shows"
