@@ -54,6 +54,15 @@ def test_codes_and_bare_pixels_reach_both_models_with_one_meaning(models, capsys
         ]
 
 
+def test_one_score_gets_its_false_alarms_and_misses(capsys):
+    Path("m.tflite").write_bytes(identity(shape=(1, 1)))
+    Path("d.csv").write_text("score,y\n0.1,0\n0.2,0\n0.7,0\n0.3,1\n0.4,1\n0.8,1\n0.9,1\n")
+    result = call(capsys, "eval", "m.tflite", "d.csv", "--truth", "y", "--labels", "wake", "--plot", "c.svg")
+    assert "ROC AUC    0.8333" in result.out  # 10 of the 12 pairs are in order
+    assert "means wake: 1 false positive(s) of 3, 2 false negative(s) of 4" in result.out
+    assert "not wake" in Path("c.svg").read_text()
+
+
 def test_many_classes_are_summarized_and_drawn(capsys):
     Path("m.circle").write_bytes(identity(shape=(1, 500)))
     np.savez("d.npz", x=np.eye(500)[:40], y=[39, *range(1, 40)])
