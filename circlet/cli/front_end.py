@@ -71,7 +71,8 @@ def execute(args: argparse.Namespace) -> int:
     with atomic_output(args.output) as file:
         file.write(model)
     if args.kind == "mlperf-kws":
-        print_notes(["MLPerf's training scales each clip to a peak of 1; --full-scale does that on the host"])
+        advice = "without --full-scale, or a gain in the firmware, its model gets about 83% right, not 91%"
+        print_notes([f"MLPerf's training scales each clip to a peak of 1; {advice}"])
     used = {name: getattr(settings, name) for name in OBEYED[settings.kind]}
     if args.json:
         print_json({"kind": settings.kind, **used, "features": settings.features, "file": args.output})
