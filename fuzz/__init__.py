@@ -1,1 +1,1 @@
-"""Fuzzers. docs/reliability.md gives their commands and results."""
+"""Fuzzers. CONTRIBUTING.md gives their commands and results."""

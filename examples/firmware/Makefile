@@ -1,4 +1,5 @@
 # make run [CORE=cortex-m55] [FLOAT_ABI=soft]
+# On Debian, this needs gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm.
 CORE = cortex-m4
 FLOAT_ABI = hard
 MODEL = ../../models/digits_int8.circle
